@@ -1,0 +1,95 @@
+//! Tasks whose results are joined or awaited.
+
+use std::pin::Pin;
+use std::time::Instant;
+
+use super::{CHUNK, Payload, repeat_until, time_per_task};
+use crate::Shape;
+use crate::pool::{Offload, Submit, Task};
+
+const BATCH: u64 = 1000;
+const CONCURRENT_CALLERS: usize = 64;
+const ANSWER: u32 = 42;
+
+/// An async task that returns how many tasks it submitted.
+type Caller = Pin<Box<dyn Future<Output = u64> + Send>>;
+
+fn answering<const WORDS: usize>() -> impl Task<u32> {
+    let payload = Payload::<WORDS>::new();
+    move || {
+        payload.consume();
+        ANSWER
+    }
+}
+
+/// Submits a task and joins it before the next.
+pub fn round_trip(pool: &impl Submit, shape: &Shape) -> f64 {
+    time_per_task(shape, &mut |deadline| {
+        sized!(shape, 0, call_until(pool, deadline))
+    })
+}
+
+fn call_until<const WORDS: usize>(pool: &impl Submit, deadline: Instant) -> u64 {
+    repeat_until(deadline, || {
+        assert_eq!(pool.call(answering::<WORDS>()), ANSWER)
+    })
+}
+
+/// Submits a thousand tasks, then joins them.
+pub fn batch(pool: &impl Submit, shape: &Shape) -> f64 {
+    time_per_task(shape, &mut |deadline| {
+        sized!(shape, 0, batches_until(pool, deadline))
+    })
+}
+
+fn batches_until<const WORDS: usize>(pool: &impl Submit, deadline: Instant) -> u64 {
+    let mut joins = Vec::new();
+    let mut tasks = 0;
+    while Instant::now() < deadline {
+        joins.extend((0..BATCH).map(|_| pool.submit(answering::<WORDS>())));
+        joins.drain(..).for_each(|join| assert_eq!(join(), ANSWER));
+        tasks += BATCH;
+    }
+    tasks
+}
+
+/// One tokio task awaits each result before it submits the next.
+pub fn await_one(pool: &'static impl Offload, shape: &Shape) -> f64 {
+    on_tokio(shape, 1, &|deadline| {
+        sized!(shape, 0, caller(pool, deadline))
+    })
+}
+
+/// Many tokio tasks do so at once, as a server's handlers would.
+pub fn await_many(pool: &'static impl Offload, shape: &Shape) -> f64 {
+    on_tokio(shape, CONCURRENT_CALLERS, &|deadline| {
+        sized!(shape, 0, caller(pool, deadline))
+    })
+}
+
+fn caller<const WORDS: usize>(pool: &'static impl Offload, deadline: Instant) -> Caller {
+    Box::pin(async move {
+        let mut tasks = 0;
+        while Instant::now() < deadline {
+            for _ in 0..CHUNK {
+                assert_eq!(pool.offload(answering::<WORDS>()).await, ANSWER);
+            }
+            tasks += CHUNK;
+        }
+        tasks
+    })
+}
+
+fn on_tokio(shape: &Shape, callers: usize, caller: &dyn Fn(Instant) -> Caller) -> f64 {
+    let mut builder = tokio::runtime::Builder::new_multi_thread();
+    let runtime = builder.worker_threads(1).build().unwrap();
+    time_per_task(shape, &mut |deadline| {
+        let running: Vec<_> = (0..callers)
+            .map(|_| runtime.spawn(caller(deadline)))
+            .collect();
+        running
+            .into_iter()
+            .map(|c| runtime.block_on(c).unwrap())
+            .sum()
+    })
+}
