@@ -1,1 +1,29 @@
-//! A thread pool.
+//! A thread pool with the semantics of Java's `ThreadPoolExecutor`, on a lock-free, work-stealing,
+//! `no_std` engine.
+
+#![cfg_attr(not(feature = "std"), no_std)]
+#![deny(unsafe_code)]
+
+mod engine;
+mod error;
+mod platform;
+#[cfg(all(feature = "std", not(ctlpool_loom)))]
+mod pool;
+mod queue;
+mod sync;
+mod task;
+
+pub use engine::{Growth, RunState, Stats};
+pub use error::{BuildError, Reason, Rejected};
+pub use platform::{Platform, WaitWord};
+#[cfg(all(feature = "std", not(ctlpool_loom)))]
+pub use pool::{
+    Builder, Completions, Executor, ExecutorService, Handler, InvokeError, Options, Policy, PoolHandle,
+    Queue, TaskInfo, ThreadFactory, ThreadPool, Worker, current,
+};
+pub use task::{Job, Task};
+#[cfg(feature = "std")]
+pub use {
+    platform::StdPlatform,
+    task::{JoinError, TaskHandle},
+};

@@ -1,0 +1,237 @@
+//! Admission, the worker loop and termination, written once for every kind of pool.
+//!
+//! The engine uses only `core`. A [`Host`] gives it storage, threads and a way to run a task.
+
+#![forbid(unsafe_code)]
+
+mod admission;
+mod alarm;
+mod ctl;
+mod idle;
+mod limits;
+mod rejection;
+mod roster;
+mod seat;
+mod spare;
+mod stats;
+mod termination;
+mod worker;
+
+use crate::platform::{Platform, Signal, Spin};
+use crate::queue::{Effort, Store};
+use crate::sync::{AtomicUsize, Lock, const_fn};
+use crate::task::Task;
+use alarm::Alarm;
+use ctl::{Ctl, Phase};
+use idle::{Idle, Urgency};
+use limits::Limits;
+use spare::Spare;
+use stats::Tally;
+
+pub(crate) use admission::Submission;
+pub use ctl::RunState;
+pub use limits::Growth;
+pub use stats::Stats;
+pub(crate) use {
+    ctl::MOST_THREADS,
+    limits::{Dispatch, Sizing},
+    rejection::Fallback,
+    roster::Ticket,
+    seat::{Row, RowOf, Rows, SEATS_PER_ROW, SeatId},
+    worker::Ending,
+};
+
+/// What a worker of host `H` keeps for itself.
+pub(crate) type Local<H> = <<H as Host>::Store as Store>::Local;
+
+/// What one kind of pool supplies to the engine. No method may unwind, except `run_inline`.
+pub(crate) trait Host: Sized {
+    type Platform: Platform + ?Sized;
+    type Store: Store;
+    type Rows: Rows;
+    /// What `run` leaves for `resolve`.
+    type Receipt;
+
+    /// False where workers are only ever lent, which compiles starting and retiring them away.
+    const STARTS_THREADS: bool = true;
+    /// False where the store has no timers, which compiles waiting for them away.
+    const HAS_TIMERS: bool = true;
+
+    fn platform(&self) -> &Self::Platform;
+
+    fn store(&self) -> &Self::Store;
+
+    fn rows(&self) -> &Self::Rows;
+
+    /// Starts a thread that will call [`Engine::run_worker`], or else [`Engine::abandon`].
+    fn start_thread(&self, ticket: Ticket) -> bool;
+
+    /// Whether this thread is inside `start_thread`, and so must not wait for a start.
+    fn is_starting_thread(&self) -> bool {
+        false
+    }
+
+    /// Runs a task on a worker.
+    fn run(&self, task: Task) -> (Ending, Self::Receipt);
+
+    /// Tells the task's handle how it ended.
+    fn resolve(&self, _receipt: Self::Receipt) {}
+
+    /// Calls `run` on the submitter's thread, or returns the task if that is nested too deeply.
+    fn run_inline(&self, task: Task, run: impl FnOnce(Task)) -> Result<(), Task>;
+
+    /// Drops a task that will not run.
+    fn discard(&self, task: Task) {
+        drop(task);
+    }
+
+    /// There may be room for a task, or the pool has shut down. Called after a full barrier.
+    #[inline]
+    fn on_room(&self) {}
+
+    /// Running tasks should stop.
+    fn on_stop(&self) {}
+
+    /// The pool has no task and no worker left.
+    fn on_tidying(&self) {}
+
+    fn on_terminated(&self) {}
+}
+
+pub(crate) struct Engine<H> {
+    ctl: Ctl,
+    limits: Limits,
+    dispatch: Dispatch,
+    idle: Idle,
+    spare: Spare,
+    alarm: Alarm,
+    /// Held to change who the workers are, or the limits on them.
+    roster: Lock<()>,
+    /// The workers that did start. Written under the roster's lock.
+    enlisted: AtomicUsize,
+    /// Odd while a worker is retiring.
+    retirements: AtomicUsize,
+    /// Submitters wait here for room, after polling for as long as `room_spin` allows.
+    room: Signal,
+    room_spin: Spin,
+    /// Threads wait here for a worker to start, or for the pool to be idle or terminated.
+    changes: Signal,
+    tally: Tally,
+    pub(crate) host: H,
+}
+
+impl<H: Host> Engine<H> {
+    const_fn! {
+        /// If the host starts threads, its store must be dormant.
+        pub(crate) fn new(host: H, sizing: Sizing, dispatch: Dispatch) -> Self {
+            Self {
+                ctl: Ctl::new(),
+                limits: Limits::new(sizing),
+                dispatch,
+                idle: Idle::new(),
+                spare: Spare::new(),
+                alarm: Alarm::new(),
+                roster: Lock::new(()),
+                enlisted: AtomicUsize::new(0),
+                retirements: AtomicUsize::new(0),
+                room: Signal::new(),
+                room_spin: Spin::new(),
+                changes: Signal::new(),
+                tally: Tally::new(),
+                host,
+            }
+        }
+    }
+
+    pub(crate) fn state(&self) -> RunState {
+        self.ctl.load().phase().into()
+    }
+
+    #[inline]
+    fn store(&self) -> &H::Store {
+        self.host.store()
+    }
+
+    #[inline]
+    fn platform(&self) -> &H::Platform {
+        self.host.platform()
+    }
+
+    #[inline]
+    fn counts_spare(&self) -> bool {
+        H::STARTS_THREADS && self.dispatch != Dispatch::QueueFirst
+    }
+
+    #[inline]
+    fn is_handoff(&self) -> bool {
+        H::STARTS_THREADS && self.dispatch == Dispatch::Handoff
+    }
+
+    /// Call after a full barrier.
+    #[inline]
+    fn wake(&self, urgency: Urgency) {
+        self.idle.wake(self.host.rows(), self.platform(), urgency);
+    }
+
+    /// Wakes a worker if a task or timer has none. Call after a full barrier.
+    #[inline]
+    fn wake_if_needed(&self) {
+        let has_unwatched_timer =
+            || H::HAS_TIMERS && self.store().next_due().is_some_and(|due| !self.alarm.covers(due));
+        if self.idle.has_sleepers() && (self.store().has_ready(Effort::Quick) || has_unwatched_timer()) {
+            self.wake(Urgency::Ordinary);
+        }
+    }
+
+    /// Lets one waiting submitter try again. Call after a full barrier.
+    #[inline]
+    fn announce_room(&self) {
+        self.room.notify_one(self.platform());
+        self.host.on_room();
+    }
+
+    /// Lets all waiting submitters try again. Call after a full barrier.
+    fn announce_room_to_all(&self) {
+        self.room.notify_all(self.platform());
+        self.host.on_room();
+    }
+
+    /// Notes that a worker was free, or a task left the queue without one.
+    #[inline]
+    fn give_spare(&self) {
+        if self.counts_spare() {
+            self.spare.give();
+            self.announce_room();
+        }
+    }
+
+    /// Does what must follow when a task leaves the queue other than through a worker's take.
+    pub(crate) fn after_removal(&self) {
+        self.give_spare();
+        self.announce_room();
+        self.after_place_freed();
+    }
+
+    /// Does what must follow when a place is freed, other than telling submitters.
+    fn after_place_freed(&self) {
+        // A searcher may have taken the slot in passing for the end of the queue.
+        self.wake_if_needed();
+        if H::STARTS_THREADS
+            && self.limits.floor() == 0
+            && self.idle.has_sleepers()
+            && self.store().len() == 0
+        {
+            // The last worker may have outstayed its keep-alive for this place.
+            self.wake(Urgency::Ordinary);
+        }
+        self.note_lull();
+    }
+
+    /// Called whenever the pool may have run out of work. Call after a full barrier.
+    #[inline]
+    fn note_lull(&self) {
+        if self.changes.has_waiters() || self.ctl.load().has_reached(Phase::Draining) {
+            self.wind_down();
+        }
+    }
+}

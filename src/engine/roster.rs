@@ -1,0 +1,287 @@
+//! Starting and retiring workers.
+//!
+//! A worker is *counted* in the control word from before its thread is asked for, and *enlisted*
+//! once the thread is known to have started. The queue is open only while a worker is enlisted,
+//! and the last one leaves only from an empty queue, so no accepted task lacks a worker.
+
+use super::ctl::{Phase, Snapshot};
+use super::idle::Urgency;
+use super::seat::{Rows, SEATS_PER_ROW, SeatId, SeatRef, Stage, each_row};
+use super::{Engine, Host};
+use crate::queue::{Effort, Store};
+use crate::sync::{AcqRel, Acquire, Relaxed, Release, SeqCst, fence};
+use crate::task::Task;
+
+/// The right to be the worker of one seat.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Ticket {
+    pub(crate) seat: SeatId,
+    /// The seat's number of tenants before this one.
+    tenant: usize,
+    has_first_task: bool,
+}
+
+/// How far a new worker may take the pool.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum UpTo {
+    One,
+    Core,
+    Max,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum NotAdded {
+    /// The pool is large enough, or shut down.
+    AtLimit,
+    Failed,
+}
+
+/// Why a worker asks to retire.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Surplus {
+    AboveMax,
+    TimedOut,
+}
+
+impl<H: Host> Engine<H> {
+    pub(super) fn enlisted(&self) -> usize {
+        self.enlisted.load(Acquire)
+    }
+
+    pub(super) fn seat(&self, id: SeatId) -> SeatRef<'_> {
+        SeatRef::find(self.host.rows(), id).expect("seats are never removed")
+    }
+
+    /// Starts a worker, which takes `first`. After a failure the task is still there.
+    pub(super) fn add_worker(
+        &self,
+        up_to: UpTo,
+        allowed: impl Fn(Snapshot) -> bool,
+        first: &mut Option<Task>,
+    ) -> Result<(), NotAdded> {
+        let ticket = self.reserve_seat(up_to, allowed, first)?;
+        if self.host.start_thread(ticket) {
+            self.enlist(ticket);
+            return Ok(());
+        }
+        let seat = self.seat(ticket.seat);
+        *first = seat.first_task.lock().take();
+        seat.progress.enter(Stage::Free);
+        self.vacate(seat, &self.roster.lock());
+        self.note_lull();
+        Err(NotAdded::Failed)
+    }
+
+    pub(super) fn reserve_seat(
+        &self,
+        up_to: UpTo,
+        allowed: impl Fn(Snapshot) -> bool,
+        first: &mut Option<Task>,
+    ) -> Result<Ticket, NotAdded> {
+        let limit = match up_to {
+            UpTo::One => 1,
+            UpTo::Core => self.limits.core(),
+            UpTo::Max => self.limits.max(),
+        };
+        if !self.ctl.add_worker(limit, allowed) {
+            return Err(NotAdded::AtLimit);
+        }
+        let _roster = self.roster.lock();
+        let Some(seat) = self.free_seat() else {
+            self.ctl.remove_worker();
+            return Err(NotAdded::Failed);
+        };
+        seat.row.taken.fetch_or(seat.bit(), Relaxed);
+        let has_first_task = first.is_some();
+        if has_first_task {
+            seat.progress.enter(Stage::Running);
+            *seat.first_task.lock() = first.take();
+        }
+        Ok(Ticket { seat: seat.id, tenant: seat.tenants.load(Relaxed), has_first_task })
+    }
+
+    fn free_seat(&self) -> Option<SeatRef<'_>> {
+        let rows = self.host.rows();
+        let mut id = 0;
+        for row in each_row(rows) {
+            let taken = row.taken.load(Relaxed).trailing_ones() as usize;
+            id += taken;
+            if taken < SEATS_PER_ROW {
+                return SeatRef::find(rows, SeatId(id));
+            }
+        }
+        rows.grow().then(|| self.seat(SeatId(id)))
+    }
+
+    /// Notes that the ticket's thread has started. Its starter and the thread both call this.
+    pub(super) fn enlist(&self, ticket: Ticket) {
+        let seat = self.seat(ticket.seat);
+        {
+            let _roster = self.roster.lock();
+            if seat.tenants.load(Relaxed) != ticket.tenant {
+                return;
+            }
+            seat.tenants.store(ticket.tenant.wrapping_add(1), Relaxed);
+            self.store().places().end_dormancy();
+            if self.counts_spare() && !ticket.has_first_task {
+                self.spare.give();
+            }
+            self.tally.note_threads(self.enlisted.fetch_add(1, AcqRel) + 1);
+        }
+        fence(SeqCst);
+        if !ticket.has_first_task {
+            self.announce_room();
+        }
+        self.note_lull();
+    }
+
+    /// Gives up a seat that is not enlisted, under the roster's lock.
+    fn vacate<Guard>(&self, seat: SeatRef<'_>, _roster: &Guard) {
+        seat.row.taken.fetch_and(!seat.bit(), Relaxed);
+        self.ctl.remove_worker();
+    }
+
+    /// Takes a worker that has no task off the roster, if the pool can spare it.
+    pub(super) fn try_retire(&self, seat: SeatRef<'_>, surplus: Surplus) -> bool {
+        let roster = self.roster.lock();
+        let keep = match surplus {
+            Surplus::AboveMax => self.limits.max(),
+            Surplus::TimedOut => self.limits.floor(),
+        };
+        if self.enlisted() <= keep {
+            return false;
+        }
+        self.retirements.fetch_add(1, AcqRel);
+        let retires = self.give_up_claims(surplus);
+        if retires {
+            self.enlisted.fetch_sub(1, AcqRel);
+            self.vacate(seat, &roster);
+        }
+        self.retirements.fetch_add(1, Release);
+        retires
+    }
+
+    /// Returns false if a submitter is counting on this worker.
+    fn give_up_claims(&self, surplus: Surplus) -> bool {
+        if self.counts_spare() && !self.spare.try_take() {
+            if self.is_handoff() || surplus == Surplus::TimedOut {
+                return false;
+            }
+            self.spare.borrow();
+        }
+        let may_leave = self.enlisted() > 1 || self.store().places().try_make_dormant();
+        if !may_leave && self.counts_spare() {
+            self.spare.give();
+        }
+        may_leave
+    }
+
+    /// Takes a worker off the roster, whatever is queued.
+    pub(super) fn dismiss(&self, seat: SeatRef<'_>) {
+        let roster = self.roster.lock();
+        if self.enlisted.fetch_sub(1, AcqRel) == 1 && H::STARTS_THREADS {
+            self.store().places().make_dormant();
+        }
+        self.vacate(seat, &roster);
+    }
+
+    /// Passes on whatever a worker that has left was being relied on for.
+    pub(super) fn after_leaving(&self) {
+        fence(SeqCst);
+        self.wake_if_needed();
+        if H::STARTS_THREADS && self.store().has_ready(Effort::Thorough) {
+            self.replace_departed();
+        }
+        self.announce_room();
+        self.note_lull();
+    }
+
+    /// A core worker timed out just as a task was queued for it, and the others may all be blocked.
+    #[cold]
+    pub(super) fn replace_departed(&self) {
+        self.prestart();
+    }
+
+    /// Starts a core worker that waits for tasks. Returns whether it did.
+    pub(crate) fn prestart(&self) -> bool {
+        let is_wanted = |ctl: Snapshot| match ctl.phase() {
+            Phase::Running | Phase::Draining => true,
+            Phase::Shutdown => self.store().len() > 0,
+            _ => false,
+        };
+        self.add_worker(UpTo::Core, is_wanted, &mut None).is_ok()
+    }
+}
+
+#[cfg(feature = "std")]
+impl<H: Host> Engine<H> {
+    /// Changes the limits, all at once or not at all.
+    pub(crate) fn reconfigure(
+        &self,
+        change: impl FnOnce(&mut super::Sizing),
+        then: impl FnOnce(super::Sizing),
+    ) -> Result<(), crate::BuildError> {
+        let added_core = {
+            let _roster = self.roster.lock();
+            let old = self.limits.get();
+            let mut new = old;
+            change(&mut new);
+            self.limits.set(new.check()?);
+            then(new);
+            new.core.saturating_sub(old.core)
+        };
+        fence(SeqCst);
+        self.wake(Urgency::Everyone);
+        for _ in 0..added_core.min(self.queued()) {
+            if !self.prestart() {
+                break;
+            }
+        }
+        self.after_limit_change();
+        Ok(())
+    }
+
+    pub(crate) fn after_limit_change(&self) {
+        fence(SeqCst);
+        self.announce_room_to_all();
+    }
+
+    /// Writes off a thread that started but will never run its worker, and what that strands.
+    pub(crate) fn abandon(&self, ticket: Ticket) {
+        self.enlist(ticket);
+        let seat = self.seat(ticket.seat);
+        let first = seat.first_task.lock().take();
+        let submission = super::Submission { rank: crate::queue::Rank::DEFAULT, local: None };
+        let stranded = match first {
+            Some(task) if !self.is_handoff() => self.enqueue(task, &submission).err().map(|(_, task)| task),
+            first => first,
+        };
+        match stranded {
+            Some(task) => self.discard(task),
+            // Either there is one more queued task, or one spare worker fewer.
+            None => self.spare.borrow(),
+        }
+        seat.progress.enter(Stage::Free);
+        self.dismiss(seat);
+        self.discard_while_deserted();
+        self.after_leaving();
+    }
+
+    fn discard_while_deserted(&self) {
+        while self.store().len() > 0 {
+            let roster = self.roster.lock();
+            if self.enlisted() > 0 {
+                return;
+            }
+            let stranded = self.store().remove();
+            drop(roster);
+            match stranded {
+                Some(task) => {
+                    self.give_spare();
+                    self.discard(task);
+                }
+                None => crate::Platform::yield_now(self.platform()),
+            }
+        }
+    }
+}

@@ -1,0 +1,149 @@
+//! Counting what happens, and reading the counts.
+
+use core::time::Duration;
+
+use crossbeam_utils::CachePadded;
+
+use super::seat::{Seat, Stage, each_seat};
+use super::{Ending, Engine, Host};
+use crate::queue::{Store, UNLIMITED};
+use crate::sync::{AtomicUsize, Counter, Relaxed, const_fn};
+
+/// A pool's gauges, counters and limits.
+///
+/// The fields are read one after another, so they add up only while nothing moves. Without 64-bit
+/// atomics each count wraps at 2³².
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Stats {
+    /// Workers.
+    #[doc(alias = "getPoolSize")]
+    pub threads: usize,
+    /// The most workers there have been at once.
+    #[doc(alias = "getLargestPoolSize")]
+    pub peak_threads: usize,
+    /// Workers that have a task.
+    #[doc(alias = "getActiveCount")]
+    pub active: usize,
+    /// Tasks that wait for a worker.
+    pub queued: usize,
+    /// Tasks that ended on a worker, panics included.
+    #[doc(alias = "getCompletedTaskCount")]
+    pub completed: u64,
+    /// Those of `completed` that panicked.
+    pub panicked: u64,
+    /// Submissions that went to a policy, whatever it did.
+    pub rejected: u64,
+    /// Tasks that the pool dropped without running them.
+    pub discarded: u64,
+    /// Those of `discarded` that had waited past their start deadline.
+    pub expired: u64,
+    /// Tasks that the caller-runs policy ran.
+    pub ran_inline: u64,
+    /// Tasks that were cancelled before they started.
+    pub cancelled: u64,
+    /// Below this many workers, each task starts another.
+    pub core_threads: usize,
+    /// The most workers that the pool may have.
+    pub max_threads: usize,
+    /// How long a surplus worker stays idle before it retires.
+    pub keep_alive: Duration,
+    /// Whether core workers retire too.
+    pub core_times_out: bool,
+    /// The most tasks that may wait, or `None` for no limit.
+    pub queue_limit: Option<usize>,
+}
+
+/// The counts that belong to no worker.
+pub(super) struct Tally(CachePadded<Counts>);
+
+pub(super) struct Counts {
+    pub(super) rejected: Counter,
+    pub(super) discarded: Counter,
+    pub(super) ran_inline: Counter,
+    expired: Counter,
+    cancelled: Counter,
+    peak_threads: AtomicUsize,
+}
+
+impl core::ops::Deref for Tally {
+    type Target = Counts;
+
+    fn deref(&self) -> &Counts {
+        &self.0
+    }
+}
+
+impl Tally {
+    const_fn! {
+        pub(super) fn new() -> Self {
+            Self(CachePadded::new(Counts {
+                rejected: Counter::new(),
+                discarded: Counter::new(),
+                ran_inline: Counter::new(),
+                expired: Counter::new(),
+                cancelled: Counter::new(),
+                peak_threads: AtomicUsize::new(0),
+            }))
+        }
+    }
+
+    /// Call under the roster's lock.
+    pub(super) fn note_threads(&self, threads: usize) {
+        self.peak_threads.store(threads.max(self.peak_threads.load(Relaxed)), Relaxed);
+    }
+}
+
+impl<H: Host> Engine<H> {
+    #[inline]
+    pub(super) fn count(&self, seat: &Seat, ending: Ending) {
+        match ending {
+            Ending::Returned => seat.completed.increment_alone(),
+            Ending::Panicked | Ending::Crashed => {
+                seat.completed.increment_alone();
+                seat.panicked.increment_alone();
+            }
+            Ending::Expired => self.tally.expired.increment(),
+            Ending::Skipped => {}
+        }
+    }
+
+    #[cfg(feature = "std")]
+    pub(crate) fn count_cancelled(&self) {
+        self.tally.cancelled.increment();
+    }
+
+    pub(super) fn queued(&self) -> usize {
+        if self.is_handoff() { 0 } else { self.store().len() }
+    }
+
+    pub(crate) fn stats(&self) -> Stats {
+        let sizing = self.limits.get();
+        let limit = if self.is_handoff() { 0 } else { self.store().places().limit() };
+        let expired = self.tally.expired.get();
+        let threads = self.enlisted();
+        let mut stats = Stats {
+            threads,
+            peak_threads: self.tally.peak_threads.load(Relaxed).max(threads),
+            queued: self.queued(),
+            rejected: self.tally.rejected.get(),
+            discarded: self.tally.discarded.get() + expired,
+            expired,
+            ran_inline: self.tally.ran_inline.get(),
+            cancelled: self.tally.cancelled.get(),
+            core_threads: sizing.core,
+            max_threads: sizing.max,
+            keep_alive: sizing.keep_alive,
+            core_times_out: sizing.core_times_out,
+            queue_limit: (limit < UNLIMITED).then_some(limit),
+            ..Stats::default()
+        };
+        for seat in each_seat(self.host.rows()) {
+            stats.active += usize::from(seat.progress.read().0 == Stage::Running);
+            stats.completed += seat.completed.get();
+            stats.panicked += seat.panicked.get();
+        }
+        stats.active = stats.active.min(threads);
+        stats
+    }
+}

@@ -1,0 +1,119 @@
+//! Shutting down, and noticing that the work has run out.
+
+use core::time::Duration;
+
+use super::ctl::Phase;
+use super::idle::Urgency;
+use super::seat::{Stage, each_seat};
+use super::{Engine, Host};
+use crate::platform::{Platform, deadline_after};
+use crate::queue::Store;
+use crate::sync::{SeqCst, fence};
+use crate::task::Task;
+
+impl<H: Host> Engine<H> {
+    /// Refuses new tasks, and lets the accepted ones finish.
+    pub(crate) fn shutdown(&self) {
+        self.close(Phase::Shutdown);
+        self.wind_down();
+    }
+
+    /// Refuses outside tasks, and shuts down once the workers have run out of their own.
+    #[cfg(feature = "std")]
+    pub(crate) fn drain(&self) {
+        self.close(Phase::Draining);
+        self.wind_down();
+    }
+
+    /// Refuses new tasks, tells the running ones to stop, and gives up the queued ones in order.
+    pub(crate) fn stop(&self, mut give_back: impl FnMut(Task)) {
+        self.close(Phase::Stop);
+        self.host.on_stop();
+        while !self.is_handoff() && self.store().len() > 0 {
+            match self.store().remove() {
+                Some(task) if task.unbind() => give_back(task),
+                Some(cancelled) => drop(cancelled),
+                // A submitter got through the gate before it closed, or a worker keeps a place.
+                None => self.platform().yield_now(),
+            }
+        }
+        self.wind_down();
+    }
+
+    fn close(&self, phase: Phase) {
+        let _ = self.ctl.advance(phase);
+        self.close_gate(phase);
+        self.announce_room_to_all();
+    }
+
+    /// Whoever acts on a phase closes the gate for it first: the thread that set it may be slow.
+    fn close_gate(&self, phase: Phase) {
+        match phase {
+            Phase::Running => {}
+            Phase::Draining => self.store().places().close_to_outsiders(),
+            _ => self.store().places().close(),
+        }
+    }
+
+    /// Whether no task is queued and none can come.
+    fn is_spent(&self) -> bool {
+        self.ctl.load().has_reached(Phase::Shutdown) && {
+            self.close_gate(Phase::Shutdown);
+            self.store().len() == 0
+        }
+    }
+
+    /// Whether a worker without a task should leave.
+    pub(super) fn has_no_more_work(&self) -> bool {
+        (self.ctl.load().has_reached(Phase::Stop) && !self.is_handoff()) || self.is_spent()
+    }
+
+    /// Takes whichever steps towards termination are due, and tells those who wait.
+    #[cold]
+    pub(super) fn wind_down(&self) {
+        if cfg!(feature = "std") && self.ctl.load().phase() == Phase::Draining {
+            self.close_gate(Phase::Draining);
+            if self.is_idle() {
+                self.close(Phase::Shutdown);
+            }
+        }
+        if self.has_no_more_work() {
+            self.wake(Urgency::Everyone);
+        }
+        if self.is_spent() && self.ctl.begin_tidying() {
+            self.host.on_tidying();
+            let _ = self.ctl.advance(Phase::Terminated);
+            self.host.on_terminated();
+        }
+        self.changes.notify_all(self.platform());
+    }
+
+    /// Whether there was an instant when no task was queued, running or waiting for a thread.
+    fn is_idle(&self) -> bool {
+        // A task is marked running before its place is freed, and queues others while it runs. So
+        // if no seat changes around an empty queue, nothing was missed on its way between them.
+        let progress = || {
+            each_seat(self.host.rows()).try_fold(0usize, |sum, seat| {
+                let (stage, steps) = seat.progress.read();
+                (stage == Stage::Free).then(|| sum.wrapping_add(steps))
+            })
+        };
+        fence(SeqCst);
+        loop {
+            let Some(before) = progress() else { return false };
+            let is_empty = self.store().len() == 0 && self.enlisted() == self.ctl.load().workers();
+            if progress() == Some(before) {
+                return is_empty;
+            }
+        }
+    }
+
+    pub(crate) fn wait_idle(&self) {
+        self.changes.wait_until(self.platform(), None, || self.is_idle());
+    }
+
+    pub(crate) fn await_termination(&self, limit: Duration) -> bool {
+        let is_terminated = || self.ctl.load().has_reached(Phase::Terminated);
+        self.changes.wait_until(self.platform(), deadline_after(self.platform(), limit), is_terminated)
+    }
+}

@@ -1,0 +1,232 @@
+//! The worker loop.
+
+use core::time::Duration;
+
+use super::ctl::Phase;
+use super::roster::{Surplus, Ticket};
+use super::seat::{Seat, SeatRef, Stage};
+use super::{Engine, Host, Local};
+use crate::platform::{Spin, deadline_after, has_passed};
+use crate::queue::{Effort, Store};
+use crate::sync::{SeqCst, fence};
+use crate::task::Task;
+
+/// How a task that a worker took has ended.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[cfg_attr(not(feature = "std"), expect(dead_code, reason = "these need handles or unwinding"))]
+pub(crate) enum Ending {
+    Returned,
+    /// It panicked, and its handle has the panic.
+    Panicked,
+    /// It panicked with no handle to take the panic, so its thread is to be replaced.
+    Crashed,
+    /// It was cancelled as the worker took it.
+    Skipped,
+    /// It had waited past its deadline, and was dropped.
+    Expired,
+}
+
+/// A worker's own state.
+struct Worker<'a, H: Host> {
+    seat: SeatRef<'a>,
+    local: &'a Local<H>,
+    spin: Spin,
+}
+
+/// A surplus worker's stretch of idleness.
+#[derive(Clone, Copy)]
+enum KeepAlive {
+    NotStarted,
+    Until(Duration),
+    /// It has run out, but the queue needs this worker.
+    Overdue,
+}
+
+/// The end of a search for work.
+enum Found {
+    Task(Task),
+    /// The worker is off the roster.
+    Retired,
+}
+
+impl<H: Host> Engine<H> {
+    /// Runs tasks until the worker retires or hands its seat to a fresh thread.
+    pub(crate) fn run_worker(&self, ticket: Ticket, local: &Local<H>) {
+        self.enlist(ticket);
+        let worker = Worker { seat: self.seat(ticket.seat), local, spin: Spin::new() };
+        let first = worker.seat.first_task.lock().take();
+        let mut next = first.or_else(|| self.next_task(&worker));
+        while let Some(task) = next {
+            if self.run_task(&worker.seat, task) == Ending::Crashed && self.hand_over(ticket, local) {
+                return;
+            }
+            next = self.next_task(&worker);
+        }
+        self.after_leaving();
+    }
+
+    /// The order matters to a caller who joins the handle and submits again at once.
+    #[inline]
+    fn run_task(&self, seat: &Seat, task: Task) -> Ending {
+        let (ending, receipt) = self.host.run(task);
+        self.count(seat, ending);
+        seat.progress.enter(Stage::Resolving);
+        self.give_spare();
+        self.host.resolve(receipt);
+        seat.progress.enter(Stage::Free);
+        ending
+    }
+
+    /// Runs a task that the worker at `seat` has withdrawn from the queue, inside its current one.
+    #[cfg(feature = "std")]
+    pub(crate) fn run_nested(&self, seat: super::SeatId, task: Task) {
+        self.after_removal();
+        let (ending, receipt) = self.host.run(task);
+        self.count(&self.seat(seat), ending);
+        self.host.resolve(receipt);
+    }
+
+    /// Starts a fresh thread in this seat. Otherwise this one carries on, or is about to leave.
+    #[cold]
+    fn hand_over(&self, ticket: Ticket, local: &Local<H>) -> bool {
+        self.rest(local);
+        fence(SeqCst);
+        self.note_lull();
+        let is_surplus = self.enlisted() > self.limits.max();
+        H::STARTS_THREADS && !is_surplus && !self.has_no_more_work() && self.host.start_thread(ticket)
+    }
+
+    /// Returns `None` when the worker has left the roster.
+    #[inline]
+    fn next_task(&self, worker: &Worker<'_, H>) -> Option<Task> {
+        if self.may_take()
+            && let Some(task) = self.take(worker, Effort::Quick)
+        {
+            return Some(task);
+        }
+        self.rest(worker.local);
+        self.idle.begin_search();
+        self.note_lull();
+        let found = self.search(worker);
+        self.idle.end_search();
+        let Found::Task(task) = found else { return None };
+        // Submitters have woken nobody while we searched, and this task may block.
+        self.wake_if_needed();
+        Some(task)
+    }
+
+    #[inline]
+    fn may_take(&self) -> bool {
+        let ctl = self.ctl.load();
+        !ctl.has_reached(Phase::Stop) && (!H::STARTS_THREADS || ctl.workers() <= self.limits.max())
+    }
+
+    #[inline]
+    fn take(&self, worker: &Worker<'_, H>, effort: Effort) -> Option<Task> {
+        let on_taken = || worker.seat.progress.enter(Stage::Running);
+        let task = self.store().take(worker.local, effort, self.platform(), on_taken)?;
+        self.announce_room();
+        if self.ctl.load().has_reached(Phase::Shutdown) {
+            // If this was the last task, idle workers need not stay until it ends.
+            self.wind_down();
+        }
+        Some(task)
+    }
+
+    #[inline]
+    fn rest(&self, local: &Local<H>) {
+        if self.store().rest(local) {
+            self.announce_room();
+        }
+    }
+
+    /// Polls and sleeps in turn. The worker counts as searching before and after.
+    #[inline(never)]
+    fn search(&self, worker: &Worker<'_, H>) -> Found {
+        let poll = || if self.may_take() { self.take(worker, Effort::Quick).map(Some) } else { Some(None) };
+        if let Some(Some(task)) = worker.spin.poll(self.platform(), poll) {
+            return Found::Task(task);
+        }
+        let mut keep_alive = KeepAlive::NotStarted;
+        loop {
+            if H::STARTS_THREADS
+                && self.enlisted() > self.limits.max()
+                && self.try_retire(worker.seat, Surplus::AboveMax)
+            {
+                return Found::Retired;
+            }
+            // A task that was handed off belongs to a worker already, even once the pool stops.
+            if (!self.ctl.load().has_reached(Phase::Stop) || self.is_handoff())
+                && let Some(task) = self.take(worker, Effort::Thorough)
+            {
+                return Found::Task(task);
+            }
+            if self.has_no_more_work() {
+                self.dismiss(worker.seat);
+                return Found::Retired;
+            }
+            let has_run_out = match keep_alive {
+                KeepAlive::NotStarted => false,
+                KeepAlive::Until(end) => has_passed(self.platform(), Some(end)),
+                KeepAlive::Overdue => true,
+            };
+            if H::STARTS_THREADS && has_run_out {
+                if self.try_retire(worker.seat, Surplus::TimedOut) {
+                    return Found::Retired;
+                }
+                let is_needed_by_queue = self.enlisted() > self.limits.floor();
+                keep_alive = if is_needed_by_queue { KeepAlive::Overdue } else { KeepAlive::NotStarted };
+            }
+            keep_alive = self.sleep(worker, keep_alive);
+        }
+    }
+
+    /// Starts the clock when the worker becomes surplus, and shortens it if the setting has.
+    fn renew(&self, keep_alive: KeepAlive) -> KeepAlive {
+        if !self.may_time_out() {
+            return KeepAlive::NotStarted;
+        }
+        let Some(afresh) = deadline_after(self.platform(), self.limits.keep_alive()) else {
+            return KeepAlive::NotStarted;
+        };
+        KeepAlive::Until(match keep_alive {
+            KeepAlive::NotStarted => afresh,
+            KeepAlive::Until(end) => end.min(afresh),
+            KeepAlive::Overdue => Duration::ZERO,
+        })
+    }
+
+    fn may_time_out(&self) -> bool {
+        H::STARTS_THREADS && self.ctl.load().workers() > self.limits.floor()
+    }
+
+    /// Sleeps, unless the last look shows a reason not to.
+    fn sleep(&self, worker: &Worker<'_, H>, keep_alive: KeepAlive) -> KeepAlive {
+        let seat = worker.seat;
+        let drowsy = self.idle.begin_sleep(seat);
+        let keep_alive = match keep_alive {
+            KeepAlive::Overdue if self.store().len() > 0 => KeepAlive::Overdue,
+            _ => self.renew(keep_alive),
+        };
+        let is_above_max =
+            H::STARTS_THREADS && self.enlisted() > self.limits.max() && self.store().len() == 0;
+        if !self.store().has_ready(Effort::Thorough) && !self.has_no_more_work() && !is_above_max {
+            // A worker that stalled while it woke a submitter must not leave it asleep for good.
+            self.room.notify_all(self.platform());
+            let due = H::HAS_TIMERS
+                .then(|| self.store().next_due())
+                .flatten()
+                .filter(|&due| self.alarm.set(seat.id, due));
+            let deadline = match keep_alive {
+                KeepAlive::Until(end) => Some(due.map_or(end, |due| due.min(end))),
+                _ => due,
+            };
+            worker.spin.time(self.platform(), || drowsy.sleep(seat, self.platform(), deadline));
+            if due.is_some() {
+                self.alarm.clear(seat.id);
+            }
+        }
+        self.idle.end_sleep(seat, drowsy);
+        keep_alive
+    }
+}

@@ -1,0 +1,74 @@
+//! How the engine reaches waiting and time.
+
+#[cfg(all(feature = "std", not(ctlpool_loom)))]
+mod hosted;
+#[cfg(ctlpool_loom)]
+mod model;
+mod signal;
+mod spin;
+
+use core::time::Duration;
+
+use crate::sync::{Acquire, AtomicU32, const_fn};
+
+#[cfg(all(feature = "std", not(ctlpool_loom)))]
+pub use hosted::StdPlatform;
+#[cfg(ctlpool_loom)]
+pub use model::StdPlatform;
+pub(crate) use {signal::Signal, spin::Spin};
+
+/// Sleeping, waking and a clock: what a pool needs from the system under it.
+///
+/// The model is a futex. Spurious returns from [`wait`](Self::wait) are harmless, so a platform
+/// may wake more threads than it was asked to.
+pub trait Platform: Send + Sync + 'static {
+    /// The time since a fixed moment. It never goes back.
+    fn now(&self) -> Duration;
+
+    /// Sleeps while `word` holds `expected`, until it is woken or [`now`](Self::now) reaches
+    /// `deadline`.
+    ///
+    /// A wake that follows a change of the word must not be missed.
+    fn wait(&self, word: &WaitWord, expected: u32, deadline: Option<Duration>);
+
+    /// Wakes every thread that waits on `word`.
+    fn wake_all(&self, word: &WaitWord);
+
+    /// Wakes at least one thread that waits on `word`, if there is any.
+    fn wake_one(&self, word: &WaitWord) {
+        self.wake_all(word);
+    }
+
+    /// Lets another thread use this processor.
+    fn yield_now(&self) {
+        core::hint::spin_loop();
+    }
+}
+
+/// A word that threads sleep on. Its address identifies it.
+#[derive(Debug)]
+pub struct WaitWord(pub(crate) AtomicU32);
+
+impl WaitWord {
+    const_fn! {
+        pub(crate) fn new() -> Self {
+            Self(AtomicU32::new(0))
+        }
+    }
+
+    /// The current value.
+    pub fn load(&self) -> u32 {
+        self.0.load(Acquire)
+    }
+}
+
+/// The moment `limit` from now, or `None` for never.
+pub(crate) fn deadline_after(platform: &(impl Platform + ?Sized), limit: Duration) -> Option<Duration> {
+    // Longer waits overflow system clocks, and nobody outlives them.
+    const FOR_EVER: Duration = Duration::from_secs(u32::MAX as u64);
+    (limit < FOR_EVER).then(|| platform.now().saturating_add(limit))
+}
+
+pub(crate) fn has_passed(platform: &(impl Platform + ?Sized), deadline: Option<Duration>) -> bool {
+    deadline.is_some_and(|deadline| platform.now() >= deadline)
+}

@@ -1,0 +1,223 @@
+//! `Builder`: the settings of a pool.
+
+use std::any::Any;
+use std::fmt;
+use std::num::NonZero;
+use std::sync::Arc;
+use std::time::Duration;
+
+use super::context::PoolId;
+use super::factory::Launcher;
+use super::hooks::Hooks;
+use super::host::{GrowingRows, Hosted, Order, Shared, Sizes};
+use super::policy::PolicySlot;
+use super::threads::Threads;
+use super::{Policy, PoolHandle, Queue, TaskInfo, ThreadFactory, ThreadPool};
+use crate::engine::{Dispatch, Growth, Sizing};
+use crate::error::{BuildError, Invalid};
+use crate::platform::{Platform, StdPlatform};
+
+/// The settings of a [`ThreadPool`].
+///
+/// ```
+/// # fn main() -> Result<(), ctlpool::BuildError> {
+/// use ctlpool::{Policy, Queue, ThreadPool};
+///
+/// let pool = ThreadPool::builder()
+///     .core_threads(2)
+///     .max_threads(8)
+///     .queue(Queue::bounded(100))
+///     .policy(Policy::CallerRuns)
+///     .build()?;
+/// # Ok(()) }
+/// ```
+#[must_use = "a builder does nothing until it is built"]
+pub struct Builder {
+    core_threads: Option<usize>,
+    max_threads: Option<usize>,
+    keep_alive: Duration,
+    core_times_out: bool,
+    queue: Queue,
+    policy: Policy,
+    growth: Growth,
+    order: Order,
+    pub(super) sizes: Sizes,
+    platform: Arc<dyn Platform>,
+    launcher: Launcher,
+    hooks: Hooks,
+}
+
+impl Default for Builder {
+    fn default() -> Self {
+        Self {
+            core_threads: None,
+            max_threads: None,
+            keep_alive: Duration::from_secs(60),
+            core_times_out: false,
+            queue: Queue::default(),
+            policy: Policy::default(),
+            growth: Growth::default(),
+            order: Order::Relaxed,
+            sizes: Sizes::Adjustable,
+            platform: Arc::new(StdPlatform),
+            launcher: Launcher::default(),
+            hooks: Hooks::default(),
+        }
+    }
+}
+
+impl Builder {
+    /// Below this many threads, each task starts another, and idle ones stay. The default is the
+    /// machine's parallelism, or `max_threads` if that is lower.
+    #[doc(alias = "corePoolSize")]
+    pub fn core_threads(self, count: usize) -> Self {
+        Self { core_threads: Some(count), ..self }
+    }
+
+    /// The most threads, from 1 to 2²⁹ − 1. The default is `core_threads`, but at least 1.
+    ///
+    /// Threads beyond the core start only when the queue is full, unless [`growth`](Self::growth)
+    /// says otherwise. With an unbounded queue this setting therefore has no effect.
+    #[doc(alias = "maximumPoolSize")]
+    pub fn max_threads(self, count: usize) -> Self {
+        Self { max_threads: Some(count), ..self }
+    }
+
+    /// Sets both `core_threads` and `max_threads`.
+    pub fn threads(self, count: usize) -> Self {
+        self.core_threads(count).max_threads(count)
+    }
+
+    /// How long a thread beyond the core stays idle before it retires. The default is 60 seconds.
+    #[doc(alias = "keepAliveTime")]
+    pub fn keep_alive(self, keep_alive: Duration) -> Self {
+        Self { keep_alive, ..self }
+    }
+
+    /// Lets core threads retire too. It needs a keep-alive above zero.
+    #[doc(alias = "allowCoreThreadTimeOut")]
+    pub fn allow_core_timeout(self, allow: bool) -> Self {
+        Self { core_times_out: allow, ..self }
+    }
+
+    /// Where tasks wait. The default is `Queue::bounded(1024)`.
+    pub fn queue(self, queue: Queue) -> Self {
+        Self { queue, ..self }
+    }
+
+    /// What becomes of a task that the pool cannot take. The default is [`Policy::Abort`].
+    pub fn policy(self, policy: Policy) -> Self {
+        Self { policy, ..self }
+    }
+
+    /// Whether a task would rather queue or start a thread. The default is to queue.
+    pub fn growth(self, growth: Growth) -> Self {
+        Self { growth, ..self }
+    }
+
+    /// Sends the tasks that workers submit through the FIFO queue too. By default they go to the
+    /// worker's own deque, which is faster but has no place in the order.
+    pub fn strict_fifo(self, strict: bool) -> Self {
+        Self { order: if strict { Order::Strict } else { Order::Relaxed }, ..self }
+    }
+
+    /// Names the threads `name-1`, `name-2` and so on, instead of `pool-N-thread-M`.
+    pub fn name(mut self, name: impl Into<String>) -> Self {
+        self.launcher.name = Some(name.into());
+        self
+    }
+
+    /// The size of each thread's stack in bytes. The default is that of [`std::thread`].
+    pub fn stack_size(mut self, bytes: usize) -> Self {
+        self.launcher.stack_size = Some(bytes);
+        self
+    }
+
+    /// Starts the threads through `factory`.
+    pub fn thread_factory(mut self, factory: impl ThreadFactory) -> Self {
+        self.launcher.factory = Some(Box::new(factory));
+        self
+    }
+
+    /// Runs on the worker before each task. If it panics, the task still runs.
+    #[doc(alias = "beforeExecute")]
+    pub fn before_task(mut self, hook: impl Fn(&TaskInfo<'_>) + Send + Sync + 'static) -> Self {
+        self.hooks.before_task = Some(Box::new(hook));
+        self
+    }
+
+    /// Runs on the worker after each task, before the task is counted and its handle resolves.
+    #[doc(alias = "afterExecute")]
+    pub fn after_task(mut self, hook: impl Fn(&TaskInfo<'_>) + Send + Sync + 'static) -> Self {
+        self.hooks.after_task = Some(Box::new(hook));
+        self
+    }
+
+    /// Gets each panic that no handle will report: that of an `execute` task, a task whose handle
+    /// was dropped, a hook, the factory or a destructor.
+    #[doc(alias = "UncaughtExceptionHandler")]
+    pub fn on_panic(mut self, hook: impl Fn(&(dyn Any + Send)) + Send + Sync + 'static) -> Self {
+        self.hooks.on_panic = Some(Arc::new(hook));
+        self
+    }
+
+    /// Runs once, on whichever thread finishes the shutdown, before the pool counts as terminated.
+    #[doc(alias = "terminated")]
+    pub fn on_terminated(mut self, hook: impl Fn() + Send + Sync + 'static) -> Self {
+        self.hooks.on_terminated = Some(Box::new(hook));
+        self
+    }
+
+    /// Makes the pool. It starts threads as tasks come.
+    ///
+    /// # Errors
+    ///
+    /// If a setting is out of range or at odds with another, or the queue cannot be allocated.
+    pub fn build(self) -> Result<ThreadPool, BuildError> {
+        let core = self.core_threads.unwrap_or_else(|| {
+            let parallelism = std::thread::available_parallelism().map_or(1, NonZero::get);
+            parallelism.min(self.max_threads.unwrap_or(usize::MAX))
+        });
+        let max = self.max_threads.unwrap_or(core.max(1));
+        let sizing =
+            Sizing { core, max, keep_alive: self.keep_alive, core_times_out: self.core_times_out }.check()?;
+        if self.launcher.name.as_ref().is_some_and(|name| name.contains('\0')) {
+            return Err(BuildError(Invalid::Conflict("the thread name must not contain a NUL character")));
+        }
+        self.policy.check_for(self.queue)?;
+        let store = self.queue.allocate()?;
+        let dispatch = if self.queue.is_handoff() { Dispatch::Handoff } else { self.growth.into() };
+        let shared = Arc::new_cyclic(|this| {
+            let host = Hosted {
+                id: PoolId::next(),
+                this: this.clone(),
+                platform: self.platform,
+                store,
+                rows: GrowingRows::new(),
+                queue: self.queue,
+                order: if self.queue.is_fifo() { self.order } else { Order::Strict },
+                sizes: self.sizes,
+                policy: PolicySlot::new(self.policy),
+                hooks: self.hooks,
+                launcher: self.launcher,
+                threads: Threads::default(),
+            };
+            host.choose_lanes(max);
+            Shared::new(host, sizing, dispatch)
+        });
+        Ok(ThreadPool::owning(PoolHandle { shared }))
+    }
+}
+
+impl fmt::Debug for Builder {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter
+            .debug_struct("Builder")
+            .field("core_threads", &self.core_threads)
+            .field("max_threads", &self.max_threads)
+            .field("keep_alive", &self.keep_alive)
+            .field("queue", &self.queue)
+            .field("policy", &self.policy)
+            .finish_non_exhaustive()
+    }
+}

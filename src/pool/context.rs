@@ -1,0 +1,84 @@
+//! What the current thread is to a pool.
+
+use std::cell::Cell;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::thread::LocalKey;
+
+use scoped_tls::scoped_thread_local;
+
+use super::host::Shared;
+use crate::engine::{SeatId, Ticket};
+use crate::queue::LaneOwner;
+
+/// Numbers the pools of a process from 1.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) struct PoolId(pub(super) usize);
+
+impl PoolId {
+    pub(super) fn next() -> Self {
+        static NEXT: AtomicUsize = AtomicUsize::new(1);
+        Self(NEXT.fetch_add(1, Ordering::Relaxed))
+    }
+}
+
+pub(super) struct WorkerContext {
+    pub(super) pool: Arc<Shared>,
+    pub(super) seat: SeatId,
+    pub(super) lane: LaneOwner,
+}
+
+scoped_thread_local!(static WORKER: WorkerContext);
+
+thread_local! {
+    /// The pool that cannot finish terminating before this thread moves on. It outlasts the
+    /// worker, for the sake of thread-local destructors.
+    static PART_OF: Cell<Option<PoolId>> = const { Cell::new(None) };
+    static IN_FACTORY_OF: Cell<Option<PoolId>> = const { Cell::new(None) };
+}
+
+/// Makes this thread a worker of `pool` until it retires.
+pub(super) fn work(pool: Arc<Shared>, ticket: Ticket) {
+    PART_OF.set(Some(pool.host.id));
+    let worker = WorkerContext { seat: ticket.seat, lane: pool.host.store.adopt_lane(), pool };
+    WORKER.set(&worker, || worker.pool.run_worker(ticket, &worker.lane));
+    worker.pool.host.store.disown_lane(worker.lane);
+}
+
+#[inline]
+pub(super) fn with_worker<R>(use_worker: impl FnOnce(Option<&WorkerContext>) -> R) -> R {
+    if WORKER.is_set() { WORKER.with(|worker| use_worker(Some(worker))) } else { use_worker(None) }
+}
+
+#[inline]
+pub(super) fn with_worker_of<R>(pool: &Shared, use_worker: impl FnOnce(Option<&WorkerContext>) -> R) -> R {
+    with_worker(|worker| use_worker(worker.filter(|worker| std::ptr::eq(&*worker.pool, pool))))
+}
+
+/// Whether waiting for the pool to be idle or terminated would be waiting for this very thread.
+pub(super) fn is_part_of(pool: &Shared) -> bool {
+    let id = pool.host.id;
+    PART_OF.get() == Some(id) || is_in_factory_of(id) || with_worker_of(pool, |worker| worker.is_some())
+}
+
+pub(super) fn is_in_factory_of(pool: PoolId) -> bool {
+    IN_FACTORY_OF.get() == Some(pool)
+}
+
+pub(super) fn as_part_of(pool: PoolId, run: impl FnOnce()) {
+    with_value(&PART_OF, Some(pool), run);
+}
+
+pub(super) fn in_factory_of<R>(pool: PoolId, run: impl FnOnce() -> R) -> R {
+    with_value(&IN_FACTORY_OF, Some(pool), run)
+}
+
+/// Sets a thread-local for as long as `run` runs or unwinds.
+pub(super) fn with_value<T: Copy, R>(
+    key: &'static LocalKey<Cell<T>>,
+    value: T,
+    run: impl FnOnce() -> R,
+) -> R {
+    let _restore = scopeguard::guard(key.replace(value), |old| key.set(old));
+    run()
+}

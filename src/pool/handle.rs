@@ -1,0 +1,223 @@
+//! `PoolHandle`: submitting to a pool, watching it and changing it.
+
+use std::fmt;
+use std::sync::Arc;
+use std::time::Duration;
+
+use super::host::{Shared, Sizes};
+use super::{Options, Policy, context};
+use crate::engine::{RunState, Sizing, Stats};
+use crate::error::{BuildError, Invalid, Rejected};
+use crate::queue::Rank;
+use crate::task::{Task, TaskHandle};
+
+/// A cheap, cloneable way to use a [`ThreadPool`](crate::ThreadPool). It does not keep the pool running.
+#[derive(Clone)]
+pub struct PoolHandle {
+    pub(super) shared: Arc<Shared>,
+}
+
+// A panic in user code never leaves a pool half changed.
+impl std::panic::UnwindSafe for PoolHandle {}
+impl std::panic::RefUnwindSafe for PoolHandle {}
+
+impl PoolHandle {
+    /// The pool that this thread is a worker of.
+    pub fn current() -> Option<Self> {
+        context::with_worker(|worker| worker.map(|worker| Self { shared: Arc::clone(&worker.pool) }))
+    }
+
+    /// Runs `closure` on the pool. On a bounded queue, one of up to 48 bytes costs no allocation
+    /// and no lock.
+    ///
+    /// If it panics, the panic goes to [`on_panic`](crate::Builder::on_panic) and a fresh thread
+    /// replaces the worker.
+    ///
+    /// # Errors
+    ///
+    /// If the pool cannot take the task and its [`Policy`] gives it back.
+    #[inline]
+    pub fn execute(&self, closure: impl FnOnce() + Send + 'static) -> Result<(), Rejected> {
+        self.dispatch(Task::new(closure), Rank::DEFAULT, None)
+    }
+
+    /// Runs a task, such as a [`Job`](crate::Job) or one that a pool gave back.
+    ///
+    /// # Errors
+    ///
+    /// As for [`execute`](Self::execute).
+    pub fn execute_task(&self, task: Task) -> Result<(), Rejected> {
+        self.options().execute_task(task)
+    }
+
+    /// Runs `closure` on the pool, and returns a handle to its value or panic.
+    ///
+    /// # Errors
+    ///
+    /// As for [`execute`](Self::execute).
+    #[inline]
+    pub fn submit<F, T>(&self, closure: F) -> Result<TaskHandle<T>, Rejected>
+    where
+        F: FnOnce() -> T + Send + 'static,
+        T: Send + 'static,
+    {
+        let (task, handle) = TaskHandle::new(&self.shared, closure);
+        self.dispatch(task, Rank::DEFAULT, None).map(|()| handle)
+    }
+
+    /// Settings for one submission.
+    pub fn options(&self) -> Options<'_> {
+        Options::new(self)
+    }
+
+    /// Admits a task that is bound to this pool, or applies `policy`, or else the pool's.
+    pub(super) fn dispatch(&self, task: Task, rank: Rank, policy: Option<&Policy>) -> Result<(), Rejected> {
+        context::with_worker_of(&self.shared, |worker| {
+            let submission = crate::engine::Submission { rank, local: worker.map(|worker| &worker.lane) };
+            let Err(refused) = self.shared.admit(task, &submission) else { return Ok(()) };
+            match policy {
+                Some(policy) => policy.apply(refused, &submission, self),
+                None => self.shared.host.policy.with(|policy| policy.apply(refused, &submission, self)),
+            }
+        })
+    }
+
+    /// Refuses new tasks, and lets the accepted ones finish. It does not wait.
+    pub fn shutdown(&self) {
+        self.shared.shutdown();
+    }
+
+    /// Refuses new tasks, tells the running ones to stop through [`current`](crate::current), and
+    /// returns the queued ones in the order in which they would have left the queue. It does not wait.
+    #[doc(alias = "shutdownNow")]
+    pub fn shutdown_now(&self) -> Vec<Task> {
+        let mut unstarted = Vec::new();
+        self.shared.stop(|task| unstarted.push(task));
+        unstarted
+    }
+
+    /// Waits at most `limit` for the pool to terminate, and returns whether it has. If so, every
+    /// thread that it started has exited.
+    ///
+    /// On one of the pool's own threads it returns false at once.
+    #[doc(alias = "awaitTermination")]
+    pub fn await_termination(&self, limit: Duration) -> bool {
+        let has_terminated = !context::is_part_of(&self.shared) && self.shared.await_termination(limit);
+        if has_terminated {
+            self.shared.host.threads.join_all();
+        }
+        has_terminated
+    }
+
+    /// Waits until no task is queued or running.
+    ///
+    /// # Panics
+    ///
+    /// On one of the pool's own threads, where it would wait for ever.
+    #[track_caller]
+    pub fn wait_idle(&self) {
+        assert!(
+            !context::is_part_of(&self.shared),
+            "`wait_idle` on one of the pool's own threads would deadlock"
+        );
+        self.shared.wait_idle();
+    }
+
+    /// Where the pool is in its life.
+    pub fn state(&self) -> RunState {
+        self.shared.state()
+    }
+
+    /// The pool's gauges, counters and limits. Reading them takes no lock.
+    pub fn stats(&self) -> Stats {
+        self.shared.stats()
+    }
+
+    /// Starts one core thread ahead of its first task. Returns false if they are all running.
+    #[doc(alias = "prestartCoreThread")]
+    pub fn prestart_core_thread(&self) -> bool {
+        self.shared.prestart()
+    }
+
+    /// Starts the core threads ahead of their first tasks, and returns how many it started.
+    #[doc(alias = "prestartAllCoreThreads")]
+    pub fn prestart_core_threads(&self) -> usize {
+        // With a tiny keep-alive, threads could retire as fast as they start.
+        (0..self.stats().core_threads).take_while(|_| self.prestart_core_thread()).count()
+    }
+
+    /// Changes the core and maximum number of threads, both or neither.
+    ///
+    /// A larger core starts threads for the tasks that are queued. Threads above a smaller maximum
+    /// retire after their current task, and those above a smaller core after a keep-alive.
+    ///
+    /// # Errors
+    ///
+    /// If the builder would refuse these sizes, or the pool is a [`single`](crate::ThreadPool::single).
+    #[doc(alias("setCorePoolSize", "setMaximumPoolSize"))]
+    pub fn resize(&self, core: usize, max: usize) -> Result<(), BuildError> {
+        if self.shared.host.sizes == Sizes::Single {
+            return Err(BuildError(Invalid::Conflict(
+                "a single-threaded pool cannot be resized: max_threads is always 1",
+            )));
+        }
+        self.reconfigure(|sizing| (sizing.core, sizing.max) = (core, max))
+    }
+
+    /// Changes the keep-alive. A shorter one applies to idle threads from now.
+    ///
+    /// # Errors
+    ///
+    /// If it is zero while core threads may time out.
+    #[doc(alias = "setKeepAliveTime")]
+    pub fn set_keep_alive(&self, keep_alive: Duration) -> Result<(), BuildError> {
+        self.reconfigure(|sizing| sizing.keep_alive = keep_alive)
+    }
+
+    /// Changes whether core threads retire after a keep-alive.
+    ///
+    /// # Errors
+    ///
+    /// If that is allowed while the keep-alive is zero.
+    pub fn set_core_timeout(&self, allow: bool) -> Result<(), BuildError> {
+        self.reconfigure(|sizing| sizing.core_times_out = allow)
+    }
+
+    /// Changes the policy, from the next rejection on.
+    ///
+    /// # Errors
+    ///
+    /// For [`Policy::DiscardOldest`] on a hand-off pool.
+    #[doc(alias = "setRejectedExecutionHandler")]
+    pub fn set_policy(&self, policy: Policy) -> Result<(), BuildError> {
+        let host = &self.shared.host;
+        policy.check_for(host.queue).map(|()| host.policy.replace(policy))
+    }
+
+    /// Changes how many tasks may wait. Tasks beyond a lower limit stay queued.
+    ///
+    /// # Errors
+    ///
+    /// If it is 0, or above the capacity that a bounded queue was built with, or the pool has a
+    /// hand-off queue.
+    pub fn set_queue_limit(&self, limit: usize) -> Result<(), BuildError> {
+        let host = &self.shared.host;
+        host.store.set_limit(host.queue.check_new_limit(limit)?);
+        self.shared.after_limit_change();
+        Ok(())
+    }
+
+    fn reconfigure(&self, change: impl FnOnce(&mut Sizing)) -> Result<(), BuildError> {
+        self.shared.reconfigure(change, |sizing| self.shared.host.choose_lanes(sizing.max))
+    }
+}
+
+impl fmt::Debug for PoolHandle {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter
+            .debug_struct("PoolHandle")
+            .field("state", &self.state())
+            .field("stats", &self.stats())
+            .finish()
+    }
+}

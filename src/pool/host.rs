@@ -1,0 +1,171 @@
+//! What a `ThreadPool` supplies to the engine.
+
+use std::cell::Cell;
+use std::sync::{Arc, Weak};
+
+use super::context::{self, PoolId};
+use super::factory::Launcher;
+use super::hooks::Hooks;
+use super::policy::PolicySlot;
+use super::queue::Queue;
+use super::threads::Threads;
+use crate::engine::{Ending, Engine, Host, Row, RowOf, Rows, SEATS_PER_ROW, Ticket};
+use crate::platform::Platform;
+use crate::queue::HeapStore;
+use crate::task::{Hold, Home, PanicHook, Receipt, Task, interrupt};
+
+/// A pool, as all its handles and workers share it.
+pub(super) type Shared = Engine<Hosted>;
+
+/// What a pool's users may change after it is built.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Sizes {
+    Adjustable,
+    /// One thread, for the sake of order.
+    Single,
+}
+
+/// Whether a worker's own submissions keep their place in the order.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Order {
+    Strict,
+    Relaxed,
+}
+
+pub(super) struct Hosted {
+    pub(super) id: PoolId,
+    pub(super) this: Weak<Shared>,
+    pub(super) platform: Arc<dyn Platform>,
+    pub(super) store: HeapStore,
+    pub(super) rows: GrowingRows,
+    pub(super) queue: Queue,
+    pub(super) order: Order,
+    pub(super) sizes: Sizes,
+    pub(super) policy: PolicySlot,
+    pub(super) hooks: Hooks,
+    pub(super) launcher: Launcher,
+    pub(super) threads: Threads,
+}
+
+impl Hosted {
+    /// With one thread, tasks are expected to run in order.
+    pub(super) fn choose_lanes(&self, max_threads: usize) {
+        self.store.set_uses_lanes(self.order == Order::Relaxed && max_threads > 1);
+    }
+}
+
+thread_local! {
+    static INLINE_DEPTH: Cell<u32> = const { Cell::new(0) };
+}
+
+/// Caller-runs tasks that submit again must not overflow the stack.
+const MOST_INLINE_DEPTH: u32 = 64;
+
+impl Host for Hosted {
+    type Platform = dyn Platform;
+    type Store = HeapStore;
+    type Rows = GrowingRows;
+    type Receipt = Option<Receipt>;
+
+    #[inline]
+    fn platform(&self) -> &dyn Platform {
+        &*self.platform
+    }
+
+    #[inline]
+    fn store(&self) -> &HeapStore {
+        &self.store
+    }
+
+    #[inline]
+    fn rows(&self) -> &GrowingRows {
+        &self.rows
+    }
+
+    fn start_thread(&self, ticket: Ticket) -> bool {
+        self.this.upgrade().is_some_and(|pool| super::factory::start(pool, ticket))
+    }
+
+    fn is_starting_thread(&self) -> bool {
+        context::is_in_factory_of(self.id)
+    }
+
+    #[inline]
+    fn run(&self, task: Task) -> (Ending, Option<Receipt>) {
+        self.hooks.run(task)
+    }
+
+    #[inline]
+    fn resolve(&self, receipt: Option<Receipt>) {
+        if let Some(receipt) = receipt {
+            // This may wake a user's waker, or drop a value that nobody waits for.
+            self.hooks.contain(|| drop(receipt));
+        }
+    }
+
+    fn run_inline(&self, task: Task, run: impl FnOnce(Task)) -> Result<(), Task> {
+        let depth = INLINE_DEPTH.get();
+        if depth >= MOST_INLINE_DEPTH {
+            return Err(task);
+        }
+        context::with_value(&INLINE_DEPTH, depth + 1, || run(task));
+        Ok(())
+    }
+
+    fn discard(&self, task: Task) {
+        self.hooks.contain(|| drop(task));
+    }
+
+    fn on_stop(&self) {
+        interrupt::wake_sleepers(self);
+    }
+
+    fn on_tidying(&self) {
+        context::as_part_of(self.id, || self.hooks.terminated());
+    }
+}
+
+impl Home for Shared {
+    fn cancel(&self, task: &Hold) {
+        self.count_cancelled();
+        if self.host.queue.is_handoff() {
+            // The worker that it was handed to will skip it.
+            return;
+        }
+        let stub = context::with_worker_of(self, |worker| {
+            self.host.store.withdraw(task, worker.map(|worker| &worker.lane))
+        });
+        if stub.is_some() {
+            self.after_removal();
+        }
+    }
+
+    fn panic_hook(&self) -> Option<PanicHook> {
+        self.host.hooks.on_panic.clone()
+    }
+}
+
+/// The first row is in the pool itself, since few pools need a second.
+pub(super) struct GrowingRows {
+    first: RowOf<SEATS_PER_ROW>,
+    more: boxcar::Vec<Box<RowOf<SEATS_PER_ROW>>>,
+}
+
+impl GrowingRows {
+    pub(super) fn new() -> Self {
+        Self { first: RowOf::new(), more: boxcar::Vec::new() }
+    }
+}
+
+impl Rows for GrowingRows {
+    #[inline]
+    fn row(&self, index: usize) -> Option<&Row> {
+        let Some(index) = index.checked_sub(1) else { return Some(&self.first) };
+        Some(&**self.more.get(index)?)
+    }
+
+    fn grow(&self) -> bool {
+        self.more.push(Box::new(RowOf::new()));
+        true
+    }
+}

@@ -1,0 +1,127 @@
+//! `Policy`: what becomes of a task that the pool cannot take.
+
+use std::fmt;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Duration;
+
+use arc_swap::ArcSwapOption;
+
+use super::host::Hosted;
+use super::{PoolHandle, Queue};
+use crate::engine::{Fallback, Submission};
+use crate::error::{BuildError, Invalid, Reason, Rejected};
+use crate::task::Task;
+
+/// What to do with a task when the queue is full and no thread can be added.
+///
+/// After shutdown, or when the pool has no thread and cannot start one, every built-in policy
+/// returns the task in an error.
+#[doc(alias = "RejectedExecutionHandler")]
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
+pub enum Policy {
+    /// Return the task in an error.
+    #[default]
+    #[doc(alias = "AbortPolicy")]
+    Abort,
+    /// Run the task on the submitter's thread, without hooks. Nested 64 deep, it returns
+    /// [`Reason::Full`].
+    #[doc(alias = "CallerRunsPolicy")]
+    CallerRuns,
+    /// Drop the oldest queued task, or on a priority queue the least urgent, and try again.
+    #[doc(alias = "DiscardOldestPolicy")]
+    DiscardOldest,
+    /// Drop the task.
+    #[doc(alias = "DiscardPolicy")]
+    Discard,
+    /// Wait for room. On the pool's own workers it returns [`Reason::WouldDeadlock`].
+    Block,
+    /// As [`Block`](Self::Block), but return [`Reason::TimedOut`] after this long.
+    BlockFor(Duration),
+    /// Ask a handler, made by [`Policy::custom`].
+    Custom(Handler),
+}
+
+type HandlerFn = dyn Fn(Rejected, &PoolHandle) -> Result<(), Rejected> + Send + Sync;
+
+/// The function of a [`Policy::custom`].
+#[derive(Clone)]
+pub struct Handler(Arc<HandlerFn>);
+
+impl fmt::Debug for Handler {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.debug_struct("Handler").finish_non_exhaustive()
+    }
+}
+
+impl Policy {
+    /// Gives every rejection, whatever its reason, to `handler` on the submitter's thread. The
+    /// submitter gets what the handler returns, or its panic.
+    ///
+    /// ```
+    /// use ctlpool::{Policy, ThreadPool};
+    ///
+    /// let overflow = ThreadPool::cached();
+    /// let policy = Policy::custom(move |rejected, _| overflow.execute_task(rejected.into_task()));
+    /// ```
+    pub fn custom(
+        handler: impl Fn(Rejected, &PoolHandle) -> Result<(), Rejected> + Send + Sync + 'static,
+    ) -> Self {
+        Self::Custom(Handler(Arc::new(handler)))
+    }
+
+    pub(super) fn check_for(&self, queue: Queue) -> Result<(), BuildError> {
+        if matches!(self, Self::DiscardOldest) && queue.is_handoff() {
+            return Err(BuildError(Invalid::Conflict(
+                "policy DiscardOldest needs a queue: a hand-off has no task to discard",
+            )));
+        }
+        Ok(())
+    }
+
+    pub(super) fn apply(
+        &self,
+        refused: (Reason, Task),
+        submission: &Submission<'_, Hosted>,
+        pool: &PoolHandle,
+    ) -> Result<(), Rejected> {
+        let fallback = match self {
+            Self::Abort | Self::Custom(_) => Fallback::Abort,
+            Self::CallerRuns => Fallback::CallerRuns,
+            Self::DiscardOldest => Fallback::DiscardOldest,
+            Self::Discard => Fallback::Discard,
+            Self::Block => Fallback::BlockFor(Duration::MAX),
+            Self::BlockFor(limit) => Fallback::BlockFor(*limit),
+        };
+        match (pool.shared.reject(refused, submission, fallback), self) {
+            (Err(rejected), Self::Custom(handler)) => (handler.0)(rejected, pool),
+            (outcome, _) => outcome,
+        }
+    }
+}
+
+/// A pool's policy, which is read without a lock.
+pub(super) struct PolicySlot {
+    /// Kept apart, because a thread's first use of an `ArcSwap` allocates.
+    first: Policy,
+    is_replaced: AtomicBool,
+    replacement: ArcSwapOption<Policy>,
+}
+
+impl PolicySlot {
+    pub(super) fn new(first: Policy) -> Self {
+        Self { first, is_replaced: AtomicBool::new(false), replacement: ArcSwapOption::empty() }
+    }
+
+    pub(super) fn with<R>(&self, use_policy: impl FnOnce(&Policy) -> R) -> R {
+        let replacement =
+            self.is_replaced.load(Ordering::Acquire).then(|| self.replacement.load_full()).flatten();
+        use_policy(replacement.as_deref().unwrap_or(&self.first))
+    }
+
+    pub(super) fn replace(&self, policy: Policy) {
+        self.replacement.store(Some(Arc::new(policy)));
+        self.is_replaced.store(true, Ordering::Release);
+    }
+}

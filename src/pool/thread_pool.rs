@@ -1,0 +1,114 @@
+//! `ThreadPool`: the owner of a pool, and the presets.
+
+use std::ops::Deref;
+use std::time::Duration;
+
+use super::host::Sizes;
+use super::{Builder, PoolHandle, Queue};
+use crate::engine::MOST_THREADS;
+use crate::error::BuildError;
+use crate::task::release_spare_cells;
+
+/// A pool of threads that runs closures. It has every method of [`PoolHandle`].
+///
+/// Dropping it loses nothing: the pool refuses outside submissions, runs the accepted tasks and
+/// those that they submit, and shuts down. The drop waits for that, except while the thread is
+/// unwinding or is one of the pool's own.
+///
+/// ```
+/// # fn main() -> Result<(), Box<dyn std::error::Error>> {
+/// let pool = ctlpool::ThreadPool::builder().threads(4).build()?;
+/// pool.execute(|| println!("hello from the pool"))?;
+/// assert_eq!(pool.submit(|| 6 * 7)?.join()?, 42);
+/// # Ok(()) }
+/// ```
+#[doc(alias("ThreadPoolExecutor", "Executors"))]
+#[derive(Debug)]
+pub struct ThreadPool {
+    handle: PoolHandle,
+    on_drop: OnDrop,
+}
+
+#[derive(Debug, PartialEq, Eq)]
+enum OnDrop {
+    Wait,
+    Return,
+}
+
+impl ThreadPool {
+    pub(super) fn owning(handle: PoolHandle) -> Self {
+        Self { handle, on_drop: OnDrop::Wait }
+    }
+
+    /// The default settings, to change and then build.
+    pub fn builder() -> Builder {
+        Builder::default()
+    }
+
+    /// Up to `threads` threads behind an unbounded FIFO queue.
+    ///
+    /// # Errors
+    ///
+    /// If `threads` is 0 or above 2²⁹ − 1.
+    #[doc(alias = "newFixedThreadPool")]
+    pub fn fixed(threads: usize) -> Result<Self, BuildError> {
+        Self::fixed_builder(threads).build()
+    }
+
+    /// As many threads as there are tasks at once. A thread retires after 60 idle seconds.
+    #[doc(alias = "newCachedThreadPool")]
+    pub fn cached() -> Self {
+        Self::preset(Self::builder().core_threads(0).max_threads(MOST_THREADS).queue(Queue::handoff()))
+    }
+
+    /// One thread that runs tasks in the order of submission, across panics too. It cannot be resized.
+    #[doc(alias = "newSingleThreadExecutor")]
+    pub fn single() -> Self {
+        let mut builder = Self::fixed_builder(1);
+        builder.sizes = Sizes::Single;
+        Self::preset(builder)
+    }
+
+    fn fixed_builder(threads: usize) -> Builder {
+        Self::builder().threads(threads).keep_alive(Duration::ZERO).queue(Queue::unbounded())
+    }
+
+    fn preset(builder: Builder) -> Self {
+        builder.build().expect("a preset's settings are valid, so only the allocator can fail")
+    }
+
+    /// A handle that other threads can submit through. It does not keep the pool running.
+    pub fn handle(&self) -> PoolHandle {
+        self.handle.clone()
+    }
+
+    /// Shuts the pool down without waiting. The accepted tasks still run.
+    pub fn detach(mut self) {
+        self.shutdown();
+        self.on_drop = OnDrop::Return;
+    }
+
+    /// The pool that this thread is a worker of. See [`PoolHandle::current`].
+    pub fn current() -> Option<PoolHandle> {
+        PoolHandle::current()
+    }
+}
+
+impl Deref for ThreadPool {
+    type Target = PoolHandle;
+
+    #[inline]
+    fn deref(&self) -> &PoolHandle {
+        &self.handle
+    }
+}
+
+impl Drop for ThreadPool {
+    fn drop(&mut self) {
+        self.handle.shared.drain();
+        if self.on_drop == OnDrop::Wait && !std::thread::panicking() {
+            self.await_termination(Duration::MAX);
+        }
+        release_spare_cells();
+    }
+}

@@ -1,0 +1,220 @@
+//! The store of a `ThreadPool`: a shared queue and the workers' deques, under one capacity.
+
+use std::collections::TryReserveError;
+
+use super::lanes::{LaneOwner, Lanes};
+use super::shared::{Layout, SharedQueue};
+use super::{Admission, Effort, Origin, Places, Queued, Rank, Refusal, Store, Victim};
+use crate::platform::Platform;
+use crate::sync::{AtomicBool, Relaxed};
+use crate::task::{Hold, Place, Task};
+
+pub(crate) struct HeapStore {
+    shared: SharedQueue,
+    lanes: Lanes,
+    /// Whether a worker's own submissions may go to its deque.
+    uses_lanes: AtomicBool,
+}
+
+impl HeapStore {
+    /// The gate starts dormant.
+    pub(crate) fn new(layout: Layout, limit: usize) -> Result<Self, TryReserveError> {
+        let shared = SharedQueue::new(layout, limit)?;
+        shared.places().make_dormant();
+        Ok(Self { shared, lanes: Lanes::new(), uses_lanes: AtomicBool::new(false) })
+    }
+
+    pub(crate) fn set_uses_lanes(&self, uses_lanes: bool) {
+        self.uses_lanes.store(uses_lanes, Relaxed);
+    }
+
+    pub(crate) fn set_limit(&self, limit: usize) {
+        self.places().set_limit(limit);
+        while self.places().is_over_limit() && self.lanes.spend_any() {
+            self.places().free();
+        }
+    }
+
+    pub(crate) fn adopt_lane(&self) -> LaneOwner {
+        self.lanes.adopt()
+    }
+
+    pub(crate) fn disown_lane(&self, lane: LaneOwner) {
+        self.lanes.disown(lane);
+    }
+
+    /// Takes the task of `hold` out of turn and frees its place, if it is still queued.
+    pub(crate) fn withdraw(&self, hold: &Hold, local: Option<&LaneOwner>) -> Option<Task> {
+        if hold.place() != Place::Lane {
+            return self.freeing(self.shared.withdraw(hold));
+        }
+        // A deque cannot give up a task from its middle, so a husk stays behind.
+        let task = hold.leave_lane(Place::Husk).then(|| Task::from_stub(hold.new_stub()))?;
+        match local.filter(|local| local.is_open()) {
+            Some(local) => {
+                local.credit().earn();
+                // Husks on top would fill the deque of a worker that never gets to pop.
+                if let Some(newest) = local.pop() {
+                    self.lanes.push(local, newest);
+                }
+            }
+            None => self.places().free(),
+        }
+        Some(task)
+    }
+
+    fn freeing(&self, task: Option<Task>) -> Option<Task> {
+        task.inspect(|_| self.places().free())
+    }
+
+    #[inline]
+    fn reserve(&self, local: Option<&LaneOwner>) -> Result<Option<Admission>, Refusal> {
+        let origin = if local.is_some() { Origin::Worker } else { Origin::Outside };
+        if local.is_some_and(|local| local.credit().spend()) {
+            return self.pass_gate(origin);
+        }
+        match self.places().reserve(origin) {
+            Err(Refusal::Full) => self.reserve_kept(origin),
+            reserved => reserved.map(Some),
+        }
+    }
+
+    /// Looks among the places that workers have kept. Full means that at one instant there were none.
+    #[cold]
+    fn reserve_kept(&self, origin: Origin) -> Result<Option<Admission>, Refusal> {
+        loop {
+            let gains = self.lanes.gains();
+            if self.lanes.any_open() && self.lanes.spend_any() {
+                if !self.places().is_over_limit() {
+                    return self.pass_gate(origin);
+                }
+                self.places().free();
+                continue;
+            }
+            match self.places().reserve(origin) {
+                Err(Refusal::Full) if self.lanes.gains() != gains => {}
+                reserved => return reserved.map(Some),
+            }
+        }
+    }
+
+    /// A kept place did not come through the gate just now, so check it after taking the place.
+    #[inline]
+    fn pass_gate(&self, origin: Origin) -> Result<Option<Admission>, Refusal> {
+        self.places().check(origin).map(|()| None).inspect_err(|_| self.places().free())
+    }
+
+    /// Takes from the shared queue or the far end of a deque, if either one's turn has come.
+    #[inline]
+    fn take_in_turn(&self, local: &LaneOwner) -> Option<Task> {
+        if local.shared_turn.tick()
+            && let Some(task) = local.shared_turn.take(|| local.len(), || self.shared.pop(Effort::Thorough))
+        {
+            return Some(task);
+        }
+        local
+            .oldest_turn
+            .tick()
+            .then(|| local.oldest_turn.take(|| local.len(), || self.lanes.steal(Some(local))))?
+    }
+
+    /// `take`, while some deque is in use.
+    #[inline(never)]
+    fn take_with_lanes(&self, local: &LaneOwner, effort: Effort, on_taken: impl FnOnce()) -> Option<Task> {
+        let mut task = self.take_in_turn(local);
+        if task.is_none() {
+            if let Some(own) = local.pop() {
+                on_taken();
+                local.credit().earn();
+                return Some(own);
+            }
+            local.shared_turn.settle();
+            local.oldest_turn.settle();
+            task = self.shared.pop(effort).or_else(|| self.lanes.steal(Some(local)));
+        }
+        self.freeing(task.inspect(|_| on_taken()))
+    }
+}
+
+impl Store for HeapStore {
+    type Local = LaneOwner;
+
+    #[inline]
+    fn places(&self) -> Places<'_> {
+        self.shared.places()
+    }
+
+    #[inline]
+    fn offer(&self, task: Task, rank: Rank, local: Option<&LaneOwner>) -> Result<Queued, (Refusal, Task)> {
+        let admission = match self.reserve(local) {
+            Ok(admission) => admission,
+            Err(refusal) => return Err((refusal, task)),
+        };
+        if let Some(local) = local.filter(|local| self.uses_lanes.load(Relaxed) && local.has_room()) {
+            self.lanes.push(local, task);
+        } else if let Err(task) = self.shared.push(task, rank) {
+            self.places().free();
+            return Err((Refusal::NoSlot, task));
+        }
+        Ok(Queued::Ready(admission))
+    }
+
+    #[inline]
+    fn take(
+        &self,
+        local: &LaneOwner,
+        effort: Effort,
+        _: &(impl Platform + ?Sized),
+        on_taken: impl FnOnce(),
+    ) -> Option<Task> {
+        if self.lanes.any_open() {
+            return self.take_with_lanes(local, effort, on_taken);
+        }
+        let task = self.shared.pop(effort)?;
+        on_taken();
+        self.places().free();
+        Some(task)
+    }
+
+    fn remove(&self) -> Option<Task> {
+        self.freeing(self.shared.pop(Effort::Thorough).or_else(|| self.lanes.steal(None)))
+    }
+
+    fn evict(&self, newcomer: Rank) -> Victim {
+        let victim = match self.shared.evict(newcomer) {
+            Victim::Queued(task) => Some(task),
+            Victim::Nobody => self.lanes.steal(None),
+            Victim::Newcomer => return Victim::Newcomer,
+        };
+        self.freeing(victim).map_or(Victim::Nobody, Victim::Queued)
+    }
+
+    #[inline]
+    fn has_ready(&self, effort: Effort) -> bool {
+        self.shared.has_ready(effort) || (self.lanes.any_open() && self.lanes.has_tasks())
+    }
+
+    #[inline]
+    fn rest(&self, local: &LaneOwner) -> bool {
+        let mut freed_any = false;
+        if local.is_open() {
+            // One at a time, so that a thread that stalls here hides only one place.
+            while local.credit().spend() {
+                self.places().free();
+                freed_any = true;
+            }
+            self.lanes.close(local);
+        }
+        freed_any
+    }
+
+    fn len(&self) -> usize {
+        if !self.lanes.any_open() {
+            return self.places().held();
+        }
+        // Read what lowers the count before what raises it.
+        let earned = self.lanes.earned();
+        let held = self.places().held();
+        held.wrapping_add(self.lanes.spent()).wrapping_sub(earned)
+    }
+}

@@ -1,0 +1,189 @@
+//! The workers' deques. A lane is a deque and the places that its owner has kept.
+
+use std::cell::Cell;
+use std::sync::Arc;
+
+use crossbeam_deque::{Steal, Stealer, Worker};
+use crossbeam_utils::CachePadded;
+
+use super::credit::Credit;
+use super::turn::Turn;
+use crate::sync::{AcqRel, Acquire, AtomicBool, AtomicUsize, Lock, Release, SeqCst, fence};
+use crate::task::{self, Place, Task};
+
+/// What a deque holds without growing, which would allocate.
+const DEQUE_CAPACITY: usize = 64;
+
+struct Lane {
+    stealer: Stealer<Task>,
+    /// Set before the lane gets a task or a place, and cleared once it has neither.
+    is_open: AtomicBool,
+    credit: CachePadded<Credit>,
+}
+
+/// The right to push to a lane and pop from it. It passes from a worker that leaves to a new one.
+pub(crate) struct LaneOwner {
+    deque: Worker<Task>,
+    lane: Arc<Lane>,
+    /// The lane to steal from first.
+    next_victim: Cell<usize>,
+    pub(super) shared_turn: Turn,
+    pub(super) oldest_turn: Turn,
+}
+
+pub(super) struct Lanes {
+    /// How often lanes have opened and closed. While the two agree, nobody needs to look at them.
+    opened: AtomicUsize,
+    closed: AtomicUsize,
+    all: boxcar::Vec<Arc<Lane>>,
+    unowned: Lock<Vec<LaneOwner>>,
+}
+
+/// Gives back a task that came out of a deque, or drops it if it is only a husk.
+#[inline]
+fn unless_husk(task: Task) -> Option<Task> {
+    if task.stub().is_none_or(|stub| stub.leave_lane(Place::Nowhere)) {
+        return Some(task);
+    }
+    drop(task.into_stub().map(task::Stub::into_hold));
+    None
+}
+
+impl LaneOwner {
+    #[inline]
+    pub(super) fn len(&self) -> usize {
+        self.deque.len()
+    }
+
+    #[inline]
+    pub(super) fn has_room(&self) -> bool {
+        self.len() < DEQUE_CAPACITY
+    }
+
+    #[inline]
+    pub(super) fn is_open(&self) -> bool {
+        self.lane.is_open.load(Acquire)
+    }
+
+    #[inline]
+    pub(super) fn credit(&self) -> &Credit {
+        &self.lane.credit
+    }
+
+    /// Takes the newest task.
+    #[inline]
+    pub(super) fn pop(&self) -> Option<Task> {
+        loop {
+            if let Some(task) = unless_husk(self.deque.pop()?) {
+                return Some(task);
+            }
+        }
+    }
+}
+
+impl Lane {
+    fn steal(&self) -> Option<Task> {
+        while !self.stealer.is_empty() {
+            if let Steal::Success(task) = self.stealer.steal()
+                && let Some(task) = unless_husk(task)
+            {
+                return Some(task);
+            }
+        }
+        None
+    }
+}
+
+impl Lanes {
+    pub(super) fn new() -> Self {
+        Self {
+            opened: AtomicUsize::new(0),
+            closed: AtomicUsize::new(0),
+            all: boxcar::Vec::new(),
+            unowned: Lock::new(Vec::new()),
+        }
+    }
+
+    /// Finds a lane for the worker on this thread.
+    pub(super) fn adopt(&self) -> LaneOwner {
+        // A thread's first steal allocates its epoch record. Do that now, and not under load.
+        let _ = Worker::<()>::new_lifo().stealer().steal();
+        let unowned = self.unowned.lock().pop();
+        unowned.unwrap_or_else(|| {
+            let deque = Worker::new_lifo();
+            let credit = CachePadded::new(Credit::new());
+            let lane = Arc::new(Lane { stealer: deque.stealer(), is_open: AtomicBool::new(false), credit });
+            let next_victim = Cell::new(self.all.push(Arc::clone(&lane)));
+            LaneOwner { deque, lane, next_victim, shared_turn: Turn::new(), oldest_turn: Turn::new() }
+        })
+    }
+
+    /// Takes a lane back. Tasks that are left in it can still be stolen.
+    pub(super) fn disown(&self, owner: LaneOwner) {
+        self.unowned.lock().push(owner);
+    }
+
+    /// Queues a task that has a place, and passes a full barrier.
+    #[inline]
+    pub(super) fn push(&self, owner: &LaneOwner, task: Task) {
+        if !owner.is_open() {
+            owner.lane.is_open.store(true, Release);
+            self.opened.fetch_add(1, AcqRel);
+        }
+        task.set_place(Place::Lane);
+        owner.deque.push(task);
+        fence(SeqCst);
+    }
+
+    /// Closes an open lane whose credit is spent, if it is empty.
+    pub(super) fn close(&self, owner: &LaneOwner) {
+        if owner.deque.is_empty() {
+            owner.lane.is_open.store(false, Release);
+            self.closed.fetch_add(1, AcqRel);
+        }
+    }
+
+    #[inline]
+    pub(super) fn any_open(&self) -> bool {
+        self.closed.load(Acquire) != self.opened.load(Acquire)
+    }
+
+    fn lanes(&self) -> impl Iterator<Item = &Lane> {
+        self.all.iter().map(|(_, lane)| &**lane)
+    }
+
+    /// Takes the oldest task of some lane. A worker goes round the lanes, its own included.
+    pub(super) fn steal(&self, thief: Option<&LaneOwner>) -> Option<Task> {
+        let first = thief.map_or(0, |thief| thief.next_victim.get());
+        let open = || self.all.iter().filter(|(_, lane)| lane.is_open.load(Acquire));
+        let mut victims =
+            open().filter(|&(index, _)| index >= first).chain(open().take_while(|&(index, _)| index < first));
+        let (index, task) = victims.find_map(|(index, lane)| Some((index, lane.steal()?)))?;
+        if let Some(thief) = thief {
+            thief.next_victim.set(index + 1);
+        }
+        Some(task)
+    }
+
+    pub(super) fn has_tasks(&self) -> bool {
+        self.lanes().any(|lane| lane.is_open.load(Acquire) && !lane.stealer.is_empty())
+    }
+
+    /// Takes a place that any worker has kept.
+    pub(super) fn spend_any(&self) -> bool {
+        self.lanes().any(|lane| lane.credit.spend())
+    }
+
+    /// A reading that changes whenever a place is kept, and is cheap while all lanes are closed.
+    pub(super) fn gains(&self) -> (usize, Option<usize>) {
+        (self.opened.load(Acquire), self.any_open().then(|| self.earned()))
+    }
+
+    pub(super) fn earned(&self) -> usize {
+        self.lanes().fold(0, |sum, lane| sum.wrapping_add(lane.credit.earned()))
+    }
+
+    pub(super) fn spent(&self) -> usize {
+        self.lanes().fold(0, |sum, lane| sum.wrapping_add(lane.credit.spent()))
+    }
+}

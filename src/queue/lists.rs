@@ -1,0 +1,138 @@
+//! Doubly linked lists of tasks in one allocation, so that any task can leave in constant time.
+
+use crate::task::{Cell, Place, Task};
+
+/// The index of a node.
+type Link = u32;
+const END: Link = Link::MAX;
+/// A node's index must fit a `Place` on 32-bit systems too.
+const MOST_NODES: usize = 1 << 30;
+/// What an emptied arena keeps, to spare small bursts the allocator.
+const KEPT_NODES: usize = 256;
+
+/// The ends of one list in an [`Arena`].
+#[derive(Clone, Copy)]
+pub(super) struct List {
+    first: Link,
+    last: Link,
+}
+
+impl List {
+    pub(super) const EMPTY: Self = Self { first: END, last: END };
+
+    pub(super) fn first(self) -> Option<Link> {
+        (self.first != END).then_some(self.first)
+    }
+
+    pub(super) fn last(self) -> Option<Link> {
+        (self.last != END).then_some(self.last)
+    }
+}
+
+struct Node<K> {
+    task: Option<Task>,
+    key: K,
+    previous: Link,
+    next: Link,
+}
+
+/// The nodes of any number of lists. Each has a key that tells which list it is in.
+pub(super) struct Arena<K> {
+    nodes: Vec<Node<K>>,
+    free: Link,
+    len: usize,
+}
+
+impl<K: Copy> Arena<K> {
+    pub(super) const fn new() -> Self {
+        Self { nodes: Vec::new(), free: END, len: 0 }
+    }
+
+    pub(super) fn is_empty(&self) -> bool {
+        self.len == 0
+    }
+
+    /// Makes sure of a node for one push. Returns false if memory cannot be had.
+    #[inline]
+    pub(super) fn reserve(&mut self) -> bool {
+        self.free != END || (self.nodes.len() < MOST_NODES && self.nodes.try_reserve(1).is_ok())
+    }
+
+    #[inline]
+    pub(super) fn push_back(&mut self, list: &mut List, key: K, task: Task) {
+        let link = if self.free == END { self.nodes.len() as Link } else { self.free };
+        task.set_place(Place::List(link));
+        let node = Node { task: Some(task), key, previous: list.last, next: END };
+        match self.nodes.get_mut(link as usize) {
+            Some(free) => self.free = std::mem::replace(free, node).next,
+            None => self.nodes.push(node),
+        }
+        match self.nodes.get_mut(list.last as usize) {
+            Some(last) => last.next = link,
+            None => list.first = link,
+        }
+        list.last = link;
+        self.len += 1;
+    }
+
+    /// Gives the task at `link` to `receiver`, and leaves it where it is if that returns it.
+    #[inline]
+    pub(super) fn try_move(
+        &mut self,
+        list: &mut List,
+        link: Link,
+        receiver: impl FnOnce(Task) -> Result<(), Task>,
+    ) -> bool {
+        match receiver(self.take_task(link)) {
+            Ok(()) => {
+                self.unlink(list, link);
+                true
+            }
+            Err(task) => {
+                task.set_place(Place::List(link));
+                self.nodes[link as usize].task = Some(task);
+                false
+            }
+        }
+    }
+
+    #[inline]
+    pub(super) fn remove(&mut self, list: &mut List, link: Link) -> Task {
+        let task = self.take_task(link);
+        self.unlink(list, link);
+        task
+    }
+
+    /// The node and key of the task of `cell`, if it is here.
+    pub(super) fn find(&self, cell: &Cell) -> Option<(Link, K)> {
+        let Place::List(link) = cell.place() else { return None };
+        let node = self.nodes.get(link as usize)?;
+        std::ptr::eq::<Cell>(&**node.task.as_ref()?.stub()?, cell).then_some((link, node.key))
+    }
+
+    #[inline]
+    fn take_task(&mut self, link: Link) -> Task {
+        self.nodes[link as usize].task.take().expect("a linked node holds a task")
+    }
+
+    #[inline]
+    fn unlink(&mut self, list: &mut List, link: Link) {
+        let node = &mut self.nodes[link as usize];
+        let (previous, next) = (node.previous, node.next);
+        node.next = std::mem::replace(&mut self.free, link);
+        match self.nodes.get_mut(previous as usize) {
+            Some(node) => node.next = next,
+            None => list.first = next,
+        }
+        match self.nodes.get_mut(next as usize) {
+            Some(node) => node.previous = previous,
+            None => list.last = previous,
+        }
+        self.len -= 1;
+        if self.is_empty() {
+            self.nodes.clear();
+            self.nodes.shrink_to(KEPT_NODES);
+            self.free = END;
+        }
+    }
+}

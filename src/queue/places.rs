@@ -1,0 +1,184 @@
+//! The gate of a queue: exact capacity, and closing.
+//!
+//! A task holds a place from before it is queued until after it is taken, so the number of queued
+//! tasks is admitted minus freed. The gate's flags share a word with the admitted count, which
+//! makes "the queue is open" and "I have a place" one atomic step. A worker that sees the gate
+//! shut and no place held therefore knows that nothing more will come.
+
+use crate::sync::{AcqRel, Acquire, AtomicUsize, Backoff, Relaxed, Release, const_fn, fence_after_rmw};
+
+/// The pool is shut down.
+const CLOSED: usize = 1;
+/// The pool's owner is gone, and only its workers may add tasks.
+const DRAINING: usize = 1 << 1;
+/// The pool has no worker.
+const DORMANT: usize = 1 << 2;
+/// Both counts move in this step, and wrap.
+const PLACE: usize = 1 << 3;
+
+/// The limit of a queue that has none. Differences of the counts stay far from wrapping.
+pub(crate) const UNLIMITED: usize = usize::MAX / PLACE / 4;
+
+/// Who submits a task.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Origin {
+    Outside,
+    /// One of the pool's own workers.
+    Worker,
+}
+
+/// Why a queue takes no task.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Refusal {
+    Full,
+    /// There was a place, but no memory or ring slot for the task.
+    NoSlot,
+    Closed,
+    Dormant,
+}
+
+/// The serial number of a place.
+#[derive(Clone, Copy)]
+pub(crate) struct Admission(usize);
+
+impl Admission {
+    pub(crate) const CHECKPOINT_INTERVAL: usize = 64;
+
+    /// Whether this is one of the admissions that make sure that a backlog is being worked on.
+    #[inline]
+    pub(crate) fn is_checkpoint(self) -> bool {
+        (self.0 / PLACE).is_multiple_of(Self::CHECKPOINT_INTERVAL)
+    }
+}
+
+/// The half that submitters write.
+pub(super) struct Intake {
+    admitted: AtomicUsize,
+    /// An old value of the freed count, which spares submitters the workers' cache line.
+    freed_seen: AtomicUsize,
+    limit: AtomicUsize,
+}
+
+impl Intake {
+    const_fn! {
+        /// The gate starts open.
+        pub(super) fn new(limit: usize) -> Self {
+            Self { admitted: AtomicUsize::new(0), freed_seen: AtomicUsize::new(0), limit: AtomicUsize::new(limit) }
+        }
+    }
+}
+
+/// The two halves live beside the ring's tail and head, on the cache lines that each side owns.
+#[derive(Clone, Copy)]
+pub(crate) struct Places<'a> {
+    pub(super) intake: &'a Intake,
+    pub(super) freed: &'a AtomicUsize,
+}
+
+/// Places held. A freed count that was read later than the admitted one may have overtaken it.
+#[inline]
+fn held(admitted: usize, freed: usize) -> usize {
+    ((admitted & !(PLACE - 1)).wrapping_sub(freed).cast_signed().max(0)).cast_unsigned() / PLACE
+}
+
+#[inline]
+fn check_gate(admitted: usize, origin: Origin) -> Result<(), Refusal> {
+    let closing = match origin {
+        Origin::Outside => CLOSED | DRAINING,
+        Origin::Worker => CLOSED,
+    };
+    match admitted & (closing | DORMANT) {
+        0 => Ok(()),
+        DORMANT => Err(Refusal::Dormant),
+        _ => Err(Refusal::Closed),
+    }
+}
+
+impl Places<'_> {
+    #[inline]
+    pub(crate) fn reserve(self, origin: Origin) -> Result<Admission, Refusal> {
+        let Intake { admitted, freed_seen, .. } = self.intake;
+        let mut backoff = Backoff::new();
+        loop {
+            let before = admitted.load(Acquire);
+            check_gate(before, origin)?;
+            // Acquires the release of a slot, from `free` directly or by way of `freed_seen`.
+            if held(before, freed_seen.load(Acquire)) >= self.limit() {
+                let freed = self.freed.load(Acquire);
+                if held(before, freed) >= self.limit() {
+                    return Err(Refusal::Full);
+                }
+                freed_seen.store(freed, Release);
+            }
+            if admitted.compare_exchange(before, before.wrapping_add(PLACE), AcqRel, Relaxed).is_ok() {
+                return Ok(Admission(before));
+            }
+            backoff.pause();
+        }
+    }
+
+    /// Ends with a full barrier, so that the caller may look for threads that wait for room.
+    #[inline]
+    pub(crate) fn free(self) {
+        self.freed.fetch_add(PLACE, AcqRel);
+        fence_after_rmw();
+    }
+
+    /// Whether the gate would let `origin` in, given room.
+    #[cfg(feature = "std")]
+    #[inline]
+    pub(crate) fn check(self, origin: Origin) -> Result<(), Refusal> {
+        check_gate(self.intake.admitted.load(Acquire), origin)
+    }
+
+    /// The places held: never too few, and exact when nothing moves.
+    pub(crate) fn held(self) -> usize {
+        let freed = self.freed.load(Acquire);
+        held(self.intake.admitted.load(Acquire), freed)
+    }
+
+    #[inline]
+    pub(crate) fn limit(self) -> usize {
+        self.intake.limit.load(Relaxed)
+    }
+
+    /// Whether more places are held than a limit that was lowered allows.
+    #[cfg(feature = "std")]
+    pub(super) fn is_over_limit(self) -> bool {
+        held(self.intake.admitted.load(Acquire), self.freed.load(Acquire)) > self.limit()
+    }
+
+    #[cfg(feature = "std")]
+    pub(super) fn set_limit(self, limit: usize) {
+        self.intake.limit.store(limit, Relaxed);
+    }
+
+    fn raise(self, flag: usize) {
+        self.intake.admitted.fetch_or(flag, AcqRel);
+        fence_after_rmw();
+    }
+
+    pub(crate) fn close(self) {
+        self.raise(CLOSED);
+    }
+
+    pub(crate) fn close_to_outsiders(self) {
+        self.raise(DRAINING);
+    }
+
+    /// Shuts the gate until a worker comes, whatever is queued.
+    pub(crate) fn make_dormant(self) {
+        self.raise(DORMANT);
+    }
+
+    /// Shuts the gate until a worker comes, unless a place is held.
+    pub(crate) fn try_make_dormant(self) -> bool {
+        let freed = self.freed.load(Acquire);
+        let shut = |admitted| (held(admitted, freed) == 0).then_some(admitted | DORMANT);
+        self.intake.admitted.fetch_update(AcqRel, Acquire, shut).is_ok()
+    }
+
+    pub(crate) fn end_dormancy(self) {
+        self.intake.admitted.fetch_and(!DORMANT, AcqRel);
+    }
+}

@@ -1,0 +1,273 @@
+//! The lock-free FIFO ring. `slot.rs` has the states of a slot.
+//!
+//! No thread ever waits for another. A slot that a stalled thread holds is skipped on every lap,
+//! and a claim that a stalled submitter has not published is abandoned once it is in the way.
+
+#![allow(unsafe_code)]
+
+use crossbeam_utils::CachePadded;
+
+use super::Effort;
+use super::places::{Intake, Places};
+use super::slot::State::{Held, Open, Ready, Vacant};
+use super::slot::{Lap, Slot, Stamp};
+use crate::sync::{AcqRel, Acquire, AtomicUsize, Backoff, Relaxed, const_fn, fence_after_rmw};
+use crate::task::{Place, Task};
+
+/// Slots for each place. The spare ones make up for the holes that stalled threads leave.
+pub(crate) const SLOTS_PER_PLACE: usize = 2;
+
+/// How far back from the tail a clogged ring looks for slots to use again.
+const RECLAIM_REACH: usize = 1024;
+
+/// A lap and an index. It moves in steps that leave the low bits free for a state.
+type Position = usize;
+const STEP: usize = Stamp::STATES;
+
+/// The memory of a ring: the same slots at every call.
+pub(crate) trait Slots {
+    fn slots(&self) -> &[Slot];
+}
+
+#[cfg(feature = "std")]
+impl Slots for Box<[Slot]> {
+    #[inline]
+    fn slots(&self) -> &[Slot] {
+        self
+    }
+}
+
+struct Back {
+    tail: AtomicUsize,
+    intake: Intake,
+}
+
+struct Front {
+    head: AtomicUsize,
+    freed: AtomicUsize,
+}
+
+pub(crate) struct Ring<S> {
+    back: CachePadded<Back>,
+    front: CachePadded<Front>,
+    /// The distance between laps: a power of two, so that positions wrap cleanly.
+    lap_length: usize,
+    slots: S,
+}
+
+impl<S: Slots> Ring<S> {
+    const_fn! {
+        /// A ring over `slot_count` new slots, at least one, behind a gate of `limit` places.
+        pub(crate) fn new(slots: S, slot_count: usize, limit: usize) -> Self {
+            Self {
+                back: CachePadded::new(Back { tail: AtomicUsize::new(0), intake: Intake::new(limit) }),
+                front: CachePadded::new(Front { head: AtomicUsize::new(0), freed: AtomicUsize::new(0) }),
+                lap_length: slot_count.next_power_of_two() * STEP,
+                slots,
+            }
+        }
+    }
+
+    #[inline]
+    pub(crate) fn places(&self) -> Places<'_> {
+        Places { intake: &self.back.intake, freed: &self.front.freed }
+    }
+
+    /// Appends `task` and passes a full barrier, or returns it if no slot is to be had.
+    #[inline]
+    pub(crate) fn push(&self, mut task: Task) -> Result<(), Task> {
+        loop {
+            let Some(position) = self.claim() else { return Err(task) };
+            let (slot, lap) = self.locate(position);
+            task.set_place(Place::Ring(position));
+            // SAFETY: we claimed the slot, and an open one is empty.
+            unsafe { slot.write(task) };
+            if slot.change(Stamp::new(lap, Open), Stamp::new(lap, Ready)) {
+                fence_after_rmw();
+                return Ok(());
+            }
+            // SAFETY: the claim was abandoned, so the slot is still ours and holds our task.
+            task = unsafe { slot.read() };
+            slot.release(self.lap_length);
+        }
+    }
+
+    /// Takes ownership of an empty slot that comes after every task.
+    #[inline]
+    fn claim(&self) -> Option<Position> {
+        let mut backoff = Backoff::new();
+        loop {
+            let tail = self.back.tail.load(Acquire);
+            let (slot, lap) = self.locate(tail);
+            let stamp = slot.stamp();
+            if stamp == Stamp::new(lap, Open) {
+                if self.advance(&self.back.tail, tail) {
+                    return Some(tail);
+                }
+                backoff.pause();
+            } else if stamp.lap() != self.lap_before(lap) {
+                // The position is taken or skipped, and whoever did that may be stalled.
+                self.advance(&self.back.tail, tail);
+            } else if stamp.state() == Held {
+                slot.change(stamp, Stamp::new(lap, Held));
+            } else if self.is_clogged(slot, stamp) {
+                return self.reclaim();
+            }
+        }
+    }
+
+    /// Whether `slot`, which blocks the tail, still does once the head has passed all holes.
+    #[cold]
+    fn is_clogged(&self, slot: &Slot, stamp: Stamp) -> bool {
+        self.first();
+        slot.stamp() == stamp
+    }
+
+    /// Claims the first of the vacant slots that end the queue.
+    #[cold]
+    fn reclaim(&self) -> Option<Position> {
+        loop {
+            let tail = self.back.tail.load(Acquire);
+            let position = core::iter::successors(Some(tail), |&position| Some(self.before(position)))
+                .skip(1)
+                .take(RECLAIM_REACH)
+                .take_while(|&position| {
+                    let (slot, lap) = self.locate(position);
+                    slot.stamp() == Stamp::new(lap, Vacant)
+                })
+                .last()?;
+            let (slot, lap) = self.locate(position);
+            if slot.change(Stamp::new(lap, Vacant), Stamp::new(lap, Open)) {
+                return Some(position);
+            }
+        }
+    }
+
+    /// Takes the oldest task. The caller frees its place.
+    #[inline]
+    pub(crate) fn pop(&self, effort: Effort) -> Option<Task> {
+        let mut backoff = Backoff::new();
+        loop {
+            let (head, stamp) = self.first();
+            let (slot, lap) = self.locate(head);
+            let held = Stamp::new(lap, Held);
+            if stamp == Stamp::new(lap, Ready) {
+                if slot.change(stamp, held) {
+                    self.advance(&self.front.head, head);
+                    // SAFETY: we took a ready slot.
+                    let task = unsafe { slot.read() };
+                    slot.release(self.lap_length);
+                    return Some(task);
+                }
+                backoff.pause();
+            } else if effort == Effort::Thorough
+                && stamp == Stamp::new(lap, Open)
+                && self.has_ready_from(head)
+            {
+                // Only a claim that holds up a task is abandoned. Doing so eagerly would livelock.
+                slot.change(stamp, held);
+            } else {
+                return None;
+            }
+        }
+    }
+
+    /// Moves the head past holes, to a slot that is ready, open, or not reached by the tail.
+    #[inline]
+    fn first(&self) -> (Position, Stamp) {
+        loop {
+            let head = self.front.head.load(Acquire);
+            let (slot, lap) = self.locate(head);
+            let stamp = slot.stamp();
+            if stamp == Stamp::new(lap, Ready)
+                || stamp == Stamp::new(lap, Open)
+                || !self.pass_hole(head, stamp)
+            {
+                return (head, stamp);
+            }
+        }
+    }
+
+    /// Returns false if there is nothing to pass, because the ring is empty.
+    #[cold]
+    fn pass_hole(&self, head: Position, stamp: Stamp) -> bool {
+        let (slot, lap) = self.locate(head);
+        if stamp.lap() == self.lap_before(lap) || self.back.tail.load(Acquire) == head {
+            return false;
+        }
+        if stamp == Stamp::new(lap, Vacant) {
+            slot.change(stamp, Stamp::new(Lap(lap.0.wrapping_add(self.lap_length)), Open));
+        } else {
+            self.advance(&self.front.head, head);
+        }
+        true
+    }
+
+    /// Takes the task at `position` out of turn, if it is still there. The caller frees its place.
+    #[cfg(feature = "std")]
+    pub(crate) fn withdraw(&self, position: Position) -> Option<Task> {
+        let (slot, lap) = self.locate(position);
+        let open = Stamp::new(lap, Open);
+        slot.change(Stamp::new(lap, Ready), open).then(|| {
+            // SAFETY: we took a ready slot.
+            let task = unsafe { slot.read() };
+            if !slot.change(open, Stamp::new(lap, Vacant)) {
+                slot.release(self.lap_length);
+            }
+            task
+        })
+    }
+
+    /// Whether a task is ready. A quick look stops at a claim, whose owner wakes a worker later.
+    #[inline]
+    pub(crate) fn has_ready(&self, effort: Effort) -> bool {
+        let (head, stamp) = self.first();
+        stamp.state() == Ready || (effort == Effort::Thorough && self.has_ready_from(head))
+    }
+
+    fn has_ready_from(&self, head: Position) -> bool {
+        let tail = self.back.tail.load(Acquire);
+        core::iter::successors(Some(head), |&position| Some(self.after(position)))
+            .take(self.slots.slots().len())
+            .take_while(|&position| position != tail)
+            .any(|position| self.locate(position).0.stamp().state() == Ready)
+    }
+
+    /// Releases what was seen of the slot at `from` to whoever reads the cursor next.
+    #[inline]
+    fn advance(&self, cursor: &AtomicUsize, from: Position) -> bool {
+        cursor.compare_exchange(from, self.after(from), AcqRel, Relaxed).is_ok()
+    }
+
+    #[inline]
+    fn index(&self, position: Position) -> usize {
+        (position & (self.lap_length - 1)) / STEP
+    }
+
+    #[inline]
+    fn locate(&self, position: Position) -> (&Slot, Lap) {
+        (&self.slots.slots()[self.index(position)], Lap(position & !(self.lap_length - 1)))
+    }
+
+    #[inline]
+    fn lap_before(&self, lap: Lap) -> Lap {
+        Lap(lap.0.wrapping_sub(self.lap_length))
+    }
+
+    #[inline]
+    fn after(&self, position: Position) -> Position {
+        if self.index(position) + 1 < self.slots.slots().len() {
+            position + STEP
+        } else {
+            (position | (self.lap_length - 1)).wrapping_add(1)
+        }
+    }
+
+    fn before(&self, position: Position) -> Position {
+        if self.index(position) > 0 {
+            position - STEP
+        } else {
+            position.wrapping_sub(self.lap_length) + (self.slots.slots().len() - 1) * STEP
+        }
+    }
+}

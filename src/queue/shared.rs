@@ -1,0 +1,109 @@
+//! The queue that all of a pool's threads share, in each of its kinds.
+
+use std::collections::TryReserveError;
+
+use super::priority::PriorityQueue;
+use super::ring::{Ring, SLOTS_PER_PLACE};
+use super::slot::Slot;
+use super::spill::Spill;
+use super::{Effort, Places, Rank, Victim};
+use crate::task::{Cell, Place, Task};
+
+pub(super) type HeapRing = Ring<Box<[Slot]>>;
+
+/// A linked queue is lock-free up to this backlog.
+const LINKED_RING_SLOTS: usize = if cfg!(ctlpool_loom) { 2 } else { 1024 };
+
+/// How a shared queue keeps its tasks.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Layout {
+    Ring,
+    Linked,
+    Priority,
+}
+
+pub(super) struct SharedQueue {
+    ring: HeapRing,
+    kind: Kind,
+}
+
+enum Kind {
+    Ring,
+    Linked(Spill),
+    /// Uses only the ring's gate.
+    Priority(PriorityQueue),
+}
+
+pub(super) fn withdraw_from_ring(ring: &HeapRing, cell: &Cell) -> Option<Task> {
+    let Place::Ring(position) = cell.place() else { return None };
+    ring.withdraw(position)
+}
+
+impl SharedQueue {
+    pub(super) fn new(layout: Layout, limit: usize) -> Result<Self, TryReserveError> {
+        let (slot_count, kind) = match layout {
+            Layout::Ring => (limit * SLOTS_PER_PLACE, Kind::Ring),
+            Layout::Linked => (LINKED_RING_SLOTS.min(limit * SLOTS_PER_PLACE), Kind::Linked(Spill::new())),
+            Layout::Priority => (1, Kind::Priority(PriorityQueue::new())),
+        };
+        let mut slots = Vec::new();
+        slots.try_reserve_exact(slot_count)?;
+        slots.resize_with(slot_count, Slot::new);
+        Ok(Self { ring: Ring::new(slots.into_boxed_slice(), slot_count, limit), kind })
+    }
+
+    #[inline]
+    pub(super) fn places(&self) -> Places<'_> {
+        self.ring.places()
+    }
+
+    /// Queues a task that has a place and passes a full barrier, or returns it for want of memory.
+    #[inline]
+    pub(super) fn push(&self, task: Task, rank: Rank) -> Result<(), Task> {
+        match &self.kind {
+            Kind::Priority(queue) => queue.push(task, rank.priority()),
+            Kind::Linked(spill) if spill.is_in_use() => spill.push(task),
+            kind => self.ring.push(task).or_else(|task| match kind {
+                Kind::Linked(spill) => spill.push(task),
+                _ => Err(task),
+            }),
+        }
+    }
+
+    #[inline]
+    pub(super) fn pop(&self, effort: Effort) -> Option<Task> {
+        self.ring.pop(effort).or_else(|| match &self.kind {
+            Kind::Linked(spill) if spill.is_in_use() => {
+                spill.refill(&self.ring);
+                self.ring.pop(Effort::Thorough)
+            }
+            Kind::Priority(queue) => queue.pop(),
+            _ => None,
+        })
+    }
+
+    pub(super) fn evict(&self, newcomer: Rank) -> Victim {
+        match &self.kind {
+            Kind::Priority(queue) => queue.evict(newcomer.priority()),
+            _ => self.pop(Effort::Thorough).map_or(Victim::Nobody, Victim::Queued),
+        }
+    }
+
+    pub(super) fn withdraw(&self, cell: &Cell) -> Option<Task> {
+        withdraw_from_ring(&self.ring, cell).or_else(|| match &self.kind {
+            Kind::Ring => None,
+            Kind::Linked(spill) => spill.withdraw(&self.ring, cell),
+            Kind::Priority(queue) => queue.withdraw(cell),
+        })
+    }
+
+    #[inline]
+    pub(super) fn has_ready(&self, effort: Effort) -> bool {
+        // Tasks move from the spill to the ring, so look in that order.
+        match &self.kind {
+            Kind::Linked(spill) if spill.is_in_use() => true,
+            Kind::Priority(queue) => queue.has_tasks(),
+            _ => self.ring.has_ready(effort),
+        }
+    }
+}

@@ -1,0 +1,150 @@
+//! Atomics, cells and locks: the one place where loom's are swapped in.
+
+#[cfg(not(ctlpool_loom))]
+pub(crate) use core::sync::atomic::{AtomicBool, AtomicIsize, AtomicU32, AtomicUsize, fence};
+#[cfg(ctlpool_loom)]
+pub(crate) use loom::{
+    cell::UnsafeCell,
+    sync::atomic::{AtomicBool, AtomicIsize, AtomicU32, AtomicUsize, fence},
+};
+
+pub(crate) use core::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release, SeqCst};
+
+/// Declares a constructor that is `const` except under loom, whose atomics are not.
+macro_rules! const_fn {
+    ($(#[$attribute:meta])* $visibility:vis fn $($rest:tt)*) => {
+        #[cfg(not(ctlpool_loom))]
+        $(#[$attribute])* $visibility const fn $($rest)*
+        #[cfg(ctlpool_loom)]
+        $(#[$attribute])* $visibility fn $($rest)*
+    };
+}
+pub(crate) use const_fn;
+
+/// A full barrier, for use straight after a read-modify-write.
+///
+/// On x86 that instruction already is one.
+#[inline(always)]
+pub(crate) fn fence_after_rmw() {
+    if cfg!(all(any(target_arch = "x86", target_arch = "x86_64"), not(any(ctlpool_loom, miri)))) {
+        core::sync::atomic::compiler_fence(SeqCst);
+    } else {
+        fence(SeqCst);
+    }
+}
+
+/// Idles the processor for `count` spin hints.
+#[inline]
+pub(crate) fn pause(count: u32) {
+    for _ in 0..count {
+        core::hint::spin_loop();
+    }
+}
+
+/// Keeps the loser of a race away, so that the winner gets a run of uncontended operations.
+pub(crate) struct Backoff(u32);
+
+impl Backoff {
+    const FIRST: u32 = 8;
+    const LONGEST: u32 = 256;
+
+    pub(crate) const fn new() -> Self {
+        Self(Self::FIRST)
+    }
+
+    #[cold]
+    pub(crate) fn pause(&mut self) {
+        pause(self.0);
+        self.0 = Self::LONGEST.min(self.0 * 2);
+    }
+}
+
+/// A statistic, as wide as the processor can update atomically. It orders nothing, so loom need
+/// not see it.
+pub(crate) struct Counter(AtomicCount);
+
+#[cfg(target_has_atomic = "64")]
+type AtomicCount = core::sync::atomic::AtomicU64;
+#[cfg(not(target_has_atomic = "64"))]
+type AtomicCount = AtomicU32;
+
+impl Counter {
+    pub(crate) const fn new() -> Self {
+        Self(AtomicCount::new(0))
+    }
+
+    #[inline]
+    pub(crate) fn increment(&self) {
+        self.0.fetch_add(1, Relaxed);
+    }
+
+    /// Cheaper than `increment`, for a counter that one thread writes at a time.
+    #[inline]
+    pub(crate) fn increment_alone(&self) {
+        self.0.store(self.0.load(Relaxed).wrapping_add(1), Relaxed);
+    }
+
+    #[cfg_attr(target_has_atomic = "64", expect(clippy::useless_conversion))]
+    pub(crate) fn get(&self) -> u64 {
+        self.0.load(Relaxed).into()
+    }
+}
+
+/// `core`'s cell with loom's interface.
+#[cfg(not(ctlpool_loom))]
+pub(crate) struct UnsafeCell<T>(core::cell::UnsafeCell<T>);
+
+#[cfg(not(ctlpool_loom))]
+impl<T> UnsafeCell<T> {
+    pub(crate) const fn new(value: T) -> Self {
+        Self(core::cell::UnsafeCell::new(value))
+    }
+
+    #[inline(always)]
+    pub(crate) fn with<R>(&self, read: impl FnOnce(*const T) -> R) -> R {
+        read(self.0.get())
+    }
+
+    #[inline(always)]
+    pub(crate) fn with_mut<R>(&self, write: impl FnOnce(*mut T) -> R) -> R {
+        write(self.0.get())
+    }
+}
+
+#[cfg(ctlpool_loom)]
+use loom::sync::{Mutex, MutexGuard};
+#[cfg(not(feature = "std"))]
+use spin::mutex::{SpinMutex as Mutex, SpinMutexGuard as MutexGuard};
+#[cfg(all(feature = "std", not(ctlpool_loom)))]
+use std::sync::{Mutex, MutexGuard};
+
+/// The lock of the cold paths. No user code runs under it, so it is never poisoned.
+pub(crate) struct Lock<T>(Mutex<T>);
+
+impl<T> Lock<T> {
+    const_fn! {
+        pub(crate) fn new(value: T) -> Self {
+            Self(Mutex::new(value))
+        }
+    }
+
+    #[cfg(not(feature = "std"))]
+    pub(crate) fn lock(&self) -> MutexGuard<'_, T> {
+        self.0.lock()
+    }
+
+    #[cfg(feature = "std")]
+    #[inline]
+    pub(crate) fn lock(&self) -> MutexGuard<'_, T> {
+        // The lock is held for nanoseconds. Backing off lets the holder take it many times in a
+        // row, where queueing on it would cost a system call each time.
+        let mut backoff = Backoff::new();
+        for _ in 0..if cfg!(ctlpool_loom) { 0 } else { 8 } {
+            if let Ok(guard) = self.0.try_lock() {
+                return guard;
+            }
+            backoff.pause();
+        }
+        self.0.lock().unwrap_or_else(std::sync::PoisonError::into_inner)
+    }
+}

@@ -1,0 +1,136 @@
+//! Why a task gave no value, and where panics go.
+
+use std::any::Any;
+use std::error::Error;
+use std::fmt;
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::{Arc, Mutex, PoisonError};
+
+pub(crate) type Payload = Box<dyn Any + Send>;
+pub(crate) type PanicHook = Arc<dyn Fn(&(dyn Any + Send)) + Send + Sync>;
+
+/// Shows a panic to the hook and drops it. Neither step can unwind into the caller.
+#[cold]
+pub(crate) fn report_panic(hook: Option<&PanicHook>, payload: Payload) {
+    if let Some(hook) = hook
+        && let Err(from_hook) = catch_unwind(AssertUnwindSafe(|| hook(&*payload)))
+    {
+        drop_payload(from_hook);
+    }
+    drop_payload(payload);
+}
+
+fn drop_payload(payload: Payload) {
+    // A payload's destructor may panic with another such payload, without end. Leak the third.
+    let try_drop = |payload| catch_unwind(AssertUnwindSafe(|| drop::<Payload>(payload))).err();
+    std::mem::forget(try_drop(payload).and_then(try_drop));
+}
+
+/// A panic on its way to a handle. If it never gets there, it goes to the pool's hook.
+pub(super) struct Panic {
+    payload: Option<Payload>,
+    hook: Option<PanicHook>,
+}
+
+impl Panic {
+    pub(super) fn new(payload: Payload, hook: Option<PanicHook>) -> Self {
+        Self { payload: Some(payload), hook }
+    }
+}
+
+impl Drop for Panic {
+    fn drop(&mut self) {
+        if let Some(payload) = self.payload.take() {
+            report_panic(self.hook.as_ref(), payload);
+        }
+    }
+}
+
+/// Why a task gave no value.
+#[doc(alias("ExecutionException", "CancellationException"))]
+pub struct JoinError(Cause);
+
+enum Cause {
+    Panic(Box<Caught>),
+    Cancelled,
+    Discarded,
+    Expired,
+}
+
+struct Caught {
+    /// Copied out, because the payload is not `Sync` and must not be touched through `&self`.
+    message: Option<String>,
+    payload: Mutex<Payload>,
+}
+
+impl From<Panic> for JoinError {
+    fn from(mut panic: Panic) -> Self {
+        let payload = panic.payload.take().expect("a panic keeps its payload until it is consumed");
+        let literal = payload.downcast_ref::<&str>().map(|&message| message.to_owned());
+        let message = literal.or_else(|| payload.downcast_ref::<String>().cloned());
+        Self(Cause::Panic(Box::new(Caught { message, payload: Mutex::new(payload) })))
+    }
+}
+
+impl JoinError {
+    pub(crate) const CANCELLED: Self = Self(Cause::Cancelled);
+    pub(super) const DISCARDED: Self = Self(Cause::Discarded);
+    pub(super) const EXPIRED: Self = Self(Cause::Expired);
+
+    /// Whether the task panicked.
+    pub fn is_panic(&self) -> bool {
+        matches!(self.0, Cause::Panic(_))
+    }
+
+    /// Whether the task was cancelled before it started.
+    pub fn is_cancelled(&self) -> bool {
+        matches!(self.0, Cause::Cancelled)
+    }
+
+    /// Whether the task was dropped without being run or cancelled.
+    pub fn is_discarded(&self) -> bool {
+        matches!(self.0, Cause::Discarded | Cause::Expired)
+    }
+
+    /// Whether the task was discarded because it had waited past its start deadline.
+    pub fn is_expired(&self) -> bool {
+        matches!(self.0, Cause::Expired)
+    }
+
+    /// The panic's payload, as [`std::panic::resume_unwind`] takes it.
+    ///
+    /// # Panics
+    ///
+    /// If the task did not panic.
+    #[track_caller]
+    pub fn into_panic(self) -> Box<dyn Any + Send> {
+        match self.0 {
+            Cause::Panic(caught) => caught.payload.into_inner().unwrap_or_else(PoisonError::into_inner),
+            _ => panic!("`into_panic` on an error that is no panic: {self}"),
+        }
+    }
+}
+
+impl fmt::Display for JoinError {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match &self.0 {
+            Cause::Panic(caught) => match &caught.message {
+                Some(message) => write!(formatter, "the task panicked: {message}"),
+                None => formatter.write_str("the task panicked"),
+            },
+            Cause::Cancelled => formatter.write_str("the task was cancelled"),
+            Cause::Discarded => formatter.write_str("the task was discarded without running"),
+            Cause::Expired => {
+                formatter.write_str("the task was discarded: it waited past its start deadline")
+            }
+        }
+    }
+}
+
+impl fmt::Debug for JoinError {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(formatter, "JoinError({self})")
+    }
+}
+
+impl Error for JoinError {}

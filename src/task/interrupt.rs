@@ -1,0 +1,58 @@
+//! Telling a running task to stop, even in its sleep.
+
+use std::collections::BTreeMap;
+use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::task::{Poll, Waker};
+use std::time::Duration;
+
+use scoped_tls::scoped_thread_local;
+
+use super::{Cell, block_on};
+
+scoped_thread_local!(static RUNNING: Cell);
+
+/// Sleeping tasks, by the address of something that can interrupt them and of their own frame.
+type Sleepers = BTreeMap<(usize, usize), Waker>;
+static SLEEPERS: Mutex<Sleepers> = Mutex::new(BTreeMap::new());
+
+fn sleepers() -> MutexGuard<'static, Sleepers> {
+    SLEEPERS.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+pub(crate) fn address<T>(of: &T) -> usize {
+    std::ptr::from_ref(of).addr()
+}
+
+#[inline]
+pub(super) fn while_running(cell: &Cell, run: impl FnOnce()) {
+    // Loom's threads share the real thread's locals.
+    if cfg!(ctlpool_loom) { run() } else { RUNNING.set(cell, run) }
+}
+
+/// Whether the task on this thread was cancelled through its handle.
+pub(crate) fn is_interrupted() -> bool {
+    RUNNING.is_set() && RUNNING.with(Cell::is_interrupted)
+}
+
+/// Wakes the tasks that `source`, a cell or a pool, has just told to stop.
+pub(crate) fn wake_sleepers<T>(source: &T) {
+    let source = address(source);
+    sleepers().range((source, 0)..=(source, usize::MAX)).for_each(|(_, waker)| waker.wake_by_ref());
+}
+
+/// Sleeps until `deadline`, and returns false if `is_cancelled` turns true first. The running
+/// task's handle and the pool at address `pool` can make it so.
+pub(crate) fn sleep(
+    deadline: Option<Duration>,
+    pool: Option<usize>,
+    is_cancelled: impl Fn() -> bool,
+) -> bool {
+    let sources = [pool, RUNNING.is_set().then(|| RUNNING.with(address))];
+    let keys = || sources.iter().flatten().map(|&source| (source, address(&sources)));
+    let cancelled = block_on(deadline, |waker| {
+        sleepers().extend(keys().map(|key| (key, waker.clone())));
+        if is_cancelled() { Poll::Ready(()) } else { Poll::Pending }
+    });
+    keys().for_each(|key| drop(sleepers().remove(&key)));
+    cancelled.is_none()
+}

@@ -1,0 +1,66 @@
+//! A few words that hold a value of any type.
+
+#![allow(unsafe_code)]
+
+use core::mem::MaybeUninit;
+
+/// Holds a value in place if it fits, and in a box otherwise. It neither knows the type nor drops
+/// the value.
+#[repr(C, align(8))]
+pub(super) struct Storage<const BYTES: usize>(MaybeUninit<[u8; BYTES]>);
+
+impl<const BYTES: usize> Storage<BYTES> {
+    pub(super) const fn empty() -> Self {
+        Self(MaybeUninit::uninit())
+    }
+
+    pub(super) const fn fits<T>() -> bool {
+        size_of::<T>() <= BYTES && align_of::<T>() <= align_of::<Self>()
+    }
+
+    /// Stores `value`, forgetting whatever was there.
+    #[inline]
+    pub(super) fn put<T>(&mut self, value: T) {
+        #[cfg(feature = "std")]
+        if !Self::fits::<T>() {
+            // SAFETY: a box of a sized type is one pointer, which fits.
+            return unsafe { self.0.as_mut_ptr().cast::<Box<T>>().write(Box::new(value)) };
+        }
+        assert!(Self::fits::<T>());
+        // SAFETY: size and alignment were just checked.
+        unsafe { self.0.as_mut_ptr().cast::<T>().write(value) }
+    }
+
+    /// # Safety
+    ///
+    /// A `T` was put here and has not been taken.
+    #[inline]
+    pub(super) unsafe fn take<T>(&mut self) -> T {
+        #[cfg(feature = "std")]
+        if !Self::fits::<T>() {
+            // SAFETY: `put` boxed this type.
+            return *unsafe { self.0.as_ptr().cast::<Box<T>>().read() };
+        }
+        // SAFETY: `put` wrote this type in place.
+        unsafe { self.0.as_ptr().cast::<T>().read() }
+    }
+
+    /// # Safety
+    ///
+    /// As for `take`.
+    pub(super) unsafe fn drop_as<T>(&mut self) {
+        // SAFETY: the caller's promise.
+        drop(unsafe { self.take::<T>() });
+    }
+
+    /// # Safety
+    ///
+    /// As for `take`, and `T` has no interior mutability outside of a pointer.
+    #[cfg(feature = "std")]
+    #[inline]
+    pub(super) unsafe fn get<T>(&self) -> &T {
+        const { assert!(Self::fits::<T>()) };
+        // SAFETY: `put` wrote this type in place.
+        unsafe { &*self.0.as_ptr().cast::<T>() }
+    }
+}
