@@ -24,6 +24,10 @@
 //! The workloads and the peers are in the `harness` crate, which does not depend on ctlpool: a
 //! change to the library recompiles only this one.
 
+mod ours;
+
 fn main() -> anyhow::Result<()> {
-    harness::run(&harness::peers())
+    let mut suite = harness::peers();
+    ours::enter(&mut suite);
+    harness::run(&suite)
 }
