@@ -18,6 +18,7 @@
 //!   ours, so above 1 is better.
 //! - Most figures follow the distance between the cores, which a virtual machine's host changes
 //!   at will. So a cache line's round trip is measured before every cell and shown beside the row.
+//!   If it more than doubled within the row, the results say "cores moved": run that row again.
 //! - Tasks count themselves per thread, and a cell fails unless exactly those submitted ran.
 //! - A cell that fails makes the exit status non-zero. A missed goal does not.
 //!

@@ -24,10 +24,7 @@ struct Bar {
 
 pub(crate) fn write(rows: &[Measured], path: &Path) -> Result<()> {
     let bars = bars(rows);
-    ensure!(
-        !bars.is_empty(),
-        "no row has both one of our pools and its rival"
-    );
+    ensure!(!bars.is_empty(), "no row has both one of our pools and its rival");
     let canvas = SVGBackend::new(path, (960, 80 + 22 * bars.len() as u32)).into_drawing_area();
     canvas.fill(&WHITE)?;
     let mut chart = ChartBuilder::on(&canvas)
@@ -52,11 +49,7 @@ pub(crate) fn write(rows: &[Measured], path: &Path) -> Result<()> {
         let tick = [(bar.goal, top + 0.05), (bar.goal, top + 0.95)];
         plot.draw(&PathElement::new(tick, BLACK.stroke_width(2)))?;
         let after = (length.max(bar.goal) + 0.1, top + 0.5);
-        plot.draw(&Text::new(
-            format!("{:.2}x", bar.ratio),
-            after,
-            font(HPos::Left),
-        ))?;
+        plot.draw(&Text::new(format!("{:.2}x", bar.ratio), after, font(HPos::Left)))?;
         let (x, y) = chart.backend_coord(&(0.0, top + 0.5));
         canvas.draw(&Text::new(bar.label, (x - 8, y), font(HPos::Right)))?;
     }
@@ -68,10 +61,7 @@ fn bars(rows: &[Measured]) -> Vec<Bar> {
     verdicts
         .filter_map(|verdict| {
             Some(Bar {
-                label: format!(
-                    "{}: {} vs {}",
-                    verdict.row.title, verdict.pool, verdict.rival?.pool
-                ),
+                label: format!("{}: {} vs {}", verdict.row.title, verdict.pool, verdict.rival?.pool),
                 ratio: verdict.ratio()?,
                 goal: verdict.target.ratio()?.1,
                 colour: if verdict.met? { MET } else { MISSED },

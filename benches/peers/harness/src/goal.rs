@@ -98,11 +98,7 @@ impl Measured {
 
     pub fn verdicts(&self) -> impl Iterator<Item = Verdict<'_>> {
         self.figures.iter().flat_map(|figure| {
-            let goals = self
-                .row
-                .goals
-                .iter()
-                .filter(|goal| goal.0.contains(&figure.pool));
+            let goals = self.row.goals.iter().filter(|goal| goal.0.contains(&figure.pool));
             goals.filter_map(|goal| Some(self.judge(figure.pool, figure.nanos?, goal.1)))
         })
     }
@@ -110,23 +106,13 @@ impl Measured {
     fn judge(&self, pool: &'static str, nanos: f64, target: Target) -> Verdict<'_> {
         let rival = target.ratio().and_then(|(rival, _)| self.best(rival));
         let ratio_met = || Some(rival?.nanos? / nanos >= target.ratio()?.1);
-        let near = |trips| {
-            self.cache_line_median()
-                .is_some_and(|trip| nanos <= trips * trip)
-        };
+        let near = |trips| self.cache_line_median().is_some_and(|trip| nanos <= trips * trip);
         let met = match target {
             Target::AtMost(limit) => Some(nanos <= limit),
             Target::TwiceOrRoundTrips(trips) if near(trips) => Some(true),
             _ => ratio_met(),
         };
-        Verdict {
-            row: self.row,
-            pool,
-            nanos,
-            target,
-            rival,
-            met,
-        }
+        Verdict { row: self.row, pool, nanos, target, rival, met }
     }
 }
 
@@ -149,17 +135,9 @@ mod tests {
     use crate::row;
 
     fn outcomes(row: &'static Row, figures: &[(&'static str, Side, f64)]) -> Vec<Option<bool>> {
-        let figure = |&(pool, side, nanos)| Figure {
-            pool,
-            side,
-            nanos: Some(nanos),
-        };
+        let figure = |&(pool, side, nanos)| Figure { pool, side, nanos: Some(nanos) };
         let figures = figures.iter().map(figure).collect();
-        let measured = Measured {
-            row,
-            figures,
-            cache_line: vec![90.0, 100.0, 900.0],
-        };
+        let measured = Measured { row, figures, cache_line: vec![90.0, 100.0, 900.0] };
         measured.verdicts().map(|verdict| verdict.met).collect()
     }
 
@@ -183,27 +161,15 @@ mod tests {
 
     #[test]
     fn a_figure_may_trail_the_best_by_its_margin() {
-        let figures = [
-            ("bounded", Side::Ours, 109.0),
-            ("fixed", Side::Ours, 111.0),
-            ("tokio", Side::Rust, 100.0),
-        ];
-        assert_eq!(
-            outcomes(&row::TRICKLE_WAIT, &figures),
-            [Some(true), Some(false)]
-        );
+        let figures =
+            [("bounded", Side::Ours, 109.0), ("fixed", Side::Ours, 111.0), ("tokio", Side::Rust, 100.0)];
+        assert_eq!(outcomes(&row::TRICKLE_WAIT, &figures), [Some(true), Some(false)]);
     }
 
     #[test]
     fn a_round_trip_near_the_hardware_limit_meets_its_goal() {
-        let figures = [
-            ("bounded", Side::Ours, 139.0),
-            ("fixed", Side::Ours, 141.0),
-            ("channel", Side::Rust, 200.0),
-        ];
-        assert_eq!(
-            outcomes(&row::ROUND_TRIP, &figures),
-            [Some(true), Some(false)]
-        );
+        let figures =
+            [("bounded", Side::Ours, 139.0), ("fixed", Side::Ours, 141.0), ("channel", Side::Rust, 200.0)];
+        assert_eq!(outcomes(&row::ROUND_TRIP, &figures), [Some(true), Some(false)]);
     }
 }

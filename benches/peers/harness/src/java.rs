@@ -16,13 +16,8 @@ pub(crate) struct Java(TempDir);
 impl Java {
     pub fn compile() -> Result<Self> {
         let classes = TempDir::new()?;
-        let status = Command::new("javac")
-            .arg("-d")
-            .arg(classes.path())
-            .arg(SOURCE)
-            .status();
-        let status =
-            status.context("cannot run javac: install JDK 17 or later, or pass --no-java")?;
+        let status = Command::new("javac").arg("-d").arg(classes.path()).arg(SOURCE).status();
+        let status = status.context("cannot run javac: install JDK 17 or later, or pass --no-java")?;
         ensure!(status.success(), "javac failed on {SOURCE}");
         Ok(Self(classes))
     }
@@ -32,15 +27,10 @@ impl Java {
         let numbers = [nanos, shape.workers, shape.producers, shape.bytes as usize];
         let mut java = Command::new("java");
         // The collector for throughput, and a heap that does not grow while it is measured.
-        java.args([
-            "-XX:+UseParallelGC",
-            "-Xms512m",
-            "-XX:+AlwaysPreTouch",
-            "-cp",
-        ])
-        .arg(self.0.path())
-        .args(["JdkCell", cell.row.name, cell.pool])
-        .args(numbers.map(|number| number.to_string()));
+        java.args(["-XX:+UseParallelGC", "-Xms512m", "-XX:+AlwaysPreTouch", "-cp"])
+            .arg(self.0.path())
+            .args(["JdkCell", cell.row.name, cell.pool])
+            .args(numbers.map(|number| number.to_string()));
         java
     }
 }

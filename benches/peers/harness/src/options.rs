@@ -85,9 +85,6 @@ fn positive() -> RangedU64ValueParser<usize> {
 
 fn seconds(text: &str) -> anyhow::Result<Duration> {
     let seconds = text.parse()?;
-    ensure!(
-        (0.01..=3600.0).contains(&seconds),
-        "must be from 0.01 to 3600"
-    );
+    ensure!((0.01..=3600.0).contains(&seconds), "must be from 0.01 to 3600");
     Ok(Duration::from_secs_f64(seconds))
 }

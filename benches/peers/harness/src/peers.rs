@@ -19,60 +19,23 @@ use crate::{Shape, Suite, row};
 pub fn peers() -> Suite {
     let mut suite = Suite::default();
     suite.pool(Rust, "channel", Channel::bounded).general_rows();
-    suite
-        .pool(Rust, "channel-unbounded", Channel::unbounded)
-        .unbounded_rows();
-    suite
-        .pool(Rust, "rayon", rayon)
-        .unbounded_rows()
-        .scope_rows();
-    suite
-        .pool(Rust, "rayon-in-place", |shape| InPlace(rayon(shape)))
-        .scope_rows();
+    suite.pool(Rust, "channel-unbounded", Channel::unbounded).unbounded_rows();
+    suite.pool(Rust, "rayon", rayon).unbounded_rows().scope_rows();
+    suite.pool(Rust, "rayon-in-place", |shape| InPlace(rayon(shape))).scope_rows();
     suite.pool(Rust, "rusty_pool", rusty_pool).unbounded_rows();
-    suite
-        .pool(Rust, "threadpool", |shape| {
-            threadpool::ThreadPool::new(shape.workers)
-        })
-        .unbounded_rows();
-    suite
-        .pool(Rust, "qubit", |shape| {
-            FixedThreadPool::new(shape.workers).unwrap()
-        })
-        .unbounded_rows();
-    suite
-        .pool(Rust, "tokio", |shape| tokio(shape.workers))
-        .unbounded_rows()
-        .cached_rows()
-        .await_rows();
+    suite.pool(Rust, "threadpool", |shape| threadpool::ThreadPool::new(shape.workers)).unbounded_rows();
+    suite.pool(Rust, "qubit", |shape| FixedThreadPool::new(shape.workers).unwrap()).unbounded_rows();
+    suite.pool(Rust, "tokio", |shape| tokio(shape.workers)).unbounded_rows().cached_rows().await_rows();
     // Tokio's default limit.
-    suite
-        .pool(Rust, "tokio-512", |_| tokio(512))
-        .cached_rows()
-        .await_rows();
-    suite
-        .pool(Rust, "scheduled-thread-pool", |shape| {
-            ScheduledThreadPool::new(shape.workers)
-        })
-        .timer_rows();
-    suite
-        .pool(Limit, "no-pool", |_| ())
-        .row(&row::WORK, workload::work_without_pool);
+    suite.pool(Rust, "tokio-512", |_| tokio(512)).cached_rows().await_rows();
+    suite.pool(Rust, "scheduled-thread-pool", |shape| ScheduledThreadPool::new(shape.workers)).timer_rows();
+    suite.pool(Limit, "no-pool", |_| ()).row(&row::WORK, workload::work_without_pool);
 
-    let general = [
-        &row::ONE_PRODUCER,
-        &row::MANY_PRODUCERS,
-        &row::NESTED,
-        &row::ROUND_TRIP,
-        &row::BATCH,
-    ];
+    let general = [&row::ONE_PRODUCER, &row::MANY_PRODUCERS, &row::NESTED, &row::ROUND_TRIP, &row::BATCH];
     suite.java_pool("jdk-pool", &general);
     suite.java_pool("forkjoin", &general);
     suite.java_pool("jdk-priority", &[&row::PRIORITY]);
-    suite.java_pool(
-        "jdk-scheduled",
-        &[&row::TIMER_CANCEL, &row::TIMER_LATENESS, &row::TIMER_CPU],
-    );
+    suite.java_pool("jdk-scheduled", &[&row::TIMER_CANCEL, &row::TIMER_LATENESS, &row::TIMER_CPU]);
     suite
 }
 
@@ -153,13 +116,11 @@ struct InPlace(rayon::ThreadPool);
 
 impl Scope for InPlace {
     fn flat(&self, tasks: u32, leaf: Leaf<'_>) {
-        self.0
-            .in_place_scope(|scope| spawn_leaves(scope, tasks, leaf));
+        self.0.in_place_scope(|scope| spawn_leaves(scope, tasks, leaf));
     }
 
     fn nested(&self, levels: u32, leaf: Leaf<'_>) {
-        self.0
-            .in_place_scope(|scope| spawn_level(scope, levels, leaf));
+        self.0.in_place_scope(|scope| spawn_level(scope, levels, leaf));
     }
 }
 
@@ -200,9 +161,7 @@ impl Execute for threadpool::ThreadPool {
 impl Replies for threadpool::ThreadPool {}
 
 /// Qubit takes only fallible closures that can be called again.
-fn repeatable<T: 'static>(
-    task: impl Task<T>,
-) -> impl FnMut() -> Result<T, Infallible> + Send + 'static {
+fn repeatable<T: 'static>(task: impl Task<T>) -> impl FnMut() -> Result<T, Infallible> + Send + 'static {
     let mut task = Some(task);
     move || Ok(task.take().expect("a task runs once")())
 }

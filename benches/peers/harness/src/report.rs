@@ -7,21 +7,15 @@ use crate::goal::{Figure, Measured, Rival, Verdict};
 use crate::options::Options;
 
 pub(crate) fn print(rows: &[Measured], options: &Options) {
-    println!(
-        "Nanoseconds, median of {} rounds: {}.",
-        options.rounds, options.shape
-    );
+    println!("Nanoseconds, median of {} rounds: {}.", options.rounds, options.shape);
     if options.no_java || !options.pools.is_empty() {
         println!("Some pools were left out: \"best\" means the best of those shown.");
     }
     for rows in rows.chunk_by(|a, b| a.row.table == b.row.table) {
         println!("\n{}", figures(rows));
     }
-    let goals: Vec<_> = rows
-        .iter()
-        .flat_map(Measured::verdicts)
-        .map(goal_line)
-        .collect();
+    let goals: Vec<_> =
+        rows.iter().flat_map(|row| row.verdicts().map(|verdict| goal_line(row, verdict))).collect();
     if !goals.is_empty() {
         let header = ["Row", "Ours", "Against", "Ratio", "Goal", "Result"];
         println!("\n{}", markdown(header).add_rows(goals));
@@ -30,9 +24,7 @@ pub(crate) fn print(rows: &[Measured], options: &Options) {
 
 fn markdown<'a>(header: impl IntoIterator<Item = &'a str>) -> Table {
     let mut table = Table::new();
-    table
-        .load_preset(ASCII_MARKDOWN)
-        .set_header(Vec::from_iter(header));
+    table.load_preset(ASCII_MARKDOWN).set_header(Vec::from_iter(header));
     table
 }
 
@@ -46,57 +38,47 @@ fn figures(rows: &[Measured]) -> Table {
     columns.sort_by_key(|&(side, _)| side);
     let pools = || columns.iter().map(|&(_, pool)| pool);
 
-    let mut table = markdown(
-        ["Row", "Workload"]
-            .into_iter()
-            .chain(pools())
-            .chain(["Best peer", "Cache line"]),
-    );
+    let mut table =
+        markdown(["Row", "Workload"].into_iter().chain(pools()).chain(["Best peer", "Cache line"]));
     for measured in rows {
         let figure = |pool| measured.figures.iter().find(|figure| figure.pool == pool);
         let mut line = vec![measured.row.name.to_owned(), measured.row.title.to_owned()];
         line.extend(pools().map(|pool| figure(pool).map(value).unwrap_or_default()));
-        line.push(
-            measured
-                .best(Rival::Best)
-                .map_or("", |best| best.pool)
-                .to_owned(),
-        );
+        line.push(measured.best(Rival::Best).map_or("", |best| best.pool).to_owned());
         line.push(cache_line(measured).unwrap_or_default());
         table.add_row(line);
     }
     table
 }
 
-/// The median and the range.
-fn cache_line(measured: &Measured) -> Option<String> {
+fn cache_line_range(measured: &Measured) -> Option<(f64, f64)> {
     let trips = || measured.cache_line.iter().copied();
-    let (low, high) = (trips().reduce(f64::min)?, trips().reduce(f64::max)?);
-    Some(format!(
-        "{:.0} ({low:.0}-{high:.0})",
-        measured.cache_line_median()?
-    ))
+    Some((trips().reduce(f64::min)?, trips().reduce(f64::max)?))
 }
 
-fn goal_line(verdict: Verdict<'_>) -> [String; 6] {
+/// The median and the range.
+fn cache_line(measured: &Measured) -> Option<String> {
+    let (low, high) = cache_line_range(measured)?;
+    Some(format!("{:.0} ({low:.0}-{high:.0})", measured.cache_line_median()?))
+}
+
+fn goal_line(measured: &Measured, verdict: Verdict<'_>) -> [String; 6] {
     let result = match verdict.met {
         Some(true) => "met",
         Some(false) => "MISSED",
         None => "no rival",
     };
-    let rival = verdict
-        .rival
-        .map(|rival| format!("{} {}", rival.pool, value(rival)));
+    // The two figures may then have been taken at different distances between the cores.
+    let moved = cache_line_range(measured).is_some_and(|(low, high)| high > 2.0 * low);
+    let caveat = if moved { " (cores moved)" } else { "" };
+    let rival = verdict.rival.map(|rival| format!("{} {}", rival.pool, value(rival)));
     [
         verdict.row.name.to_owned(),
         format!("{} {}", verdict.pool, rounded(verdict.nanos)),
         rival.unwrap_or_default(),
-        verdict
-            .ratio()
-            .map(|ratio| format!("{ratio:.2}x"))
-            .unwrap_or_default(),
+        verdict.ratio().map(|ratio| format!("{ratio:.2}x")).unwrap_or_default(),
         verdict.target.to_string(),
-        result.to_owned(),
+        format!("{result}{caveat}"),
     ]
 }
 

@@ -75,10 +75,7 @@ pub const NESTED: Row = Row {
     name: "nested",
     title: "Tasks that submit two more, 18 levels",
     table: Table::General,
-    goals: &[
-        Goal(&["fixed"], Times(3.0, BestRust)),
-        Goal(&["fixed"], Times(1.0, Pool("forkjoin"))),
-    ],
+    goals: &[Goal(&["fixed"], Times(3.0, BestRust)), Goal(&["fixed"], Times(1.0, Pool("forkjoin")))],
 };
 
 pub const ROUND_TRIP: Row = Row {

@@ -38,22 +38,15 @@ pub fn run(suite: &Suite) -> Result<()> {
     let measured: Vec<_> = rows.iter().map(measure).collect();
     report::print(&measured, &options);
     if let Some(path) = &options.chart {
-        chart::write(&measured, path)
-            .with_context(|| format!("cannot write {}", path.display()))?;
+        chart::write(&measured, path).with_context(|| format!("cannot write {}", path.display()))?;
     }
     let mut figures = measured.iter().flat_map(|row| &row.figures);
-    ensure!(
-        figures.all(|figure| figure.nanos.is_some()),
-        "some cells failed"
-    );
+    ensure!(figures.all(|figure| figure.nanos.is_some()), "some cells failed");
     Ok(())
 }
 
 fn run_in_foreground(suite: &Suite, row: &str, pool: &str, shape: &Shape) -> Result<()> {
-    let cell = suite
-        .cells_of(row)
-        .into_iter()
-        .find(|cell| cell.pool == pool);
+    let cell = suite.cells_of(row).into_iter().find(|cell| cell.pool == pool);
     let cell = cell.with_context(|| format!("no pool `{pool}` on a row `{row}`: see --list"))?;
     match &cell.measure {
         Measure::Native(measure) => println!("{:.2}", measure(shape)),
@@ -68,26 +61,15 @@ fn run_in_foreground(suite: &Suite, row: &str, pool: &str, shape: &Shape) -> Res
 /// The cells that pass the filters, by row. No row is empty.
 fn select<'a>(suite: &'a Suite, options: &Options) -> Result<Vec<Vec<&'a Cell>>> {
     for row in &options.rows {
-        ensure!(
-            !suite.cells_of(row).is_empty(),
-            "no row `{row}`: see --list"
-        );
+        ensure!(!suite.cells_of(row).is_empty(), "no row `{row}`: see --list");
     }
     for pool in &options.pools {
-        ensure!(
-            suite.cells.iter().any(|cell| cell.pool == pool),
-            "no pool `{pool}`: see --list"
-        );
+        ensure!(suite.cells.iter().any(|cell| cell.pool == pool), "no pool `{pool}`: see --list");
     }
     let passes = |filter: &[String], name| filter.is_empty() || filter.iter().any(|n| n == name);
-    let mut rows: Vec<_> = row::ALL
-        .iter()
-        .map(|row| suite.cells_of(row.name))
-        .collect();
+    let mut rows: Vec<_> = row::ALL.iter().map(|row| suite.cells_of(row.name)).collect();
     for cells in &mut rows {
-        cells.retain(|cell| {
-            passes(&options.rows, cell.row.name) && passes(&options.pools, cell.pool)
-        });
+        cells.retain(|cell| passes(&options.rows, cell.row.name) && passes(&options.pools, cell.pool));
         cells.retain(|cell| !(options.no_java && cell.side == Side::Java));
     }
     rows.retain(|cells| !cells.is_empty());
@@ -123,11 +105,7 @@ fn measure_row(cells: &[&Cell], options: &Options, java: Option<&Java>) -> Measu
         nanos: samples.and_then(median),
     };
     let figures = cells.iter().zip(samples).map(figure).collect();
-    Measured {
-        row,
-        figures,
-        cache_line,
-    }
+    Measured { row, figures, cache_line }
 }
 
 fn measure_cell(cell: &Cell, shape: &Shape, java: Option<&Java>) -> Result<f64> {
@@ -135,8 +113,7 @@ fn measure_cell(cell: &Cell, shape: &Shape, java: Option<&Java>) -> Result<f64> 
         Measure::Java => java.context("Java is not compiled")?.command(cell, shape),
         Measure::Native(_) => {
             let mut own = Command::new(env::current_exe()?);
-            own.args(["--cell", cell.row.name, cell.pool])
-                .args(env::args_os().skip(1));
+            own.args(["--cell", cell.row.name, cell.pool]).args(env::args_os().skip(1));
             own
         }
     };
@@ -149,8 +126,5 @@ fn measure_cell(cell: &Cell, shape: &Shape, java: Option<&Java>) -> Result<f64> 
     };
     ensure!(status.success(), "{status}");
     let output = io::read_to_string(child.stdout.context("no output")?)?;
-    output
-        .trim()
-        .parse()
-        .with_context(|| format!("it printed {output:?}"))
+    output.trim().parse().with_context(|| format!("it printed {output:?}"))
 }

@@ -45,37 +45,18 @@ pub struct Entry<'a, P> {
 
 impl Suite {
     /// Names a pool and says how to build it. The methods of the result enter it for rows.
-    pub fn pool<P>(
-        &mut self,
-        side: Side,
-        pool: &'static str,
-        build: fn(&Shape) -> P,
-    ) -> Entry<'_, P> {
-        Entry {
-            suite: self,
-            side,
-            pool,
-            build,
-        }
+    pub fn pool<P>(&mut self, side: Side, pool: &'static str, build: fn(&Shape) -> P) -> Entry<'_, P> {
+        Entry { suite: self, side, pool, build }
     }
 
     pub(crate) fn java_pool(&mut self, pool: &'static str, rows: &[&'static Row]) {
-        let cell = |&row| Cell {
-            row,
-            pool,
-            side: Side::Java,
-            measure: Measure::Java,
-        };
+        let cell = |&row| Cell { row, pool, side: Side::Java, measure: Measure::Java };
         self.cells.extend(rows.iter().map(cell));
     }
 
     /// The cells of a row, in the order of the columns.
     pub(crate) fn cells_of(&self, row: &str) -> Vec<&Cell> {
-        let mut cells: Vec<_> = self
-            .cells
-            .iter()
-            .filter(|cell| cell.row.name == row)
-            .collect();
+        let mut cells: Vec<_> = self.cells.iter().filter(|cell| cell.row.name == row).collect();
         cells.sort_by_key(|cell| cell.side);
         cells
     }
@@ -84,18 +65,11 @@ impl Suite {
 impl<P: 'static> Entry<'_, P> {
     /// Enters the pool for one row.
     pub fn row(self, row: &'static Row, workload: fn(&'static P, &Shape) -> f64) -> Self {
-        let Self {
-            side, pool, build, ..
-        } = self;
+        let Self { side, pool, build, .. } = self;
         // The pool ends with the cell's process, so tasks can refer to it without a count.
         let measure = move |shape: &Shape| workload(Box::leak(Box::new(build(shape))), shape);
         let measure = Measure::Native(Box::new(measure));
-        self.suite.cells.push(Cell {
-            row,
-            pool,
-            side,
-            measure,
-        });
+        self.suite.cells.push(Cell { row, pool, side, measure });
         self
     }
 
@@ -126,16 +100,14 @@ impl<P: 'static> Entry<'_, P> {
     where
         P: Execute + Submit,
     {
-        self.row(&row::CACHED, workload::one_producer)
-            .row(&row::CACHED_ROUND_TRIP, workload::round_trip)
+        self.row(&row::CACHED, workload::one_producer).row(&row::CACHED_ROUND_TRIP, workload::round_trip)
     }
 
     pub fn await_rows(self) -> Self
     where
         P: Offload,
     {
-        self.row(&row::AWAIT_ONE, workload::await_one)
-            .row(&row::AWAIT_MANY, workload::await_many)
+        self.row(&row::AWAIT_ONE, workload::await_one).row(&row::AWAIT_MANY, workload::await_many)
     }
 
     pub fn timer_rows(self) -> Self
@@ -151,7 +123,6 @@ impl<P: 'static> Entry<'_, P> {
     where
         P: Scope,
     {
-        self.row(&row::FLAT_SCOPE, workload::flat_scope)
-            .row(&row::NESTED_SCOPES, workload::nested_scopes)
+        self.row(&row::FLAT_SCOPE, workload::flat_scope).row(&row::NESTED_SCOPES, workload::nested_scopes)
     }
 }

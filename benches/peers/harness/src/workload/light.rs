@@ -30,8 +30,7 @@ impl Stopwatch {
     pub fn stop(self) {
         let late = Instant::now().checked_duration_since(self.due);
         let late = late.expect("the task started early");
-        self.lateness
-            .store(late.as_nanos() as u64, Ordering::Relaxed);
+        self.lateness.store(late.as_nanos() as u64, Ordering::Relaxed);
         tally::count();
     }
 }
@@ -54,10 +53,7 @@ pub(super) fn paced(shape: &Shape, drive: &dyn Fn(&'static [AtomicU64])) -> Pace
         let cpu_per_task = nanos(cpu.elapsed()) / tasks as f64;
         let lateness = records.iter().map(|r| r.load(Ordering::Relaxed) as f64);
         let median_lateness = median(lateness.collect()).expect("a cell lasts several intervals");
-        Paced {
-            median_lateness,
-            cpu_per_task,
-        }
+        Paced { median_lateness, cpu_per_task }
     };
     run_for(WARM_UP);
     run_for(shape.time)

@@ -31,9 +31,7 @@ mod timers;
 pub use light::{idle_cpu, trickle_cpu, trickle_wait};
 pub use results::{await_many, await_one, batch, round_trip};
 pub use scopes::{Leaf, flat_scope, nested_scopes};
-pub use throughput::{
-    many_producers, nested, next_priority, one_producer, work, work_without_pool,
-};
+pub use throughput::{many_producers, nested, next_priority, one_producer, work, work_without_pool};
 pub use timers::{schedule_and_cancel, timer_cpu, timer_lateness};
 
 /// Operations between two looks at the clock.

@@ -24,22 +24,16 @@ fn answering<const WORDS: usize>() -> impl Task<u32> {
 
 /// Submits a task and joins it before the next.
 pub fn round_trip(pool: &impl Submit, shape: &Shape) -> f64 {
-    time_per_task(shape, &mut |deadline| {
-        sized!(shape, 0, call_until(pool, deadline))
-    })
+    time_per_task(shape, &mut |deadline| sized!(shape, 0, call_until(pool, deadline)))
 }
 
 fn call_until<const WORDS: usize>(pool: &impl Submit, deadline: Instant) -> u64 {
-    repeat_until(deadline, || {
-        assert_eq!(pool.call(answering::<WORDS>()), ANSWER)
-    })
+    repeat_until(deadline, || assert_eq!(pool.call(answering::<WORDS>()), ANSWER))
 }
 
 /// Submits a thousand tasks, then joins them.
 pub fn batch(pool: &impl Submit, shape: &Shape) -> f64 {
-    time_per_task(shape, &mut |deadline| {
-        sized!(shape, 0, batches_until(pool, deadline))
-    })
+    time_per_task(shape, &mut |deadline| sized!(shape, 0, batches_until(pool, deadline)))
 }
 
 fn batches_until<const WORDS: usize>(pool: &impl Submit, deadline: Instant) -> u64 {
@@ -55,16 +49,12 @@ fn batches_until<const WORDS: usize>(pool: &impl Submit, deadline: Instant) -> u
 
 /// One tokio task awaits each result before it submits the next.
 pub fn await_one(pool: &'static impl Offload, shape: &Shape) -> f64 {
-    on_tokio(shape, 1, &|deadline| {
-        sized!(shape, 0, caller(pool, deadline))
-    })
+    on_tokio(shape, 1, &|deadline| sized!(shape, 0, caller(pool, deadline)))
 }
 
 /// Many tokio tasks do so at once, as a server's handlers would.
 pub fn await_many(pool: &'static impl Offload, shape: &Shape) -> f64 {
-    on_tokio(shape, CONCURRENT_CALLERS, &|deadline| {
-        sized!(shape, 0, caller(pool, deadline))
-    })
+    on_tokio(shape, CONCURRENT_CALLERS, &|deadline| sized!(shape, 0, caller(pool, deadline)))
 }
 
 fn caller<const WORDS: usize>(pool: &'static impl Offload, deadline: Instant) -> Caller {
@@ -84,12 +74,7 @@ fn on_tokio(shape: &Shape, callers: usize, caller: &dyn Fn(Instant) -> Caller) -
     let mut builder = tokio::runtime::Builder::new_multi_thread();
     let runtime = builder.worker_threads(1).build().unwrap();
     time_per_task(shape, &mut |deadline| {
-        let running: Vec<_> = (0..callers)
-            .map(|_| runtime.spawn(caller(deadline)))
-            .collect();
-        running
-            .into_iter()
-            .map(|c| runtime.block_on(c).unwrap())
-            .sum()
+        let running: Vec<_> = (0..callers).map(|_| runtime.spawn(caller(deadline))).collect();
+        running.into_iter().map(|c| runtime.block_on(c).unwrap()).sum()
     })
 }

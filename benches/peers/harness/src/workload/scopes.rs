@@ -25,9 +25,7 @@ impl Leaf<'_> {
 }
 
 pub fn flat_scope(pool: &impl Scope, shape: &Shape) -> f64 {
-    scoped(shape, FLAT_TASKS.into(), &|leaf| {
-        pool.flat(FLAT_TASKS, leaf)
-    })
+    scoped(shape, FLAT_TASKS.into(), &|leaf| pool.flat(FLAT_TASKS, leaf))
 }
 
 pub fn nested_scopes(pool: &impl Scope, shape: &Shape) -> f64 {
@@ -36,10 +34,7 @@ pub fn nested_scopes(pool: &impl Scope, shape: &Shape) -> f64 {
 
 fn scoped(shape: &Shape, tasks: u64, scope: &dyn Fn(Leaf<'_>)) -> f64 {
     let local = black_box(0);
-    let leaf = Leaf {
-        borrowed: &local,
-        payload: Payload::new(),
-    };
+    let leaf = Leaf { borrowed: &local, payload: Payload::new() };
     let mut spawned = 0;
     time_per_operation(shape, &mut |_| {
         scope(leaf);

@@ -40,9 +40,7 @@ fn flood_with_work<const WORDS: usize>(pool: &impl Execute, shape: &Shape) -> f6
         compute();
         payload.consume();
     };
-    on_threads(shape, 1, &|deadline| {
-        repeat_until(deadline, || pool.execute(task))
-    })
+    on_threads(shape, 1, &|deadline| repeat_until(deadline, || pool.execute(task)))
 }
 
 /// What the cores can do: the bodies of [`work`], in a loop on as many threads as a pool has.
@@ -65,9 +63,7 @@ fn compute() {
 fn on_threads(shape: &Shape, threads: usize, lap: &(dyn Fn(Instant) -> u64 + Sync)) -> f64 {
     time_per_task(shape, &mut |deadline| {
         thread::scope(|scope| {
-            let others: Vec<_> = (1..threads)
-                .map(|_| scope.spawn(|| lap(deadline)))
-                .collect();
+            let others: Vec<_> = (1..threads).map(|_| scope.spawn(|| lap(deadline))).collect();
             lap(deadline) + others.into_iter().map(|t| t.join().unwrap()).sum::<u64>()
         })
     })

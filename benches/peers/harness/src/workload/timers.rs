@@ -22,9 +22,7 @@ pub fn schedule_and_cancel(pool: &impl Schedule, shape: &Shape) -> f64 {
         pool.schedule(delay, move || payload.consume())
     };
     let _pending: Vec<_> = (0..PENDING).map(|_| schedule()).collect();
-    let time = time_per_operation(shape, &mut |deadline| {
-        repeat_until(deadline, || schedule()())
-    });
+    let time = time_per_operation(shape, &mut |deadline| repeat_until(deadline, || schedule()()));
     assert_eq!(tally::total(), 0, "timers that fired");
     time
 }
