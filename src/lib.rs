@@ -10,6 +10,8 @@ mod platform;
 #[cfg(all(feature = "std", not(ctlpool_loom)))]
 mod pool;
 mod queue;
+#[cfg(not(ctlpool_loom))]
+pub mod static_pool;
 mod sync;
 mod task;
 
@@ -21,6 +23,8 @@ pub use pool::{
     Builder, Completions, Executor, ExecutorService, Handler, InvokeError, Options, Policy, PoolHandle,
     Queue, TaskInfo, ThreadFactory, ThreadPool, Worker, current,
 };
+#[cfg(not(ctlpool_loom))]
+pub use static_pool::StaticPool;
 pub use task::{Job, Task};
 #[cfg(feature = "std")]
 pub use {

@@ -1,7 +1,11 @@
 //! Atomics, cells and locks: the one place where loom's are swapped in.
 
-#[cfg(not(ctlpool_loom))]
+#[cfg(all(target_has_atomic = "ptr", not(ctlpool_loom)))]
 pub(crate) use core::sync::atomic::{AtomicBool, AtomicIsize, AtomicU32, AtomicUsize, fence};
+#[cfg(all(not(target_has_atomic = "ptr"), feature = "portable-atomic"))]
+pub(crate) use portable_atomic::{AtomicBool, AtomicIsize, AtomicU32, AtomicUsize, fence};
+#[cfg(not(any(target_has_atomic = "ptr", feature = "portable-atomic")))]
+compile_error!("this chip has no compare-and-swap: turn on ctlpool's `portable-atomic` feature");
 #[cfg(ctlpool_loom)]
 pub(crate) use loom::{
     cell::UnsafeCell,

@@ -27,11 +27,11 @@ pub(crate) enum Dispatch {
     Handoff,
 }
 
-impl From<Growth> for Dispatch {
-    fn from(growth: Growth) -> Self {
-        match growth {
-            Growth::QueueFirst => Self::QueueFirst,
-            Growth::ThreadsFirst => Self::ThreadsFirst,
+impl Growth {
+    pub(crate) const fn dispatch(self) -> Dispatch {
+        match self {
+            Self::QueueFirst => Dispatch::QueueFirst,
+            Self::ThreadsFirst => Dispatch::ThreadsFirst,
         }
     }
 }

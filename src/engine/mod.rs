@@ -8,6 +8,7 @@ mod admission;
 mod alarm;
 mod ctl;
 mod idle;
+mod lending;
 mod limits;
 mod rejection;
 mod roster;
@@ -17,7 +18,9 @@ mod stats;
 mod termination;
 mod worker;
 
-use crate::platform::{Platform, Signal, Spin};
+#[cfg(feature = "std")]
+use crate::platform::Spin;
+use crate::platform::{Platform, Signal};
 use crate::queue::{Effort, Store};
 use crate::sync::{AtomicUsize, Lock, const_fn};
 use crate::task::Task;
@@ -30,14 +33,19 @@ use stats::Tally;
 
 pub(crate) use admission::Submission;
 pub use ctl::RunState;
+pub use lending::Step;
 pub use limits::Growth;
 pub use stats::Stats;
+#[cfg(feature = "std")]
 pub(crate) use {
     ctl::MOST_THREADS,
+    seat::{Row, SeatId},
+};
+pub(crate) use {
     limits::{Dispatch, Sizing},
-    rejection::Fallback,
+    rejection::{Fallback, MOST_INLINE_DEPTH},
     roster::Ticket,
-    seat::{Row, RowOf, Rows, SEATS_PER_ROW, SeatId},
+    seat::{RowOf, Rows, SEATS_PER_ROW},
     worker::Ending,
 };
 
@@ -113,6 +121,7 @@ pub(crate) struct Engine<H> {
     retirements: AtomicUsize,
     /// Submitters wait here for room, after polling for as long as `room_spin` allows.
     room: Signal,
+    #[cfg(feature = "std")]
     room_spin: Spin,
     /// Threads wait here for a worker to start, or for the pool to be idle or terminated.
     changes: Signal,
@@ -135,6 +144,7 @@ impl<H: Host> Engine<H> {
                 enlisted: AtomicUsize::new(0),
                 retirements: AtomicUsize::new(0),
                 room: Signal::new(),
+                #[cfg(feature = "std")]
                 room_spin: Spin::new(),
                 changes: Signal::new(),
                 tally: Tally::new(),

@@ -1,12 +1,18 @@
 //! The built-in policies for a task that was not admitted.
 
+#[cfg(feature = "std")]
 use core::time::Duration;
 
 use super::{Engine, Host, Submission};
 use crate::error::{Reason, Rejected};
-use crate::platform::{Platform, deadline_after, has_passed};
-use crate::queue::{Origin, Store, Victim};
+use crate::platform::Platform;
+use crate::queue::{Store, Victim};
 use crate::task::Task;
+#[cfg(feature = "std")]
+use crate::{
+    platform::{deadline_after, has_passed},
+    queue::Origin,
+};
 
 /// What to do with a task that finds the pool full.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -18,6 +24,9 @@ pub(crate) enum Fallback {
     #[cfg(feature = "std")]
     BlockFor(Duration),
 }
+
+/// Caller-runs tasks that submit again must not overflow the stack.
+pub(crate) const MOST_INLINE_DEPTH: u32 = 64;
 
 type Refused = (Reason, Task);
 
@@ -85,7 +94,10 @@ impl<H: Host> Engine<H> {
                 }
                 Victim::Nobody => {
                     retries += 1;
-                    self.platform().yield_now();
+                    // A pool with lent workers may be in an interrupt here.
+                    if H::STARTS_THREADS {
+                        self.platform().yield_now();
+                    }
                 }
             }
             match self.admit(task, submission) {

@@ -5,6 +5,7 @@
 //! and the last one leaves only from an empty queue, so no accepted task lacks a worker.
 
 use super::ctl::{Phase, Snapshot};
+#[cfg(feature = "std")]
 use super::idle::Urgency;
 use super::seat::{Rows, SEATS_PER_ROW, SeatId, SeatRef, Stage, each_row};
 use super::{Engine, Host};
@@ -19,6 +20,13 @@ pub(crate) struct Ticket {
     /// The seat's number of tenants before this one.
     tenant: usize,
     has_first_task: bool,
+}
+
+impl Ticket {
+    /// For a worker that has seated itself.
+    pub(super) fn lent(seat: SeatId) -> Self {
+        Self { seat, tenant: 0, has_first_task: false }
+    }
 }
 
 /// How far a new worker may take the pool.
@@ -137,7 +145,8 @@ impl<H: Host> Engine<H> {
 
     /// Gives up a seat that is not enlisted, under the roster's lock.
     fn vacate<Guard>(&self, seat: SeatRef<'_>, _roster: &Guard) {
-        seat.row.taken.fetch_and(!seat.bit(), Relaxed);
+        // Releases the seat to `take_seat`, which holds no lock.
+        seat.row.taken.fetch_and(!seat.bit(), Release);
         self.ctl.remove_worker();
     }
 
@@ -178,7 +187,7 @@ impl<H: Host> Engine<H> {
 
     /// Takes a worker off the roster, whatever is queued.
     pub(super) fn dismiss(&self, seat: SeatRef<'_>) {
-        let roster = self.roster.lock();
+        let roster = H::STARTS_THREADS.then(|| self.roster.lock());
         if self.enlisted.fetch_sub(1, AcqRel) == 1 && H::STARTS_THREADS {
             self.store().places().make_dormant();
         }

@@ -52,6 +52,12 @@ impl<const N: usize> Rows for RowOf<N> {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct SeatId(pub(super) usize);
 
+impl SeatId {
+    pub(crate) fn index(self) -> usize {
+        self.0
+    }
+}
+
 /// A seat and its row.
 #[derive(Clone, Copy)]
 pub(super) struct SeatRef<'a> {

@@ -88,9 +88,8 @@ impl Tally {
         }
     }
 
-    /// Call under the roster's lock.
     pub(super) fn note_threads(&self, threads: usize) {
-        self.peak_threads.store(threads.max(self.peak_threads.load(Relaxed)), Relaxed);
+        self.peak_threads.fetch_max(threads, Relaxed);
     }
 }
 

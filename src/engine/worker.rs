@@ -52,9 +52,12 @@ enum Found {
 impl<H: Host> Engine<H> {
     /// Runs tasks until the worker retires or hands its seat to a fresh thread.
     pub(crate) fn run_worker(&self, ticket: Ticket, local: &Local<H>) {
-        self.enlist(ticket);
         let worker = Worker { seat: self.seat(ticket.seat), local, spin: Spin::new() };
-        let first = worker.seat.first_task.lock().take();
+        let mut first = None;
+        if H::STARTS_THREADS {
+            self.enlist(ticket);
+            first = worker.seat.first_task.lock().take();
+        }
         let mut next = first.or_else(|| self.next_task(&worker));
         while let Some(task) = next {
             if self.run_task(&worker.seat, task) == Ending::Crashed && self.hand_over(ticket, local) {
@@ -63,6 +66,18 @@ impl<H: Host> Engine<H> {
             next = self.next_task(&worker);
         }
         self.after_leaving();
+    }
+
+    /// Runs a task if one is ready now, for a worker that does not wait. Returns whether it did.
+    pub(super) fn run_ready_task(&self, seat: SeatRef<'_>, local: &Local<H>) -> bool {
+        let worker = Worker { seat, local, spin: Spin::new() };
+        let Some(task) = self.take(&worker, Effort::Thorough) else { return false };
+        if H::HAS_TIMERS {
+            // The next timer may have been relying on whoever was woken for this one.
+            self.wake_if_needed();
+        }
+        self.run_task(&seat, task);
+        true
     }
 
     /// The order matters to a caller who joins the handle and submits again at once.

@@ -3,7 +3,7 @@
 use std::sync::LazyLock;
 use std::time::{Duration, Instant};
 
-use super::{Platform, WaitWord};
+use super::{Platform, StaticWorker, WaitWord};
 
 /// The operating system's clock and scheduler, with futexes on Linux and `parking_lot_core`
 /// elsewhere.
@@ -34,6 +34,10 @@ impl Platform for StdPlatform {
 
     fn yield_now(&self) {
         std::thread::yield_now();
+    }
+
+    fn start_thread(&self, worker: StaticWorker) -> bool {
+        std::thread::Builder::new().spawn(move || worker.run()).is_ok()
     }
 }
 

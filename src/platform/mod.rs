@@ -6,6 +6,7 @@ mod hosted;
 mod model;
 mod signal;
 mod spin;
+mod worker;
 
 use core::time::Duration;
 
@@ -15,7 +16,12 @@ use crate::sync::{Acquire, AtomicU32, const_fn};
 pub use hosted::StdPlatform;
 #[cfg(ctlpool_loom)]
 pub use model::StdPlatform;
-pub(crate) use {signal::Signal, spin::Spin};
+pub use worker::StaticWorker;
+pub(crate) use {
+    signal::Signal,
+    spin::Spin,
+    worker::{Employer, Posting},
+};
 
 /// Sleeping, waking and a clock: what a pool needs from the system under it.
 ///
@@ -42,6 +48,15 @@ pub trait Platform: Send + Sync + 'static {
     /// Lets another thread use this processor.
     fn yield_now(&self) {
         core::hint::spin_loop();
+    }
+
+    /// Starts a thread that calls [`worker.run()`](StaticWorker::run), and returns whether it did.
+    ///
+    /// Only a [`StaticPool`](crate::StaticPool) with [`Started`](crate::static_pool::Started) workers
+    /// asks. It counts on a thread that was reported as started, so one that never runs its worker
+    /// strands tasks. This method must not itself run the worker, or submit to that pool.
+    fn start_thread(&self, _worker: StaticWorker) -> bool {
+        false
     }
 }
 

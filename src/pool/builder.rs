@@ -186,7 +186,7 @@ impl Builder {
         }
         self.policy.check_for(self.queue)?;
         let store = self.queue.allocate()?;
-        let dispatch = if self.queue.is_handoff() { Dispatch::Handoff } else { self.growth.into() };
+        let dispatch = if self.queue.is_handoff() { Dispatch::Handoff } else { self.growth.dispatch() };
         let shared = Arc::new_cyclic(|this| {
             let host = Hosted {
                 id: PoolId::next(),

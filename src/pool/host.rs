@@ -9,7 +9,7 @@ use super::hooks::Hooks;
 use super::policy::PolicySlot;
 use super::queue::Queue;
 use super::threads::Threads;
-use crate::engine::{Ending, Engine, Host, Row, RowOf, Rows, SEATS_PER_ROW, Ticket};
+use crate::engine::{Ending, Engine, Host, MOST_INLINE_DEPTH, Row, RowOf, Rows, SEATS_PER_ROW, Ticket};
 use crate::platform::Platform;
 use crate::queue::HeapStore;
 use crate::task::{Hold, Home, PanicHook, Receipt, Task, interrupt};
@@ -57,9 +57,6 @@ impl Hosted {
 thread_local! {
     static INLINE_DEPTH: Cell<u32> = const { Cell::new(0) };
 }
-
-/// Caller-runs tasks that submit again must not overflow the stack.
-const MOST_INLINE_DEPTH: u32 = 64;
 
 impl Host for Hosted {
     type Platform = dyn Platform;

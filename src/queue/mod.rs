@@ -2,6 +2,8 @@
 
 #[cfg(feature = "std")]
 mod credit;
+mod fixed_ring;
+mod fixed_sorted;
 #[cfg(feature = "std")]
 mod heap_store;
 #[cfg(feature = "std")]
@@ -25,6 +27,8 @@ use core::time::Duration;
 use crate::platform::Platform;
 use crate::task::Task;
 
+pub(crate) use fixed_ring::FixedRing;
+pub(crate) use fixed_sorted::{FixedSorted, Tenure};
 pub(crate) use places::{Admission, Origin, Places, Refusal, UNLIMITED};
 #[cfg(feature = "std")]
 pub(crate) use {heap_store::HeapStore, lanes::LaneOwner, shared::Layout};

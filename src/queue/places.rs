@@ -95,17 +95,28 @@ fn check_gate(admitted: usize, origin: Origin) -> Result<(), Refusal> {
 }
 
 impl Places<'_> {
+    #[cfg(feature = "std")]
     #[inline]
     pub(crate) fn reserve(self, origin: Origin) -> Result<Admission, Refusal> {
+        self.reserve_within(|| self.limit(), origin)
+    }
+
+    /// For a store that knows its limit without reading it here.
+    #[inline]
+    pub(super) fn reserve_within(
+        self,
+        limit: impl Fn() -> usize,
+        origin: Origin,
+    ) -> Result<Admission, Refusal> {
         let Intake { admitted, freed_seen, .. } = self.intake;
         let mut backoff = Backoff::new();
         loop {
             let before = admitted.load(Acquire);
             check_gate(before, origin)?;
             // Acquires the release of a slot, from `free` directly or by way of `freed_seen`.
-            if held(before, freed_seen.load(Acquire)) >= self.limit() {
+            if held(before, freed_seen.load(Acquire)) >= limit() {
                 let freed = self.freed.load(Acquire);
-                if held(before, freed) >= self.limit() {
+                if held(before, freed) >= limit() {
                     return Err(Refusal::Full);
                 }
                 freed_seen.store(freed, Release);
@@ -122,6 +133,12 @@ impl Places<'_> {
     pub(crate) fn free(self) {
         self.freed.fetch_add(PLACE, AcqRel);
         fence_after_rmw();
+    }
+
+    /// Frees the place of a task that was taken, if one was.
+    #[inline]
+    pub(super) fn freeing<T>(self, task: Option<T>) -> Option<T> {
+        task.inspect(|_| self.free())
     }
 
     /// Whether the gate would let `origin` in, given room.

@@ -26,6 +26,9 @@ const STEP: usize = Stamp::STATES;
 
 /// The memory of a ring: the same slots at every call.
 pub(crate) trait Slots {
+    /// How many there are, if the type says so.
+    const COUNT: Option<usize> = None;
+
     fn slots(&self) -> &[Slot];
 }
 
@@ -50,9 +53,14 @@ struct Front {
 pub(crate) struct Ring<S> {
     back: CachePadded<Back>,
     front: CachePadded<Front>,
-    /// The distance between laps: a power of two, so that positions wrap cleanly.
+    /// The distance between laps: a power of two, so that positions wrap cleanly. Left at zero if
+    /// it is a constant, so that a ring in a `static` needs no initial value.
     lap_length: usize,
     slots: S,
+}
+
+const fn lap_length(slot_count: usize) -> usize {
+    slot_count.next_power_of_two() * STEP
 }
 
 impl<S: Slots> Ring<S> {
@@ -62,7 +70,7 @@ impl<S: Slots> Ring<S> {
             Self {
                 back: CachePadded::new(Back { tail: AtomicUsize::new(0), intake: Intake::new(limit) }),
                 front: CachePadded::new(Front { head: AtomicUsize::new(0), freed: AtomicUsize::new(0) }),
-                lap_length: slot_count.next_power_of_two() * STEP,
+                lap_length: if S::COUNT.is_some() { 0 } else { lap_length(slot_count) },
                 slots,
             }
         }
@@ -88,7 +96,7 @@ impl<S: Slots> Ring<S> {
             }
             // SAFETY: the claim was abandoned, so the slot is still ours and holds our task.
             task = unsafe { slot.read() };
-            slot.release(self.lap_length);
+            slot.release(self.lap_length());
         }
     }
 
@@ -156,7 +164,7 @@ impl<S: Slots> Ring<S> {
                     self.advance(&self.front.head, head);
                     // SAFETY: we took a ready slot.
                     let task = unsafe { slot.read() };
-                    slot.release(self.lap_length);
+                    slot.release(self.lap_length());
                     return Some(task);
                 }
                 backoff.pause();
@@ -196,7 +204,7 @@ impl<S: Slots> Ring<S> {
             return false;
         }
         if stamp == Stamp::new(lap, Vacant) {
-            slot.change(stamp, Stamp::new(Lap(lap.0.wrapping_add(self.lap_length)), Open));
+            slot.change(stamp, Stamp::new(Lap(lap.0.wrapping_add(self.lap_length())), Open));
         } else {
             self.advance(&self.front.head, head);
         }
@@ -212,7 +220,7 @@ impl<S: Slots> Ring<S> {
             // SAFETY: we took a ready slot.
             let task = unsafe { slot.read() };
             if !slot.change(open, Stamp::new(lap, Vacant)) {
-                slot.release(self.lap_length);
+                slot.release(self.lap_length());
             }
             task
         })
@@ -239,19 +247,27 @@ impl<S: Slots> Ring<S> {
         cursor.compare_exchange(from, self.after(from), AcqRel, Relaxed).is_ok()
     }
 
+    #[inline(always)]
+    fn lap_length(&self) -> usize {
+        match S::COUNT {
+            Some(count) => lap_length(count),
+            None => self.lap_length,
+        }
+    }
+
     #[inline]
     fn index(&self, position: Position) -> usize {
-        (position & (self.lap_length - 1)) / STEP
+        (position & (self.lap_length() - 1)) / STEP
     }
 
     #[inline]
     fn locate(&self, position: Position) -> (&Slot, Lap) {
-        (&self.slots.slots()[self.index(position)], Lap(position & !(self.lap_length - 1)))
+        (&self.slots.slots()[self.index(position)], Lap(position & !(self.lap_length() - 1)))
     }
 
     #[inline]
     fn lap_before(&self, lap: Lap) -> Lap {
-        Lap(lap.0.wrapping_sub(self.lap_length))
+        Lap(lap.0.wrapping_sub(self.lap_length()))
     }
 
     #[inline]
@@ -259,7 +275,7 @@ impl<S: Slots> Ring<S> {
         if self.index(position) + 1 < self.slots.slots().len() {
             position + STEP
         } else {
-            (position | (self.lap_length - 1)).wrapping_add(1)
+            (position | (self.lap_length() - 1)).wrapping_add(1)
         }
     }
 
@@ -267,7 +283,7 @@ impl<S: Slots> Ring<S> {
         if self.index(position) > 0 {
             position - STEP
         } else {
-            position.wrapping_sub(self.lap_length) + (self.slots.slots().len() - 1) * STEP
+            position.wrapping_sub(self.lap_length()) + (self.slots.slots().len() - 1) * STEP
         }
     }
 }

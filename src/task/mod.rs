@@ -12,12 +12,14 @@ pub(crate) mod interrupt;
 #[cfg(feature = "std")]
 mod parker;
 mod place;
+mod reply;
 #[cfg(feature = "std")]
 mod state;
 mod storage;
 
 pub use erased::{Job, Task};
 pub(crate) use place::Place;
+pub use reply::{NoReply, Pending, Reply, ReplySlot};
 #[cfg(feature = "std")]
 pub(crate) use {
     cell::{Cell, Hold, Home, Receipt, Stub, release_spare_cells},
