@@ -1,0 +1,11 @@
+//! What the test binaries share. Every wait here has a deadline, so a hang is a failure.
+
+#![allow(dead_code, unused_imports, reason = "each binary uses a part")]
+
+mod observe;
+mod pools;
+mod wait;
+
+pub use observe::*;
+pub use pools::*;
+pub use wait::*;

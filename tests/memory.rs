@@ -1,0 +1,207 @@
+//! What the pool allocates, as a counting allocator sees it.
+
+mod common;
+
+use std::alloc::{GlobalAlloc, Layout, System};
+use std::cell::Cell;
+use std::sync::atomic::{AtomicIsize, AtomicUsize, Ordering::Relaxed};
+use std::thread;
+
+use common::*;
+use ctlpool::{Builder, Policy, Queue, Reason, Worker};
+
+/// Counts for the threads of one test, so that the harness and other tests do not disturb it.
+#[derive(Default)]
+struct Meter {
+    allocations: AtomicUsize,
+    live_bytes: AtomicIsize,
+}
+
+thread_local! {
+    static METER: Cell<Option<&'static Meter>> = const { Cell::new(None) };
+    /// This thread's larger requests fail.
+    static LARGEST: Cell<usize> = const { Cell::new(usize::MAX) };
+}
+
+struct Metered;
+
+// SAFETY: every request is either refused or passed to `System` unchanged.
+unsafe impl GlobalAlloc for Metered {
+    unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
+        if layout.size() > LARGEST.get() {
+            return std::ptr::null_mut();
+        }
+        if let Some(meter) = METER.get() {
+            meter.allocations.fetch_add(1, Relaxed);
+            meter.live_bytes.fetch_add(layout.size() as isize, Relaxed);
+        }
+        // SAFETY: the caller's contract is `System`'s.
+        unsafe { System.alloc(layout) }
+    }
+
+    unsafe fn dealloc(&self, block: *mut u8, layout: Layout) {
+        if let Some(meter) = METER.get() {
+            meter.live_bytes.fetch_sub(layout.size() as isize, Relaxed);
+        }
+        // SAFETY: `block` came from `System` with this layout.
+        unsafe { System.dealloc(block, layout) }
+    }
+}
+
+#[global_allocator]
+static ALLOCATOR: Metered = Metered;
+
+impl Meter {
+    fn for_this_thread() -> &'static Self {
+        let meter = Box::leak(Box::default());
+        METER.set(Some(meter));
+        meter
+    }
+
+    /// Meters this thread and the threads of the pool that `builder` makes.
+    fn attach(builder: Builder) -> (&'static Self, Builder) {
+        let meter = Self::for_this_thread();
+        let builder = builder.thread_factory(move |worker: Worker| {
+            thread::Builder::new().spawn(move || {
+                METER.set(Some(meter));
+                worker.run();
+            })
+        });
+        (meter, builder)
+    }
+
+    fn allocations_in(&self, work: impl FnOnce()) -> usize {
+        let before = self.allocations.load(Relaxed);
+        work();
+        self.allocations.load(Relaxed) - before
+    }
+
+    fn live_bytes(&self) -> isize {
+        self.live_bytes.load(Relaxed)
+    }
+}
+
+const MILLION: usize = 1_000_000;
+
+/// A task of 48 bytes, the most that a slot holds.
+fn counting(runs: &'static AtomicUsize) -> impl FnOnce() + Send {
+    let addends = [1_usize, 0, 0, 0, 0];
+    move || {
+        runs.fetch_add(std::hint::black_box(addends)[0], Relaxed);
+    }
+}
+
+/// Starts both threads and lets each run a task.
+fn warm(builder: Builder) -> Held {
+    let pool = Held::new(builder, 2);
+    pool.gate.open();
+    pool.wait_idle();
+    pool
+}
+
+#[test]
+fn a_million_executes_allocate_nothing() {
+    static RUNS: AtomicUsize = AtomicUsize::new(0);
+    let (meter, builder) = Meter::attach(sized(2, 2).policy(Policy::BlockFor(DEADLINE)));
+    let pool = warm(builder);
+    let allocations = meter.allocations_in(|| {
+        (0..MILLION).for_each(|_| pool.execute(counting(&RUNS)).unwrap());
+        eventually(|| RUNS.load(Relaxed) == MILLION);
+    });
+    assert_eq!(allocations, 0);
+}
+
+#[test]
+fn a_million_rejections_allocate_nothing() {
+    static RUNS: AtomicUsize = AtomicUsize::new(0);
+    let policies = [
+        Policy::Abort,
+        Policy::CallerRuns,
+        Policy::Discard,
+        Policy::DiscardOldest,
+        Policy::custom(|rejected, _| Err(rejected)),
+    ];
+    let each = MILLION / policies.len();
+    for policy in cases(policies) {
+        let (meter, builder) = Meter::attach(sized(2, 2).queue(Queue::bounded(4)));
+        let pool = Held::new(builder.policy(policy), 2);
+        (0..4).for_each(|_| pool.execute(|| ()).unwrap());
+        let reject = |_| assert!(matches!(refusal(pool.execute(counting(&RUNS))), None | Some(Reason::Full)));
+        assert_eq!(meter.allocations_in(|| (0..each).for_each(reject)), 0);
+        assert_eq!(pool.stats().rejected, each as u64);
+    }
+}
+
+#[test]
+fn a_million_steals_allocate_nothing() {
+    static RUNS: AtomicUsize = AtomicUsize::new(0);
+    let (meter, builder) = Meter::attach(sized(2, 2));
+    let pool = warm(builder);
+    // This thread only waits, and a join may allocate.
+    METER.set(None);
+    // Each batch fits the parent's deque, and the parent never returns to it: all are stolen.
+    const BATCH: usize = 50;
+    let parent = pool.submit(move || {
+        let pool = own_pool();
+        meter.allocations_in(|| {
+            for submitted in (BATCH..=MILLION).step_by(BATCH) {
+                (0..BATCH).for_each(|_| pool.execute(counting(&RUNS)).unwrap());
+                eventually(|| RUNS.load(Relaxed) == submitted);
+            }
+        })
+    });
+    assert_eq!(parent.unwrap().join().unwrap(), 0);
+}
+
+#[test]
+fn a_ring_place_costs_at_most_160_bytes() {
+    let pool_bytes = |capacity| {
+        let meter = Meter::for_this_thread();
+        let pool = Held::single(Queue::bounded(capacity));
+        pool.add(capacity);
+        meter.live_bytes()
+    };
+    let smallest = pool_bytes(1);
+    for capacity in [100, 127, 128, 129, 1000, 1024, 1025, 3 << 10, 65_537, 100_000] {
+        let per_place = (pool_bytes(capacity) - smallest) / capacity as isize;
+        assert!(per_place <= 160, "{per_place} bytes at capacity {capacity}");
+    }
+}
+
+#[test]
+fn a_ring_that_cannot_be_allocated_is_a_build_error() {
+    LARGEST.set(1 << 20);
+    let built = sized(1, 1).queue(Queue::bounded(1 << 24)).build();
+    LARGEST.set(usize::MAX);
+    let message = built.unwrap_err().to_string();
+    assert!(message.contains("queue") && message.contains("16777216"), "{message}");
+}
+
+/// Queues `tasks` behind a held worker, then lets them run, and checks the memory at each stage.
+fn assert_memory_follows_the_backlog(queue: Queue, tasks: usize) {
+    let (meter, builder) = Meter::attach(sized(1, 1).queue(queue));
+    let pool = Held::new(builder, 1);
+    let empty = meter.live_bytes();
+    for queued in (1..=4).map(|quarter| quarter * tasks / 4) {
+        (0..tasks / 4).for_each(|_| pool.execute(|| ()).unwrap());
+        let per_task = (meter.live_bytes() - empty) / queued as isize;
+        assert!(per_task <= 200, "{per_task} bytes a task at {queued}");
+    }
+    pool.gate.open();
+    pool.wait_idle();
+    assert_eq!(pool.stats().completed, tasks as u64 + 1);
+    let kept = meter.live_bytes() - empty;
+    assert!(kept < 1 << 20, "{kept} bytes kept");
+}
+
+#[test]
+fn an_unbounded_queue_takes_memory_in_proportion_and_gives_it_back() {
+    // Unoptimised, the full count would take longer than all other tests together.
+    let tasks = if cfg!(debug_assertions) { MILLION } else { 10 * MILLION };
+    assert_memory_follows_the_backlog(Queue::unbounded(), tasks);
+}
+
+#[test]
+fn a_priority_queue_gives_its_memory_back() {
+    assert_memory_follows_the_backlog(Queue::priority_unbounded(), 100_000);
+}

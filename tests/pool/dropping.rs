@@ -1,0 +1,103 @@
+//! What becomes of a pool, and of its tasks, when its owner lets go.
+
+use std::panic::{self, AssertUnwindSafe};
+
+use ctlpool::{Reason, RunState, ThreadPool};
+
+use crate::common::*;
+
+#[test]
+fn drop_refuses_outsiders_but_runs_accepted_tasks_and_their_children() {
+    for queue in all_queues(100_000) {
+        let pool = sized(1, 2).queue(queue).build().unwrap();
+        let (handle, gate, probe) = (pool.handle(), Gate::default(), Probe::default());
+        let child = probe.task();
+        pool.execute(gate.then(|| own_pool().execute(child).unwrap())).unwrap();
+        let dropping = background(move || drop(pool));
+        eventually(|| refusal(handle.execute(|| ())) == Some(Reason::Shutdown));
+        assert!(!dropping.is_finished());
+        handle.resize(1, 4).unwrap();
+        gate.open();
+        dropping.finish();
+        probe.assert_ran(1);
+        assert_eq!(handle.state(), RunState::Terminated);
+    }
+}
+
+#[test]
+fn drop_waits_for_a_whole_tree_of_tasks() {
+    fn branch(depth: u32, leaves: Probe) {
+        if depth == 0 {
+            return leaves.task()();
+        }
+        for leaves in [leaves.clone(), leaves] {
+            own_pool().execute(move || branch(depth - 1, leaves)).unwrap();
+        }
+    }
+
+    for queue in storing_queues(1024) {
+        let (pool, leaves) = (sized(3, 3).queue(queue).build().unwrap(), Probe::default());
+        let root = leaves.clone();
+        pool.execute(|| branch(10, root)).unwrap();
+        background(move || drop(pool)).finish();
+        leaves.assert_ran(1024);
+    }
+}
+
+/// Checks that `let_go` returns while a task is held, and that the pool then drains and ends.
+fn assert_does_not_wait(let_go: fn(ThreadPool)) {
+    for queue in storing_queues(1) {
+        let pool = sized(1, 1).queue(queue).build().unwrap();
+        let (handle, gate, probe) = (pool.handle(), Gate::default(), Probe::default());
+        pool.execute(gate.task()).unwrap();
+        pool.execute(probe.task()).unwrap();
+        background(move || let_go(pool)).finish();
+        assert_eq!(refusal(handle.execute(|| ())), Some(Reason::Shutdown));
+        gate.open();
+        assert!(handle.await_termination(DEADLINE));
+        probe.assert_ran(1);
+    }
+}
+
+#[test]
+fn detach_shuts_down_without_waiting() {
+    assert_does_not_wait(ThreadPool::detach);
+}
+
+#[test]
+fn drop_does_not_wait_while_unwinding() {
+    assert_does_not_wait(|pool| {
+        let unwind = AssertUnwindSafe(move || {
+            let _owned = pool;
+            boom();
+        });
+        panic::catch_unwind(unwind).unwrap_err();
+    });
+}
+
+#[test]
+fn a_task_can_drop_the_pool_that_runs_it() {
+    for queue in all_queues(1) {
+        let pool = sized(3, 3).queue(queue).build().unwrap();
+        let handle = pool.handle();
+        handle.prestart_core_thread();
+        resolve(handle.submit(move || drop(pool)).unwrap()).unwrap();
+        assert!(handle.await_termination(DEADLINE));
+    }
+}
+
+#[test]
+fn hooks_are_freed_with_the_last_handle() {
+    let probe = Probe::default();
+    let token = probe.token();
+    let builder = sized(2, 2).before_task(move |_| {
+        let _captured = &token;
+    });
+    let pool = builder.build().unwrap();
+    let handle = pool.handle();
+    resolve(handle.submit(|| ()).unwrap()).unwrap();
+    drop(pool);
+    assert_eq!(refusal(handle.execute(|| ())), Some(Reason::Shutdown));
+    drop(handle);
+    assert_eq!(probe.drops(), 1);
+}
