@@ -12,6 +12,8 @@ mod pool;
 mod queue;
 #[cfg(not(ctlpool_loom))]
 pub mod static_pool;
+#[cfg(all(feature = "std", not(ctlpool_loom)))]
+mod scheduled;
 mod sync;
 mod task;
 
@@ -20,14 +22,19 @@ pub use error::{BuildError, Reason, Rejected};
 pub use platform::{Platform, WaitWord};
 #[cfg(all(feature = "std", not(ctlpool_loom)))]
 pub use pool::{
-    Builder, Completions, Executor, ExecutorService, Handler, InvokeError, Options, Policy, PoolHandle,
-    Queue, TaskInfo, ThreadFactory, ThreadPool, Worker, current,
+    Admission, Builder, CancelOnDrop, Completions, Executor, ExecutorService, Handler, Histogram, Histograms,
+    InvokeError, Options, Policy, PoolHandle, Queue, Scope, TaskInfo, Terminated, ThreadFactory, ThreadPool,
+    Worker, current,
+};
+#[cfg(all(feature = "std", not(ctlpool_loom)))]
+pub use scheduled::{
+    AfterPanic, MissedTicks, PeriodicHandle, ScheduleError, ScheduledBuilder, ScheduledHandle, ScheduledPool,
 };
 #[cfg(not(ctlpool_loom))]
 pub use static_pool::StaticPool;
 pub use task::{Job, Task};
 #[cfg(feature = "std")]
 pub use {
-    platform::StdPlatform,
+    platform::{ManualClock, StdPlatform},
     task::{JoinError, TaskHandle},
 };

@@ -79,7 +79,12 @@ impl Counter {
 
     #[inline]
     pub(crate) fn increment(&self) {
-        self.0.fetch_add(1, Relaxed);
+        self.add(1);
+    }
+
+    #[inline]
+    pub(crate) fn add(&self, amount: u64) {
+        self.0.fetch_add(amount as _, Relaxed);
     }
 
     /// Cheaper than `increment`, for a counter that one thread writes at a time.

@@ -118,16 +118,20 @@ impl<H: Host> Engine<H> {
         self.overflow(refusal, task, submission)
     }
 
-    /// Queues the task and sees that a worker will come for it.
     #[inline]
     pub(super) fn enqueue(&self, task: Task, submission: &Submission<'_, H>) -> Result<(), (Refusal, Task)> {
-        match self.store().offer(task, submission.rank, submission.local)? {
+        self.store().offer(task, submission.rank, submission.local).map(|queued| self.attend(queued))
+    }
+
+    /// Sees that a worker will come for a task that has just been queued.
+    #[inline]
+    pub(crate) fn attend(&self, queued: Queued) {
+        match queued {
             Queued::Ready(Some(admission)) if admission.is_checkpoint() => self.check_backlog(),
             Queued::Ready(_) => self.wake(Urgency::Ordinary),
             Queued::Earliest(due) if !self.alarm.covers(due) => self.wake(Urgency::Ordinary),
             Queued::Earliest(_) | Queued::Later => {}
         }
-        Ok(())
     }
 
     /// A searcher or waker that has stalled would otherwise hold up all wake-ups.
@@ -188,7 +192,7 @@ impl<H: Host> Engine<H> {
         submission: &Submission<'_, H>,
         up_to: UpTo,
     ) -> Result<(), (NotAdded, Task)> {
-        let is_timer = matches!(submission.rank, Rank::Due(_));
+        let is_timer = H::HAS_TIMERS && submission.rank.due().is_some();
         if !H::STARTS_THREADS || (is_timer && up_to == UpTo::Max) {
             return Err((NotAdded::AtLimit, task));
         }

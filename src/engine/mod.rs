@@ -93,9 +93,12 @@ pub(crate) trait Host: Sized {
         drop(task);
     }
 
-    /// There may be room for a task, or the pool has shut down. Called after a full barrier.
+    /// There may be room for a task. Called after a full barrier.
     #[inline]
     fn on_room(&self) {}
+
+    /// The pool has begun to refuse tasks.
+    fn on_close(&self) {}
 
     /// Running tasks should stop.
     fn on_stop(&self) {}
@@ -185,7 +188,7 @@ impl<H: Host> Engine<H> {
 
     /// Wakes a worker if a task or timer has none. Call after a full barrier.
     #[inline]
-    fn wake_if_needed(&self) {
+    pub(crate) fn wake_if_needed(&self) {
         let has_unwatched_timer =
             || H::HAS_TIMERS && self.store().next_due().is_some_and(|due| !self.alarm.covers(due));
         if self.idle.has_sleepers() && (self.store().has_ready(Effort::Quick) || has_unwatched_timer()) {
@@ -225,7 +228,9 @@ impl<H: Host> Engine<H> {
     /// Does what must follow when a place is freed, other than telling submitters.
     fn after_place_freed(&self) {
         // A searcher may have taken the slot in passing for the end of the queue.
-        self.wake_if_needed();
+        if self.idle.has_sleepers() && self.store().has_ready(Effort::Quick) {
+            self.wake(Urgency::Ordinary);
+        }
         if H::STARTS_THREADS
             && self.limits.floor() == 0
             && self.idle.has_sleepers()

@@ -44,6 +44,7 @@ impl<H: Host> Engine<H> {
         let _ = self.ctl.advance(phase);
         self.close_gate(phase);
         self.announce_room_to_all();
+        self.host.on_close();
     }
 
     /// Whoever acts on a phase closes the gate for it first: the thread that set it may be slow.

@@ -236,9 +236,14 @@ impl<H: Host> Engine<H> {
                 KeepAlive::Until(end) => Some(due.map_or(end, |due| due.min(end))),
                 _ => due,
             };
-            worker.spin.time(self.platform(), || drowsy.sleep(seat, self.platform(), deadline));
+            let sleep = || drowsy.sleep(seat, self.platform(), deadline);
             if due.is_some() {
+                // Polling does not bring a timer nearer.
+                worker.spin.give_up();
+                sleep();
                 self.alarm.clear(seat.id);
+            } else {
+                worker.spin.time(self.platform(), sleep);
             }
         }
         self.idle.end_sleep(seat, drowsy);

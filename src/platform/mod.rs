@@ -2,6 +2,8 @@
 
 #[cfg(all(feature = "std", not(ctlpool_loom)))]
 mod hosted;
+#[cfg(feature = "std")]
+mod manual;
 #[cfg(ctlpool_loom)]
 mod model;
 mod signal;
@@ -14,6 +16,8 @@ use crate::sync::{Acquire, AtomicU32, const_fn};
 
 #[cfg(all(feature = "std", not(ctlpool_loom)))]
 pub use hosted::StdPlatform;
+#[cfg(feature = "std")]
+pub use manual::ManualClock;
 #[cfg(ctlpool_loom)]
 pub use model::StdPlatform;
 pub use worker::StaticWorker;
@@ -22,6 +26,8 @@ pub(crate) use {
     spin::Spin,
     worker::{Employer, Posting},
 };
+#[cfg(feature = "std")]
+pub(crate) use spin::with_thread_spin;
 
 /// Sleeping, waking and a clock: what a pool needs from the system under it.
 ///

@@ -57,6 +57,10 @@ impl Spin {
         })
     }
 
+    pub(crate) fn give_up(&self) {
+        self.rounds.store(0, Relaxed);
+    }
+
     /// Runs `sleep`, and learns from how long it took.
     pub(crate) fn time<T>(&self, platform: &(impl Platform + ?Sized), sleep: impl FnOnce() -> T) -> T {
         let start = platform.now();
@@ -65,4 +69,15 @@ impl Spin {
         self.rounds.store(if was_short { Self::FULL } else { self.rounds.load(Relaxed) / 2 }, Relaxed);
         result
     }
+}
+
+/// Each thread learns for itself whether polling for a task's end pays.
+#[cfg(feature = "std")]
+pub(crate) fn with_thread_spin(wait: impl FnOnce(&Spin)) {
+    #[cfg(not(ctlpool_loom))]
+    thread_local!(static SPIN: Spin = const { Spin::new() });
+    #[cfg(not(ctlpool_loom))]
+    SPIN.with(wait);
+    #[cfg(ctlpool_loom)]
+    wait(&Spin::new());
 }

@@ -8,6 +8,7 @@ use std::time::Duration;
 
 use super::context::PoolId;
 use super::factory::Launcher;
+use super::histogram::Recorders;
 use super::hooks::Hooks;
 use super::host::{GrowingRows, Hosted, Order, Shared, Sizes};
 use super::policy::PolicySlot;
@@ -16,6 +17,9 @@ use super::{Policy, PoolHandle, Queue, TaskInfo, ThreadFactory, ThreadPool};
 use crate::engine::{Dispatch, Growth, Sizing};
 use crate::error::{BuildError, Invalid};
 use crate::platform::{Platform, StdPlatform};
+use crate::queue::Kept;
+use crate::sync::Lock;
+use crate::task::Waitlist;
 
 /// The settings of a [`ThreadPool`].
 ///
@@ -41,7 +45,8 @@ pub struct Builder {
     policy: Policy,
     growth: Growth,
     order: Order,
-    pub(super) sizes: Sizes,
+    sizes: Sizes,
+    start_deadline: Option<Duration>,
     platform: Arc<dyn Platform>,
     launcher: Launcher,
     hooks: Hooks,
@@ -59,6 +64,7 @@ impl Default for Builder {
             growth: Growth::default(),
             order: Order::Relaxed,
             sizes: Sizes::Adjustable,
+            start_deadline: None,
             platform: Arc::new(StdPlatform),
             launcher: Launcher::default(),
             hooks: Hooks::default(),
@@ -119,6 +125,31 @@ impl Builder {
     /// worker's own deque, which is faster but has no place in the order.
     pub fn strict_fifo(self, strict: bool) -> Self {
         Self { order: if strict { Order::Strict } else { Order::Relaxed }, ..self }
+    }
+
+    /// Drops, unrun, each task that has waited longer than `limit` when a worker gets to it. It is
+    /// counted as expired, and its handle says so. This costs an allocation for each task.
+    pub fn start_deadline(self, limit: Duration) -> Self {
+        Self { start_deadline: Some(limit), ..self }
+    }
+
+    /// Records how long tasks wait and run, for [`PoolHandle::histograms`]. This costs an
+    /// allocation and three readings of the clock for each task.
+    pub fn histograms(mut self, record: bool) -> Self {
+        self.hooks.recorders = record.then(|| Box::new(Recorders::new()));
+        self
+    }
+
+    /// Takes the time of timers, keep-alives, deadlines and blocking policies from `platform`, such
+    /// as a [`ManualClock`](crate::ManualClock). The limits of joining and of awaiting termination
+    /// stay in real time.
+    pub fn platform(self, platform: impl Platform) -> Self {
+        Self { platform: Arc::new(platform), ..self }
+    }
+
+    /// One thread, for good.
+    pub(crate) fn single(self) -> Self {
+        Self { sizes: Sizes::Single, ..self.threads(1) }
     }
 
     /// Names the threads `name-1`, `name-2` and so on, instead of `pool-N-thread-M`.
@@ -185,8 +216,8 @@ impl Builder {
             return Err(BuildError(Invalid::Conflict("the thread name must not contain a NUL character")));
         }
         self.policy.check_for(self.queue)?;
-        let store = self.queue.allocate()?;
         let dispatch = if self.queue.is_handoff() { Dispatch::Handoff } else { self.growth.dispatch() };
+        let store = self.queue.allocate(&self.platform)?;
         let shared = Arc::new_cyclic(|this| {
             let host = Hosted {
                 id: PoolId::next(),
@@ -201,6 +232,10 @@ impl Builder {
                 hooks: self.hooks,
                 launcher: self.launcher,
                 threads: Threads::default(),
+                start_deadline: self.start_deadline,
+                kept_after_shutdown: Lock::new(Kept::ALL),
+                room_waiters: Waitlist::new(),
+                termination_waiters: Waitlist::new(),
             };
             host.choose_lanes(max);
             Shared::new(host, sizing, dispatch)

@@ -13,7 +13,7 @@ use crate::queue::LaneOwner;
 
 /// Numbers the pools of a process from 1.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) struct PoolId(pub(super) usize);
+pub(crate) struct PoolId(pub(super) usize);
 
 impl PoolId {
     pub(super) fn next() -> Self {
@@ -40,6 +40,9 @@ thread_local! {
 /// Makes this thread a worker of `pool` until it retires.
 pub(super) fn work(pool: Arc<Shared>, ticket: Ticket) {
     PART_OF.set(Some(pool.host.id));
+    if pool.host.store.timers().is_some() {
+        crate::StdPlatform::sharpen_timers();
+    }
     let worker = WorkerContext { seat: ticket.seat, lane: pool.host.store.adopt_lane(), pool };
     WORKER.set(&worker, || worker.pool.run_worker(ticket, &worker.lane));
     worker.pool.host.store.disown_lane(worker.lane);

@@ -14,9 +14,10 @@
 //! # Ok(()) }
 //! ```
 
+use std::cell::Cell;
 use std::time::Duration;
 
-use super::context::with_worker;
+use super::context::{with_value, with_worker};
 use crate::RunState;
 use crate::platform::{StdPlatform, deadline_after};
 use crate::task::interrupt;
@@ -33,4 +34,18 @@ pub fn is_cancelled() -> bool {
 pub fn sleep(duration: Duration) -> bool {
     let pool = with_worker(|worker| worker.map(|worker| interrupt::address(&worker.pool.host)));
     interrupt::sleep(deadline_after(&StdPlatform, duration), pool, is_cancelled)
+}
+
+thread_local! {
+    static STOPS_REPEATING: Cell<bool> = const { Cell::new(false) };
+}
+
+/// Makes this run of a periodic task its last. Anywhere else it does nothing.
+pub fn stop_repeating() {
+    STOPS_REPEATING.set(true);
+}
+
+/// Calls `body`, and returns besides whether it called [`stop_repeating`].
+pub(crate) fn watch_for_stop<R>(body: impl FnOnce() -> R) -> (R, bool) {
+    with_value(&STOPS_REPEATING, false, || (body(), STOPS_REPEATING.get()))
 }

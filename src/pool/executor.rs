@@ -102,6 +102,7 @@ macro_rules! forward_executor {
         }
     };
 }
+pub(crate) use forward_executor;
 
 // Inherent methods win over the traits', so these do not recurse.
 forward_executor!(impl[][] PoolHandle, |pool| pool);

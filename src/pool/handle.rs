@@ -5,16 +5,17 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::host::{Shared, Sizes};
-use super::{Options, Policy, context};
+use super::{Admission, Histograms, Options, Policy, Terminated, context};
 use crate::engine::{RunState, Sizing, Stats};
 use crate::error::{BuildError, Invalid, Rejected};
-use crate::queue::Rank;
-use crate::task::{Task, TaskHandle};
+use crate::platform::{StdPlatform, deadline_after};
+use crate::queue::{Kept, Rank};
+use crate::task::{Notes, Span, Task, TaskHandle, block_on};
 
 /// A cheap, cloneable way to use a [`ThreadPool`](crate::ThreadPool). It does not keep the pool running.
 #[derive(Clone)]
 pub struct PoolHandle {
-    pub(super) shared: Arc<Shared>,
+    pub(crate) shared: Arc<Shared>,
 }
 
 // A panic in user code never leaves a pool half changed.
@@ -38,7 +39,7 @@ impl PoolHandle {
     /// If the pool cannot take the task and its [`Policy`] gives it back.
     #[inline]
     pub fn execute(&self, closure: impl FnOnce() + Send + 'static) -> Result<(), Rejected> {
-        self.dispatch(Task::new(closure), Rank::DEFAULT, None)
+        self.dispatch_plainly(Task::new(closure))
     }
 
     /// Runs a task, such as a [`Job`](crate::Job) or one that a pool gave back.
@@ -62,12 +63,60 @@ impl PoolHandle {
         T: Send + 'static,
     {
         let (task, handle) = TaskHandle::new(&self.shared, closure);
-        self.dispatch(task, Rank::DEFAULT, None).map(|()| handle)
+        self.dispatch_plainly(task).map(|()| handle)
+    }
+
+    /// As [`execute`](Self::execute), but waits for room without blocking the thread.
+    pub fn execute_async(&self, closure: impl FnOnce() + Send + 'static) -> Admission<'_, ()> {
+        self.options().execute_async(closure)
+    }
+
+    /// As [`submit`](Self::submit), but waits for room without blocking the thread.
+    ///
+    /// ```
+    /// # async fn handler(pool: ctlpool::PoolHandle) -> Result<u32, Box<dyn std::error::Error>> {
+    /// let task = pool.submit_async(|| 6 * 7).await?;
+    /// Ok(task.cancel_on_drop().await?)
+    /// # }
+    /// ```
+    pub fn submit_async<F, T>(&self, closure: F) -> Admission<'_, TaskHandle<T>>
+    where
+        F: FnOnce() -> T + Send + 'static,
+        T: Send + 'static,
+    {
+        self.options().submit_async(closure)
     }
 
     /// Settings for one submission.
     pub fn options(&self) -> Options<'_> {
         Options::new(self)
+    }
+
+    fn dispatch_plainly(&self, task: Task) -> Result<(), Rejected> {
+        self.dispatch(self.annotate(task, Rank::DEFAULT, None, None), Rank::DEFAULT, None)
+    }
+
+    /// Attaches notes to a task, if anything needs them.
+    #[inline]
+    pub(super) fn annotate(
+        &self,
+        task: Task,
+        rank: Rank,
+        label: Option<&'static str>,
+        start_deadline: Option<Duration>,
+    ) -> Task {
+        let host = &self.shared.host;
+        let (limit, span) = (start_deadline.or(host.start_deadline), Span::current());
+        if label.is_none() && limit.is_none() && host.hooks.recorders.is_none() && span.is_none() {
+            return task;
+        }
+        let since = rank.due().unwrap_or_else(|| host.platform.now());
+        task.with_notes(Notes {
+            label,
+            since,
+            deadline: limit.map(|limit| since.saturating_add(limit)),
+            span,
+        })
     }
 
     /// Admits a task that is bound to this pool, or applies `policy`, or else the pool's.
@@ -85,15 +134,41 @@ impl PoolHandle {
     /// Refuses new tasks, and lets the accepted ones finish. It does not wait.
     pub fn shutdown(&self) {
         self.shared.shutdown();
+        self.keep_after_shutdown(|_| ());
     }
 
     /// Refuses new tasks, tells the running ones to stop through [`current`](crate::current), and
     /// returns the queued ones in the order in which they would have left the queue. It does not wait.
     #[doc(alias = "shutdownNow")]
     pub fn shutdown_now(&self) -> Vec<Task> {
+        self.shared
+            .host
+            .store
+            .timers()
+            .inspect(|timers| _ = timers.narrow(Kept { periodic: false, ..Kept::ALL }));
         let mut unstarted = Vec::new();
         self.shared.stop(|task| unstarted.push(task));
         unstarted
+    }
+
+    /// Shuts down, lets the accepted tasks run for at most `limit`, then stops the pool as
+    /// [`shutdown_now`](Self::shutdown_now) does and returns what is left. It never waits longer,
+    /// so tasks may still be running.
+    pub fn shutdown_within(&self, limit: Duration) -> Vec<Task> {
+        self.shutdown();
+        self.has_terminated_within(limit);
+        self.shutdown_now()
+    }
+
+    /// A future that is ready once the pool has terminated. It starts no shutdown.
+    pub fn terminated(&self) -> Terminated {
+        Terminated::new(self.clone())
+    }
+
+    fn has_terminated_within(&self, limit: Duration) -> bool {
+        let mut terminated = self.terminated();
+        !context::is_part_of(&self.shared)
+            && block_on(deadline_after(&StdPlatform, limit), |waker| terminated.poll_with(waker)).is_some()
     }
 
     /// Waits at most `limit` for the pool to terminate, and returns whether it has. If so, every
@@ -102,7 +177,7 @@ impl PoolHandle {
     /// On one of the pool's own threads it returns false at once.
     #[doc(alias = "awaitTermination")]
     pub fn await_termination(&self, limit: Duration) -> bool {
-        let has_terminated = !context::is_part_of(&self.shared) && self.shared.await_termination(limit);
+        let has_terminated = self.has_terminated_within(limit);
         if has_terminated {
             self.shared.host.threads.join_all();
         }
@@ -131,6 +206,11 @@ impl PoolHandle {
     /// The pool's gauges, counters and limits. Reading them takes no lock.
     pub fn stats(&self) -> Stats {
         self.shared.stats()
+    }
+
+    /// How long tasks have waited and run, if the pool [records that](crate::Builder::histograms).
+    pub fn histograms(&self) -> Option<Histograms> {
+        self.shared.host.hooks.recorders.as_ref().map(|recorders| recorders.read())
     }
 
     /// Starts one core thread ahead of its first task. Returns false if they are all running.

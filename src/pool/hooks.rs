@@ -2,17 +2,33 @@
 
 use std::any::Any;
 use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::time::Duration;
 
+use super::histogram::Recorders;
 use crate::engine::Ending;
+use crate::platform::Platform;
 use crate::task::{PanicHook, Receipt, Task, report_panic};
 
 /// What a hook is told about the task that it runs around.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct TaskInfo<'a> {
+    label: Option<&'static str>,
+    wait: Option<Duration>,
     panic: Option<&'a (dyn Any + Send)>,
 }
 
 impl TaskInfo<'_> {
+    /// The [label](crate::Options::label) that the task was submitted with.
+    pub fn label(&self) -> Option<&'static str> {
+        self.label
+    }
+
+    /// How long the task waited for its worker. It is measured for a task that has a label or a
+    /// start deadline, and for every task of a pool with [histograms](crate::Builder::histograms).
+    pub fn wait(&self) -> Option<Duration> {
+        self.wait
+    }
+
     /// In the after-hook, the panic of a task that has no handle to take it.
     pub fn panic(&self) -> Option<&(dyn Any + Send)> {
         self.panic
@@ -22,11 +38,12 @@ impl TaskInfo<'_> {
 type TaskHook = Box<dyn Fn(&TaskInfo<'_>) + Send + Sync>;
 
 #[derive(Default)]
-pub(super) struct Hooks {
+pub(crate) struct Hooks {
     pub(super) before_task: Option<TaskHook>,
     pub(super) after_task: Option<TaskHook>,
-    pub(super) on_panic: Option<PanicHook>,
+    pub(crate) on_panic: Option<PanicHook>,
     pub(super) on_terminated: Option<Box<dyn Fn() + Send + Sync>>,
+    pub(super) recorders: Option<Box<Recorders>>,
 }
 
 impl Hooks {
@@ -46,8 +63,7 @@ impl Hooks {
     }
 
     #[inline]
-    pub(super) fn run(&self, task: Task) -> (Ending, Option<Receipt>) {
-        let info = TaskInfo::default();
+    pub(super) fn run(&self, task: Task, info: TaskInfo<'_>) -> (Ending, Option<Receipt>) {
         match task.into_stub() {
             Ok(stub) => {
                 let Some(Some(claim)) = self.contain(|| stub.claim()) else { return (Ending::Skipped, None) };
@@ -59,10 +75,51 @@ impl Hooks {
             Err(task) => {
                 self.call(self.before_task.as_ref(), info);
                 let panic = catch_unwind(AssertUnwindSafe(|| task.run())).err();
-                self.call(self.after_task.as_ref(), TaskInfo { panic: panic.as_deref() });
+                self.call(self.after_task.as_ref(), TaskInfo { panic: panic.as_deref(), ..info });
                 let Some(payload) = panic else { return (Ending::Returned, None) };
                 report_panic(self.on_panic.as_ref(), payload);
                 (Ending::Crashed, None)
+            }
+        }
+    }
+
+    #[inline(never)]
+    pub(super) fn run_noted(&self, task: Task, clock: &dyn Platform) -> (Ending, Option<Receipt>) {
+        let (notes, task) = task.split_notes();
+        let Some(notes) = notes else { return self.run(task, TaskInfo::default()) };
+        let start = clock.now();
+        let wait = start.saturating_sub(notes.since);
+        let is_late = notes.deadline.is_some_and(|deadline| start > deadline);
+        let info = TaskInfo { label: notes.label, wait: Some(wait), panic: None };
+        // A tracing subscriber is user code too. If it panics on entry, the task runs without it.
+        let (mut unrun, mut ended) = (Some(task), None);
+        let mut run = || {
+            if let Some(task) = unrun.take() {
+                ended = Some(if is_late { self.expire(task) } else { self.run(task, info) });
+            }
+        };
+        self.contain(|| notes.span.in_scope(&mut run));
+        self.contain(move || drop(notes));
+        run();
+        let (ending, receipt) = ended.unwrap_or((Ending::Skipped, None));
+        if let Some(recorders) = self.recorders.as_ref().filter(|_| ending != Ending::Skipped) {
+            recorders.wait.record(wait);
+            if !is_late {
+                recorders.run.record(clock.now().saturating_sub(start));
+            }
+        }
+        (ending, receipt)
+    }
+
+    fn expire(&self, task: Task) -> (Ending, Option<Receipt>) {
+        match task.into_stub() {
+            Ok(stub) => match self.contain(|| stub.claim()).flatten() {
+                Some(claim) => (Ending::Expired, Some(claim.expire(self.on_panic.as_ref()))),
+                None => (Ending::Skipped, None),
+            },
+            Err(task) => {
+                self.contain(|| drop(task));
+                (Ending::Expired, None)
             }
         }
     }

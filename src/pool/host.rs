@@ -2,7 +2,10 @@
 
 use std::cell::Cell;
 use std::sync::{Arc, Weak};
+use std::task::Waker;
+use std::time::Duration;
 
+use super::TaskInfo;
 use super::context::{self, PoolId};
 use super::factory::Launcher;
 use super::hooks::Hooks;
@@ -11,11 +14,12 @@ use super::queue::Queue;
 use super::threads::Threads;
 use crate::engine::{Ending, Engine, Host, MOST_INLINE_DEPTH, Row, RowOf, Rows, SEATS_PER_ROW, Ticket};
 use crate::platform::Platform;
-use crate::queue::HeapStore;
-use crate::task::{Hold, Home, PanicHook, Receipt, Task, interrupt};
+use crate::queue::{HeapStore, Kept};
+use crate::sync::Lock;
+use crate::task::{Hold, Home, PanicHook, Receipt, Task, Waitlist, interrupt};
 
 /// A pool, as all its handles and workers share it.
-pub(super) type Shared = Engine<Hosted>;
+pub(crate) type Shared = Engine<Hosted>;
 
 /// What a pool's users may change after it is built.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -32,22 +36,31 @@ pub(super) enum Order {
     Relaxed,
 }
 
-pub(super) struct Hosted {
-    pub(super) id: PoolId,
+pub(crate) struct Hosted {
+    pub(crate) id: PoolId,
     pub(super) this: Weak<Shared>,
-    pub(super) platform: Arc<dyn Platform>,
-    pub(super) store: HeapStore,
+    pub(crate) platform: Arc<dyn Platform>,
+    pub(crate) store: HeapStore,
     pub(super) rows: GrowingRows,
     pub(super) queue: Queue,
     pub(super) order: Order,
     pub(super) sizes: Sizes,
     pub(super) policy: PolicySlot,
-    pub(super) hooks: Hooks,
+    pub(crate) hooks: Hooks,
     pub(super) launcher: Launcher,
     pub(super) threads: Threads,
+    pub(super) start_deadline: Option<Duration>,
+    pub(super) kept_after_shutdown: Lock<Kept>,
+    pub(super) room_waiters: Waitlist,
+    pub(super) termination_waiters: Waitlist,
 }
 
 impl Hosted {
+    #[cold]
+    fn wake(&self, waker: Waker) {
+        self.hooks.contain(|| waker.wake());
+    }
+
     /// With one thread, tasks are expected to run in order.
     pub(super) fn choose_lanes(&self, max_threads: usize) {
         self.store.set_uses_lanes(self.order == Order::Relaxed && max_threads > 1);
@@ -89,7 +102,11 @@ impl Host for Hosted {
 
     #[inline]
     fn run(&self, task: Task) -> (Ending, Option<Receipt>) {
-        self.hooks.run(task)
+        if task.has_notes() {
+            self.hooks.run_noted(task, self.platform())
+        } else {
+            self.hooks.run(task, TaskInfo::default())
+        }
     }
 
     #[inline]
@@ -111,6 +128,21 @@ impl Host for Hosted {
 
     fn discard(&self, task: Task) {
         self.hooks.contain(|| drop(task));
+    }
+
+    #[inline]
+    fn on_room(&self) {
+        if let Some(waker) = self.room_waiters.first() {
+            self.wake(waker);
+        }
+    }
+
+    fn on_close(&self) {
+        self.room_waiters.all().into_iter().for_each(|waker| self.wake(waker));
+    }
+
+    fn on_terminated(&self) {
+        self.termination_waiters.all().into_iter().for_each(|waker| self.wake(waker));
     }
 
     fn on_stop(&self) {
@@ -143,7 +175,7 @@ impl Home for Shared {
 }
 
 /// The first row is in the pool itself, since few pools need a second.
-pub(super) struct GrowingRows {
+pub(crate) struct GrowingRows {
     first: RowOf<SEATS_PER_ROW>,
     more: boxcar::Vec<Box<RowOf<SEATS_PER_ROW>>>,
 }

@@ -1,8 +1,10 @@
 //! Joining a task, which on a worker means running it if nobody else has.
 
+use std::sync::Arc;
+
 use super::context;
 use crate::RunState;
-use crate::task::{JoinError, TaskHandle};
+use crate::task::{JoinError, TaskHandle, block_on_platform};
 
 impl<T> TaskHandle<T> {
     /// Waits for the task, and returns its value.
@@ -17,9 +19,22 @@ impl<T> TaskHandle<T> {
     #[inline]
     pub fn join(mut self) -> Result<T, JoinError> {
         if !self.is_finished() {
+            self.wait_until_due_here();
             self.run_if_queued_here();
         }
         self.wait(None).expect("a wait without a deadline ends with the task")
+    }
+
+    /// If the task is a timer of this worker's pool, waits until it is due or has ended.
+    fn wait_until_due_here(&mut self) {
+        context::with_worker(|worker| {
+            let pool = &*worker?.pool;
+            let timers = pool.host.store.timers()?;
+            let due = self.while_pending_in(pool, |hold| timers.due_of(hold))?;
+            block_on_platform(Some(Arc::clone(&pool.host.platform)), Some(due), |waker| {
+                self.poll_finished(waker)
+            })
+        });
     }
 
     /// Returns whether this thread is a worker of the task's pool, and took the task.
@@ -31,8 +46,12 @@ impl<T> TaskHandle<T> {
             if pool.host.queue.is_handoff() || pool.state() >= RunState::Stop {
                 return None;
             }
-            let task =
-                self.while_pending_in(pool, |hold| pool.host.store.withdraw(hold, Some(&worker.lane)))?;
+            let task = self.while_pending_in(pool, |hold| {
+                let store = &pool.host.store;
+                let due = store.timers().and_then(|timers| timers.due_of(hold));
+                due.is_none_or(|due| due <= pool.host.platform.now())
+                    .then(|| store.withdraw(hold, Some(&worker.lane)))?
+            })?;
             pool.run_nested(worker.seat, task);
             Some(())
         })

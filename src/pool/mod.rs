@@ -1,14 +1,15 @@
 //! `ThreadPool`: the engine with heap storage and operating system threads.
 
-#![forbid(unsafe_code)]
-
 mod builder;
+mod cancel_on_drop;
 mod completions;
 mod context;
 pub mod current;
 mod executor;
 mod factory;
+mod futures;
 mod handle;
+mod histogram;
 mod hooks;
 mod host;
 mod invoke;
@@ -16,8 +17,10 @@ mod join;
 mod options;
 mod policy;
 mod queue;
+mod scope;
 mod thread_pool;
 mod threads;
+mod timers;
 
 pub use builder::Builder;
 pub use completions::Completions;
@@ -30,3 +33,10 @@ pub use options::Options;
 pub use policy::{Handler, Policy};
 pub use queue::Queue;
 pub use thread_pool::ThreadPool;
+pub use {
+    cancel_on_drop::CancelOnDrop,
+    futures::{Admission, Terminated},
+    histogram::{Histogram, Histograms},
+    scope::Scope,
+};
+pub(crate) use {context::PoolId, current::watch_for_stop, executor::forward_executor};

@@ -1,6 +1,8 @@
 //! `Options`: the settings of one submission.
 
-use super::{Policy, PoolHandle};
+use std::time::Duration;
+
+use super::{Admission, Policy, PoolHandle};
 use crate::error::Rejected;
 use crate::queue::Rank;
 use crate::task::{Task, TaskHandle};
@@ -21,24 +23,44 @@ pub struct Options<'a> {
     pool: &'a PoolHandle,
     rank: Rank,
     policy: Option<Policy>,
+    label: Option<&'static str>,
+    start_deadline: Option<Duration>,
 }
 
 impl<'a> Options<'a> {
     #[inline]
     pub(super) fn new(pool: &'a PoolHandle) -> Self {
-        Self { pool, rank: Rank::DEFAULT, policy: None }
+        Self { pool, rank: Rank::DEFAULT, policy: None, label: None, start_deadline: None }
     }
 
     /// On a priority queue, higher goes first. The default is 0, and other queues ignore it.
     #[inline]
     pub fn priority(self, priority: i64) -> Self {
-        Self { rank: Rank::Priority(priority), ..self }
+        self.rank(Rank::Priority(priority))
+    }
+
+    #[inline]
+    pub(crate) fn rank(self, rank: Rank) -> Self {
+        Self { rank, ..self }
     }
 
     /// Uses `policy` instead of the pool's.
     #[inline]
     pub fn policy(self, policy: Policy) -> Self {
         Self { policy: Some(policy), ..self }
+    }
+
+    /// Names the task for the [hooks](crate::TaskInfo). This costs an allocation.
+    #[inline]
+    pub fn label(self, label: &'static str) -> Self {
+        Self { label: Some(label), ..self }
+    }
+
+    /// Uses `limit` instead of the pool's [start deadline](crate::Builder::start_deadline). Time
+    /// spent waiting for room counts.
+    #[inline]
+    pub fn start_deadline(self, limit: Duration) -> Self {
+        Self { start_deadline: Some(limit), ..self }
     }
 
     /// [`PoolHandle::execute`] with these settings.
@@ -57,12 +79,17 @@ impl<'a> Options<'a> {
     ///
     /// As for [`execute`](Self::execute).
     pub fn execute_task(&self, task: Task) -> Result<(), Rejected> {
-        match task.into_stub() {
-            Ok(stub) => {
-                stub.bind(&self.pool.shared).map_or(Ok(()), |stub| self.dispatch(Task::from_stub(stub)))
-            }
-            Err(task) => self.dispatch(task),
-        }
+        // A task from another submission keeps its label, and begins a new wait.
+        let (notes, task) = task.split_notes();
+        let bound =
+            task.into_stub().map_or_else(Some, |stub| stub.bind(&self.pool.shared).map(Task::from_stub));
+        let Some(task) = bound else { return Ok(()) };
+        let label = self.label.or(notes.and_then(|notes| notes.label));
+        self.pool.dispatch(
+            self.pool.annotate(task, self.rank, label, self.start_deadline),
+            self.rank,
+            self.policy.as_ref(),
+        )
     }
 
     /// [`PoolHandle::submit`] with these settings.
@@ -80,8 +107,28 @@ impl<'a> Options<'a> {
         self.dispatch(task).map(|()| handle)
     }
 
+    /// [`PoolHandle::execute_async`] with these settings, other than the policy.
+    pub fn execute_async(&self, closure: impl FnOnce() + Send + 'static) -> Admission<'a, ()> {
+        Admission::new(self.pool, self.rank, self.annotate(Task::new(closure)), ())
+    }
+
+    /// [`PoolHandle::submit_async`] with these settings, other than the policy.
+    pub fn submit_async<F, T>(&self, closure: F) -> Admission<'a, TaskHandle<T>>
+    where
+        F: FnOnce() -> T + Send + 'static,
+        T: Send + 'static,
+    {
+        let (task, handle) = TaskHandle::new(&self.pool.shared, closure);
+        Admission::new(self.pool, self.rank, self.annotate(task), handle)
+    }
+
+    #[inline]
+    fn annotate(&self, task: Task) -> Task {
+        self.pool.annotate(task, self.rank, self.label, self.start_deadline)
+    }
+
     #[inline]
     fn dispatch(&self, task: Task) -> Result<(), Rejected> {
-        self.pool.dispatch(task, self.rank, self.policy.as_ref())
+        self.pool.dispatch(self.annotate(task), self.rank, self.policy.as_ref())
     }
 }

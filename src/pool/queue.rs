@@ -1,6 +1,9 @@
 //! `Queue`: the choice of where tasks wait.
 
+use std::sync::Arc;
+
 use crate::error::{BuildError, Invalid};
+use crate::platform::Platform;
 use crate::queue::{HeapStore, Layout, UNLIMITED};
 
 /// The most places of a ring, which is allocated whole.
@@ -16,6 +19,7 @@ enum Kind {
     Bounded(usize),
     Linked(usize),
     Priority(usize),
+    Timers(usize),
     Handoff,
 }
 
@@ -65,6 +69,10 @@ impl Queue {
         Self(Kind::Handoff)
     }
 
+    pub(crate) const fn timers(limit: usize) -> Self {
+        Self(Kind::Timers(limit))
+    }
+
     pub(super) fn is_handoff(self) -> bool {
         self.0 == Kind::Handoff
     }
@@ -73,13 +81,16 @@ impl Queue {
         matches!(self.0, Kind::Bounded(_) | Kind::Linked(_))
     }
 
-    pub(super) fn allocate(self) -> Result<HeapStore, BuildError> {
+    pub(super) fn allocate(self, clock: &Arc<dyn Platform>) -> Result<HeapStore, BuildError> {
         let (layout, capacity) = match self.0 {
             Kind::Bounded(capacity) => {
                 (Layout::Ring, check_limit("queue capacity", capacity, MOST_RING_PLACES)?)
             }
             Kind::Linked(limit) => (Layout::Linked, check_limit("queue capacity", limit, usize::MAX)?),
             Kind::Priority(limit) => (Layout::Priority, check_limit("queue capacity", limit, usize::MAX)?),
+            Kind::Timers(limit) => {
+                (Layout::Timers(Arc::clone(clock)), check_limit("max_pending", limit, usize::MAX)?)
+            }
             Kind::Handoff => (Layout::Linked, UNLIMITED),
         };
         HeapStore::new(layout, capacity).map_err(|_| BuildError(Invalid::NoMemory { capacity }))
@@ -89,7 +100,9 @@ impl Queue {
     pub(super) fn check_new_limit(self, limit: usize) -> Result<usize, BuildError> {
         match self.0 {
             Kind::Bounded(capacity) => check_limit("queue limit", limit, capacity),
-            Kind::Linked(_) | Kind::Priority(_) => check_limit("queue limit", limit, usize::MAX),
+            Kind::Linked(_) | Kind::Priority(_) | Kind::Timers(_) => {
+                check_limit("queue limit", limit, usize::MAX)
+            }
             Kind::Handoff => {
                 Err(BuildError(Invalid::Conflict("the queue limit of a hand-off pool is always 0")))
             }

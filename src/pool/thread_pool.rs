@@ -3,10 +3,10 @@
 use std::ops::Deref;
 use std::time::Duration;
 
-use super::host::Sizes;
 use super::{Builder, PoolHandle, Queue};
 use crate::engine::MOST_THREADS;
 use crate::error::BuildError;
+use crate::queue::Kept;
 use crate::task::release_spare_cells;
 
 /// A pool of threads that runs closures. It has every method of [`PoolHandle`].
@@ -32,7 +32,7 @@ pub struct ThreadPool {
 #[derive(Debug, PartialEq, Eq)]
 enum OnDrop {
     Wait,
-    Return,
+    Detached,
 }
 
 impl ThreadPool {
@@ -64,9 +64,7 @@ impl ThreadPool {
     /// One thread that runs tasks in the order of submission, across panics too. It cannot be resized.
     #[doc(alias = "newSingleThreadExecutor")]
     pub fn single() -> Self {
-        let mut builder = Self::fixed_builder(1);
-        builder.sizes = Sizes::Single;
-        Self::preset(builder)
+        Self::preset(Self::fixed_builder(1).single())
     }
 
     fn fixed_builder(threads: usize) -> Builder {
@@ -85,7 +83,7 @@ impl ThreadPool {
     /// Shuts the pool down without waiting. The accepted tasks still run.
     pub fn detach(mut self) {
         self.shutdown();
-        self.on_drop = OnDrop::Return;
+        self.on_drop = OnDrop::Detached;
     }
 
     /// The pool that this thread is a worker of. See [`PoolHandle::current`].
@@ -105,9 +103,12 @@ impl Deref for ThreadPool {
 
 impl Drop for ThreadPool {
     fn drop(&mut self) {
-        self.handle.shared.drain();
-        if self.on_drop == OnDrop::Wait && !std::thread::panicking() {
-            self.await_termination(Duration::MAX);
+        if self.on_drop == OnDrop::Wait {
+            self.shared.drain();
+            self.cancel_timers(Kept::DUE);
+            if !std::thread::panicking() {
+                self.await_termination(Duration::MAX);
+            }
         }
         release_spare_cells();
     }

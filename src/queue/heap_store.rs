@@ -1,9 +1,11 @@
 //! The store of a `ThreadPool`: a shared queue and the workers' deques, under one capacity.
 
 use std::collections::TryReserveError;
+use std::time::Duration;
 
 use super::lanes::{LaneOwner, Lanes};
 use super::shared::{Layout, SharedQueue};
+use super::timers::{Kept, TimerQueue};
 use super::{Admission, Effort, Origin, Places, Queued, Rank, Refusal, Store, Victim};
 use crate::platform::Platform;
 use crate::sync::{AtomicBool, Relaxed};
@@ -54,13 +56,42 @@ impl HeapStore {
             Some(local) => {
                 local.credit().earn();
                 // Husks on top would fill the deque of a worker that never gets to pop.
-                if let Some(newest) = local.pop() {
-                    self.lanes.push(local, newest);
-                }
+                local.drop_husks();
             }
             None => self.places().free(),
         }
         Some(task)
+    }
+
+    /// Takes a task that `is_wanted` from a deque, and frees its place. Others that were looked at
+    /// are in the worker's own deque afterwards.
+    #[inline]
+    pub(crate) fn pick(&self, local: &LaneOwner, is_wanted: impl Fn(&Task) -> bool) -> Option<Task> {
+        if let Some(own) = local.pick(&is_wanted) {
+            local.credit().earn();
+            return Some(own);
+        }
+        self.freeing(self.lanes.pick_from_others(local, is_wanted))
+    }
+
+    #[inline]
+    pub(crate) fn timers(&self) -> Option<&TimerQueue> {
+        self.shared.timers()
+    }
+
+    /// Queues the next run of a series, past the gate and the limit. The caller is a worker.
+    pub(crate) fn rearm(&self, task: Task, rank: Rank) -> Result<Queued, Task> {
+        self.places().force();
+        self.shared.push(task, rank, None).map_err(|(_, task)| task).inspect_err(|_| self.places().free())
+    }
+
+    /// Gives the timers that are not `kept` to `cancel`, and refuses such ones from now on.
+    pub(crate) fn sweep(&self, kept: Kept, cancel: impl Fn(Task)) {
+        for task in self.timers().map(|timers| timers.sweep(kept)).unwrap_or_default() {
+            // The place goes last, so that the pool does not terminate before the handle resolves.
+            cancel(task);
+            self.places().free();
+        }
     }
 
     fn freeing(&self, task: Option<Task>) -> Option<Task> {
@@ -150,13 +181,13 @@ impl Store for HeapStore {
             Ok(admission) => admission,
             Err(refusal) => return Err((refusal, task)),
         };
-        if let Some(local) = local.filter(|local| self.uses_lanes.load(Relaxed) && local.has_room()) {
+        // Notes would stay behind with the husk of a task that is joined in a deque.
+        let may_use_lane = || rank == Rank::Scoped || (self.uses_lanes.load(Relaxed) && !task.has_notes());
+        if let Some(local) = local.filter(|local| may_use_lane() && local.has_room()) {
             self.lanes.push(local, task);
-        } else if let Err(task) = self.shared.push(task, rank) {
-            self.places().free();
-            return Err((Refusal::NoSlot, task));
+            return Ok(Queued::Ready(admission));
         }
-        Ok(Queued::Ready(admission))
+        self.shared.push(task, rank, admission).inspect_err(|_| self.places().free())
     }
 
     #[inline]
@@ -177,7 +208,7 @@ impl Store for HeapStore {
     }
 
     fn remove(&self) -> Option<Task> {
-        self.freeing(self.shared.pop(Effort::Thorough).or_else(|| self.lanes.steal(None)))
+        self.freeing(self.shared.pop_any().or_else(|| self.lanes.steal(None)))
     }
 
     fn evict(&self, newcomer: Rank) -> Victim {
@@ -192,6 +223,11 @@ impl Store for HeapStore {
     #[inline]
     fn has_ready(&self, effort: Effort) -> bool {
         self.shared.has_ready(effort) || (self.lanes.any_open() && self.lanes.has_tasks())
+    }
+
+    #[inline]
+    fn next_due(&self) -> Option<Duration> {
+        self.timers()?.next_due()
     }
 
     #[inline]

@@ -56,7 +56,7 @@ impl LaneOwner {
     }
 
     #[inline]
-    pub(super) fn has_room(&self) -> bool {
+    pub(crate) fn has_room(&self) -> bool {
         self.len() < DEQUE_CAPACITY
     }
 
@@ -79,18 +79,52 @@ impl LaneOwner {
             }
         }
     }
+
+    /// Clears the top of the deque of husks, and passes a full barrier.
+    pub(super) fn drop_husks(&self) {
+        while let Some(task) = self.deque.pop() {
+            if task.stub().is_none_or(|stub| stub.place() != Place::Husk) {
+                self.deque.push(task);
+                break;
+            }
+            drop(unless_husk(task));
+        }
+        fence(SeqCst);
+    }
+
+    /// Takes the newest task that `is_wanted`, which must not be one with a handle.
+    #[inline]
+    pub(super) fn pick(&self, is_wanted: impl Fn(&Task) -> bool) -> Option<Task> {
+        let newest = self.deque.pop()?;
+        if is_wanted(&newest) {
+            return Some(newest);
+        }
+        let older = self.pick_older(&is_wanted);
+        self.deque.push(newest);
+        fence(SeqCst);
+        older
+    }
+
+    /// Recurses at most as deep as a deque is long.
+    #[cold]
+    fn pick_older(&self, is_wanted: &dyn Fn(&Task) -> bool) -> Option<Task> {
+        self.pick(is_wanted)
+    }
 }
 
 impl Lane {
-    fn steal(&self) -> Option<Task> {
-        while !self.stealer.is_empty() {
-            if let Steal::Success(task) = self.stealer.steal()
-                && let Some(task) = unless_husk(task)
-            {
+    /// Takes the oldest entry, which may be a husk.
+    fn steal_entry(&self) -> Option<Task> {
+        while self.is_open.load(Acquire) && !self.stealer.is_empty() {
+            if let Steal::Success(task) = self.stealer.steal() {
                 return Some(task);
             }
         }
         None
+    }
+
+    fn steal(&self) -> Option<Task> {
+        std::iter::from_fn(|| self.steal_entry()).find_map(unless_husk)
     }
 }
 
@@ -126,11 +160,16 @@ impl Lanes {
     /// Queues a task that has a place, and passes a full barrier.
     #[inline]
     pub(super) fn push(&self, owner: &LaneOwner, task: Task) {
+        task.set_place(Place::Lane);
+        self.push_entry(owner, task);
+    }
+
+    #[inline]
+    fn push_entry(&self, owner: &LaneOwner, task: Task) {
         if !owner.is_open() {
             owner.lane.is_open.store(true, Release);
             self.opened.fetch_add(1, AcqRel);
         }
-        task.set_place(Place::Lane);
         owner.deque.push(task);
         fence(SeqCst);
     }
@@ -163,6 +202,23 @@ impl Lanes {
             thief.next_victim.set(index + 1);
         }
         Some(task)
+    }
+
+    /// Steals until a task `is_wanted`, which must not be one with a handle. A deque can only be
+    /// looked into by taking from it, so the rest move to the thief's.
+    pub(super) fn pick_from_others(
+        &self,
+        thief: &LaneOwner,
+        is_wanted: impl Fn(&Task) -> bool,
+    ) -> Option<Task> {
+        let others = self.lanes().filter(|&lane| !std::ptr::eq(lane, &*thief.lane));
+        for task in others.take_while(|_| thief.has_room()).filter_map(Lane::steal_entry) {
+            if is_wanted(&task) {
+                return Some(task);
+            }
+            self.push_entry(thief, task);
+        }
+        None
     }
 
     pub(super) fn has_tasks(&self) -> bool {

@@ -3,7 +3,7 @@
 use crate::task::{Cell, Place, Task};
 
 /// The index of a node.
-type Link = u32;
+pub(super) type Link = u32;
 const END: Link = Link::MAX;
 /// A node's index must fit a `Place` on 32-bit systems too.
 const MOST_NODES: usize = 1 << 30;
@@ -60,19 +60,55 @@ impl<K: Copy> Arena<K> {
 
     #[inline]
     pub(super) fn push_back(&mut self, list: &mut List, key: K, task: Task) {
+        let link = self.insert(key, task);
+        self.attach(list, link, |_| false);
+    }
+
+    /// Makes a node that is in no list yet.
+    #[inline]
+    pub(super) fn insert(&mut self, key: K, task: Task) -> Link {
         let link = if self.free == END { self.nodes.len() as Link } else { self.free };
         task.set_place(Place::List(link));
-        let node = Node { task: Some(task), key, previous: list.last, next: END };
+        let node = Node { task: Some(task), key, previous: END, next: END };
         match self.nodes.get_mut(link as usize) {
             Some(free) => self.free = std::mem::replace(free, node).next,
             None => self.nodes.push(node),
         }
-        match self.nodes.get_mut(list.last as usize) {
-            Some(last) => last.next = link,
-            None => list.first = link,
-        }
-        list.last = link;
         self.len += 1;
+        link
+    }
+
+    /// Adds a node at the end of `list`, but ahead of the last ones whose keys it `goes_before`.
+    #[inline]
+    pub(super) fn attach(&mut self, list: &mut List, link: Link, goes_before: impl Fn(K) -> bool) {
+        let (mut previous, mut next) = (list.last, END);
+        while let Some(node) = self.nodes.get(previous as usize).filter(|node| goes_before(node.key)) {
+            (previous, next) = (node.previous, previous);
+        }
+        self.connect(list, previous, link);
+        self.connect(list, link, next);
+    }
+
+    /// Takes a node out of `list`, to be attached to another.
+    #[inline]
+    pub(super) fn detach(&mut self, list: &mut List, link: Link) {
+        let node = &self.nodes[link as usize];
+        self.connect(list, node.previous, node.next);
+    }
+
+    #[inline]
+    fn connect(&mut self, list: &mut List, previous: Link, next: Link) {
+        *self.nodes.get_mut(previous as usize).map_or(&mut list.first, |node| &mut node.next) = next;
+        *self.nodes.get_mut(next as usize).map_or(&mut list.last, |node| &mut node.previous) = previous;
+    }
+
+    #[inline]
+    pub(super) fn key(&self, link: Link) -> K {
+        self.nodes[link as usize].key
+    }
+
+    pub(super) fn entries(&self) -> impl Iterator<Item = (Link, K)> {
+        (0..).zip(&self.nodes).filter(|(_, node)| node.task.is_some()).map(|(link, node)| (link, node.key))
     }
 
     /// Gives the task at `link` to `receiver`, and leaves it where it is if that returns it.
@@ -117,17 +153,8 @@ impl<K: Copy> Arena<K> {
 
     #[inline]
     fn unlink(&mut self, list: &mut List, link: Link) {
-        let node = &mut self.nodes[link as usize];
-        let (previous, next) = (node.previous, node.next);
-        node.next = std::mem::replace(&mut self.free, link);
-        match self.nodes.get_mut(previous as usize) {
-            Some(node) => node.next = next,
-            None => list.first = next,
-        }
-        match self.nodes.get_mut(next as usize) {
-            Some(node) => node.previous = previous,
-            None => list.last = previous,
-        }
+        self.detach(list, link);
+        self.nodes[link as usize].next = std::mem::replace(&mut self.free, link);
         self.len -= 1;
         if self.is_empty() {
             self.nodes.clear();

@@ -20,7 +20,11 @@ mod slot;
 #[cfg(feature = "std")]
 mod spill;
 #[cfg(feature = "std")]
+mod timers;
+#[cfg(feature = "std")]
 mod turn;
+#[cfg(feature = "std")]
+mod wheel;
 
 use core::time::Duration;
 
@@ -31,7 +35,12 @@ pub(crate) use fixed_ring::FixedRing;
 pub(crate) use fixed_sorted::{FixedSorted, Tenure};
 pub(crate) use places::{Admission, Origin, Places, Refusal, UNLIMITED};
 #[cfg(feature = "std")]
-pub(crate) use {heap_store::HeapStore, lanes::LaneOwner, shared::Layout};
+pub(crate) use {
+    heap_store::HeapStore,
+    lanes::LaneOwner,
+    shared::Layout,
+    timers::{Kept, Serial},
+};
 
 /// What a queue may order a task by.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -40,6 +49,12 @@ pub(crate) enum Rank {
     Priority(i64),
     /// Not before this time on the platform's clock. Such a task always goes through the queue.
     Due(Duration),
+    /// As `Due`, for a run of a series.
+    #[cfg(feature = "std")]
+    Periodic(Duration, Serial),
+    /// A task of a scope, which has no place in any order.
+    #[cfg(feature = "std")]
+    Scoped,
 }
 
 impl Rank {
@@ -48,7 +63,17 @@ impl Rank {
     pub(crate) fn priority(self) -> i64 {
         match self {
             Self::Priority(priority) => priority,
-            Self::Due(_) => 0,
+            _ => 0,
+        }
+    }
+
+    /// When the task is due, if it is a timer.
+    pub(crate) fn due(self) -> Option<Duration> {
+        match self {
+            Self::Due(due) => Some(due),
+            #[cfg(feature = "std")]
+            Self::Periodic(due, _) => Some(due),
+            _ => None,
         }
     }
 }

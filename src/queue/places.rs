@@ -128,6 +128,12 @@ impl Places<'_> {
         }
     }
 
+    /// Takes a place past the gate and the limit. Only a worker may, since it stays to serve it.
+    #[cfg(feature = "std")]
+    pub(super) fn force(self) {
+        self.intake.admitted.fetch_add(PLACE, AcqRel);
+    }
+
     /// Ends with a full barrier, so that the caller may look for threads that wait for room.
     #[inline]
     pub(crate) fn free(self) {

@@ -6,7 +6,7 @@ use std::collections::btree_map::{Entry, OccupiedEntry};
 use crossbeam_utils::CachePadded;
 
 use super::Victim;
-use super::lists::{Arena, List};
+use super::lists::{Arena, Link, List};
 use crate::sync::{AtomicBool, Lock, Relaxed, SeqCst, fence};
 use crate::task::{Cell, Task};
 
@@ -77,7 +77,7 @@ impl PriorityQueue {
         &self,
         arena: &mut Arena<i64>,
         mut level: OccupiedEntry<'_, i64, List>,
-        choose: impl FnOnce(List) -> Option<u32>,
+        choose: impl FnOnce(List) -> Option<Link>,
     ) -> Option<Task> {
         let link = choose(*level.get())?;
         let task = arena.remove(level.get_mut(), link);

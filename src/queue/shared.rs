@@ -1,12 +1,15 @@
 //! The queue that all of a pool's threads share, in each of its kinds.
 
 use std::collections::TryReserveError;
+use std::sync::Arc;
 
 use super::priority::PriorityQueue;
 use super::ring::{Ring, SLOTS_PER_PLACE};
 use super::slot::Slot;
 use super::spill::Spill;
-use super::{Effort, Places, Rank, Victim};
+use super::timers::TimerQueue;
+use super::{Admission, Effort, Places, Queued, Rank, Refusal, Victim};
+use crate::platform::Platform;
 use crate::task::{Cell, Place, Task};
 
 pub(super) type HeapRing = Ring<Box<[Slot]>>;
@@ -15,11 +18,11 @@ pub(super) type HeapRing = Ring<Box<[Slot]>>;
 const LINKED_RING_SLOTS: usize = if cfg!(ctlpool_loom) { 2 } else { 1024 };
 
 /// How a shared queue keeps its tasks.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Layout {
     Ring,
     Linked,
     Priority,
+    Timers(Arc<dyn Platform>),
 }
 
 pub(super) struct SharedQueue {
@@ -30,8 +33,9 @@ pub(super) struct SharedQueue {
 enum Kind {
     Ring,
     Linked(Spill),
-    /// Uses only the ring's gate.
+    // These two use only the ring's gate.
     Priority(PriorityQueue),
+    Timers(TimerQueue),
 }
 
 pub(super) fn withdraw_from_ring(ring: &HeapRing, cell: &Cell) -> Option<Task> {
@@ -45,6 +49,7 @@ impl SharedQueue {
             Layout::Ring => (limit * SLOTS_PER_PLACE, Kind::Ring),
             Layout::Linked => (LINKED_RING_SLOTS.min(limit * SLOTS_PER_PLACE), Kind::Linked(Spill::new())),
             Layout::Priority => (1, Kind::Priority(PriorityQueue::new())),
+            Layout::Timers(clock) => (1, Kind::Timers(TimerQueue::new(clock))),
         };
         let mut slots = Vec::new();
         slots.try_reserve_exact(slot_count)?;
@@ -57,17 +62,29 @@ impl SharedQueue {
         self.ring.places()
     }
 
-    /// Queues a task that has a place and passes a full barrier, or returns it for want of memory.
     #[inline]
-    pub(super) fn push(&self, task: Task, rank: Rank) -> Result<(), Task> {
-        match &self.kind {
+    pub(super) fn timers(&self) -> Option<&TimerQueue> {
+        if let Kind::Timers(timers) = &self.kind { Some(timers) } else { None }
+    }
+
+    /// Queues a task that has a place, and passes a full barrier if it needs a worker.
+    #[inline]
+    pub(super) fn push(
+        &self,
+        task: Task,
+        rank: Rank,
+        admission: Option<Admission>,
+    ) -> Result<Queued, (Refusal, Task)> {
+        let pushed = match &self.kind {
             Kind::Priority(queue) => queue.push(task, rank.priority()),
+            Kind::Timers(timers) => return timers.push(task, rank),
             Kind::Linked(spill) if spill.is_in_use() => spill.push(task),
             kind => self.ring.push(task).or_else(|task| match kind {
                 Kind::Linked(spill) => spill.push(task),
                 _ => Err(task),
             }),
-        }
+        };
+        pushed.map(|()| Queued::Ready(admission)).map_err(|task| (Refusal::NoSlot, task))
     }
 
     #[inline]
@@ -78,8 +95,14 @@ impl SharedQueue {
                 self.ring.pop(Effort::Thorough)
             }
             Kind::Priority(queue) => queue.pop(),
+            Kind::Timers(timers) => timers.pop_due(),
             _ => None,
         })
+    }
+
+    /// Takes the next task, due or not.
+    pub(super) fn pop_any(&self) -> Option<Task> {
+        self.timers().map_or_else(|| self.pop(Effort::Thorough), TimerQueue::pop_any)
     }
 
     pub(super) fn evict(&self, newcomer: Rank) -> Victim {
@@ -94,6 +117,7 @@ impl SharedQueue {
             Kind::Ring => None,
             Kind::Linked(spill) => spill.withdraw(&self.ring, cell),
             Kind::Priority(queue) => queue.withdraw(cell),
+            Kind::Timers(timers) => timers.withdraw(cell),
         })
     }
 

@@ -77,6 +77,10 @@ impl Cell {
         self.place.compare_exchange(Place::Lane.to_word(), to.to_word(), AcqRel, Acquire).is_ok()
     }
 
+    pub(crate) fn is_pending(&self) -> bool {
+        self.state.load().is_pending()
+    }
+
     pub(super) fn is_interrupted(&self) -> bool {
         self.state.load().is_interrupted()
     }
@@ -110,6 +114,14 @@ impl Cell {
     unsafe fn with_content<R>(&self, use_content: impl FnOnce(&mut Content) -> R) -> R {
         // SAFETY: the caller's promise.
         self.content.with_mut(|content| use_content(unsafe { &mut *content }))
+    }
+
+    /// # Safety
+    ///
+    /// The caller owns the content, which is the closure.
+    unsafe fn drop_closure(&self) {
+        // SAFETY: the caller's promise.
+        unsafe { self.with_content(|content| (self.table.drop_closure)(content)) }
     }
 
     /// # Safety
@@ -278,11 +290,31 @@ impl Drop for Stub {
 pub(crate) struct Claim(Receipt);
 
 impl Claim {
+    pub(crate) fn cancel(mut self) {
+        self.0.fate = Fate::Cancelled;
+    }
+
+    /// Drops the closure. The handle learns of the deadline when the receipt is dropped.
+    pub(crate) fn expire(self, hook: Option<&PanicHook>) -> Receipt {
+        let mut receipt = self.into_receipt();
+        receipt.fate = Fate::Expired;
+        // SAFETY: the claim owned the content, which is still the closure.
+        if let Err(payload) = catch_unwind(AssertUnwindSafe(|| unsafe { receipt.hold.drop_closure() })) {
+            report_panic(hook, payload);
+        }
+        receipt
+    }
+
+    #[inline]
+    fn into_receipt(self) -> Receipt {
+        // SAFETY: `self` is not dropped, so the receipt is moved out once.
+        unsafe { std::ptr::read(&ManuallyDrop::new(self).0) }
+    }
+
     /// Runs the closure. Its handle is resolved when the receipt is dropped.
     #[inline]
     pub(crate) fn run(self) -> Receipt {
-        // SAFETY: `self` is not dropped, so the receipt is moved out once.
-        let mut receipt = unsafe { std::ptr::read(&ManuallyDrop::new(self).0) };
+        let mut receipt = self.into_receipt();
         let cell: &Cell = &receipt.hold;
         // SAFETY: the claim owns the content, which is the closure of this table.
         let run = || unsafe { cell.with_content(|content| (cell.table.run)(content)) };
@@ -303,9 +335,8 @@ impl Claim {
 
 impl Drop for Claim {
     fn drop(&mut self) {
-        let cell: &Cell = &self.0.hold;
         // SAFETY: the claim owns the content, which is still the closure.
-        unsafe { cell.with_content(|content| (cell.table.drop_closure)(content)) };
+        unsafe { self.0.hold.drop_closure() };
     }
 }
 
@@ -408,7 +439,7 @@ impl<T> Receiver<T> {
             home.cancel(&self.hold);
         }
         // SAFETY: cancelling won the content, which is still the closure.
-        let drop_closure = || unsafe { cell.with_content(|content| (cell.table.drop_closure)(content)) };
+        let drop_closure = || unsafe { cell.drop_closure() };
         if let Err(payload) = catch_unwind(AssertUnwindSafe(drop_closure)) {
             report_panic(home.and_then(|home| home.panic_hook()).as_ref(), payload);
         }

@@ -7,9 +7,9 @@ use core::fmt;
 use core::marker::PhantomData;
 use core::mem::ManuallyDrop;
 
-#[cfg(feature = "std")]
-use super::Stub;
 use super::storage::Storage;
+#[cfg(feature = "std")]
+use super::{Group, Notes, Stub, group::Member};
 
 /// Work with a type of its own, so that a rejection handler can tell what was refused.
 ///
@@ -62,6 +62,10 @@ enum Kind {
     Job(fn() -> TypeId),
     #[cfg(feature = "std")]
     Tracked,
+    #[cfg(feature = "std")]
+    Noted,
+    #[cfg(feature = "std")]
+    Scoped(unsafe fn(&Body) -> *const Group),
 }
 
 /// What a task can hold. Each implementer is a transparent wrapper, or the value itself.
@@ -112,6 +116,30 @@ impl Content for Stub {
     }
 }
 
+#[cfg(feature = "std")]
+struct Noted(Box<(Notes, Task)>);
+
+#[cfg(feature = "std")]
+impl Content for Noted {
+    const KIND: Kind = Kind::Noted;
+
+    fn run(self) {
+        let (notes, task) = *self.0;
+        notes.span.in_scope(|| task.run());
+    }
+}
+
+#[cfg(feature = "std")]
+impl<F: FnOnce() + Send> Content for Member<F> {
+    // SAFETY: this is called on the body of a task of this type, and reads only the pointer.
+    const KIND: Kind = Kind::Scoped(|body| unsafe { body.get::<Self>() }.group);
+
+    #[inline]
+    fn run(self) {
+        Member::run(self);
+    }
+}
+
 impl Task {
     /// The largest closure that is stored without allocating, if its alignment is at most 8.
     pub const INLINE_BYTES: usize = 48;
@@ -146,6 +174,11 @@ impl Task {
         match self.table.kind {
             // SAFETY: only `Typed<J>` has this kind.
             Kind::Job(id) if id() == TypeId::of::<J>() => Ok(unsafe { self.into_content::<Typed<J>>() }.0),
+            #[cfg(feature = "std")]
+            Kind::Noted => match self.split_notes() {
+                (Some(notes), task) => task.downcast().map_err(|task| task.with_notes(notes)),
+                (None, task) => Err(task),
+            },
             _ => Err(self),
         }
     }
@@ -189,8 +222,47 @@ impl Task {
     /// The link to this task's handle, if it has one.
     #[inline]
     pub(crate) fn stub(&self) -> Option<&Stub> {
-        // SAFETY: only `Stub` has this kind. It is a pointer, and is `Sync`.
-        matches!(self.table.kind, Kind::Tracked).then(|| unsafe { self.body.get() })
+        match self.table.kind {
+            // SAFETY: only `Stub` has this kind. It is a pointer, and is `Sync`.
+            Kind::Tracked => Some(unsafe { self.body.get() }),
+            // SAFETY: only `Noted` has this kind. It is a pointer.
+            Kind::Noted => unsafe { self.body.get::<Noted>() }.0.1.stub(),
+            _ => None,
+        }
+    }
+
+    pub(crate) fn with_notes(self, notes: Notes) -> Self {
+        Self::holding(Noted(Box::new((notes, self))))
+    }
+
+    #[inline]
+    pub(crate) fn has_notes(&self) -> bool {
+        matches!(self.table.kind, Kind::Noted)
+    }
+
+    pub(crate) fn split_notes(self) -> (Option<Notes>, Self) {
+        if !self.has_notes() {
+            return (None, self);
+        }
+        // SAFETY: only `Noted` has this kind.
+        let (notes, task) = *unsafe { self.into_content::<Noted>() }.0;
+        (Some(notes), task)
+    }
+
+    /// # Safety
+    ///
+    /// What the member borrows must outlive the task.
+    #[inline]
+    pub(super) unsafe fn from_member<F: FnOnce() + Send>(member: Member<F>) -> Self {
+        Self::holding(member)
+    }
+
+    /// The group of a scoped task.
+    #[inline]
+    pub(super) fn group(&self) -> Option<*const Group> {
+        let Kind::Scoped(group_of) = self.table.kind else { return None };
+        // SAFETY: the function is that of the body.
+        Some(unsafe { group_of(&self.body) })
     }
 
     #[inline]

@@ -12,12 +12,26 @@ pub(crate) type PanicHook = Arc<dyn Fn(&(dyn Any + Send)) + Send + Sync>;
 /// Shows a panic to the hook and drops it. Neither step can unwind into the caller.
 #[cold]
 pub(crate) fn report_panic(hook: Option<&PanicHook>, payload: Payload) {
+    show_panic(hook, &payload);
+    drop_payload(payload);
+}
+
+fn show_panic(hook: Option<&PanicHook>, payload: &Payload) {
     if let Some(hook) = hook
-        && let Err(from_hook) = catch_unwind(AssertUnwindSafe(|| hook(&*payload)))
+        && let Err(from_hook) = catch_unwind(AssertUnwindSafe(|| hook(&**payload)))
     {
         drop_payload(from_hook);
     }
-    drop_payload(payload);
+}
+
+/// A payload that the hook has seen, to unwind with in its place.
+pub(crate) struct Reported(Payload);
+
+impl Reported {
+    pub(crate) fn to(hook: Option<&PanicHook>, payload: Payload) -> Self {
+        show_panic(hook, &payload);
+        Self(payload)
+    }
 }
 
 fn drop_payload(payload: Payload) {
@@ -34,7 +48,10 @@ pub(super) struct Panic {
 
 impl Panic {
     pub(super) fn new(payload: Payload, hook: Option<PanicHook>) -> Self {
-        Self { payload: Some(payload), hook }
+        match payload.downcast::<Reported>() {
+            Ok(reported) => Self { payload: Some(reported.0), hook: None },
+            Err(payload) => Self { payload: Some(payload), hook },
+        }
     }
 }
 

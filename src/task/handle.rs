@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use super::cell::{Receiver, track};
 use super::{Hold, Home, JoinError, Task, block_on};
-use crate::platform::{Spin, StdPlatform, deadline_after};
+use crate::platform::{StdPlatform, deadline_after, with_thread_spin};
 
 /// The result of a submitted task, to be joined or awaited on any runtime.
 ///
@@ -24,16 +24,6 @@ use crate::platform::{Spin, StdPlatform, deadline_after};
 /// ```
 #[doc(alias("Future", "FutureTask"))]
 pub struct TaskHandle<T>(Receiver<T>);
-
-/// Each thread learns for itself whether polling a handle pays.
-fn with_spin(wait: impl FnOnce(&Spin)) {
-    #[cfg(not(ctlpool_loom))]
-    thread_local!(static SPIN: Spin = const { Spin::new() });
-    #[cfg(not(ctlpool_loom))]
-    SPIN.with(wait);
-    #[cfg(ctlpool_loom)]
-    wait(&Spin::new());
-}
 
 impl<T> TaskHandle<T> {
     /// Makes a task for `home` and the handle to its result.
@@ -101,7 +91,7 @@ impl<T> TaskHandle<T> {
     }
 
     fn block(&mut self, deadline: Option<Duration>) {
-        with_spin(|spin| {
+        with_thread_spin(|spin| {
             let _ = spin.poll(&StdPlatform, || self.is_finished().then_some(())).or_else(|| {
                 spin.time(&StdPlatform, || block_on(deadline, |waker| self.poll_finished(waker)))
             });

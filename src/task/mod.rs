@@ -6,9 +6,13 @@ mod erased;
 #[cfg(feature = "std")]
 mod error;
 #[cfg(feature = "std")]
+mod group;
+#[cfg(feature = "std")]
 mod handle;
 #[cfg(feature = "std")]
 pub(crate) mod interrupt;
+#[cfg(feature = "std")]
+mod notes;
 #[cfg(feature = "std")]
 mod parker;
 mod place;
@@ -16,6 +20,8 @@ mod reply;
 #[cfg(feature = "std")]
 mod state;
 mod storage;
+#[cfg(feature = "std")]
+mod waitlist;
 
 pub use erased::{Job, Task};
 pub(crate) use place::Place;
@@ -23,8 +29,11 @@ pub use reply::{NoReply, Pending, Reply, ReplySlot};
 #[cfg(feature = "std")]
 pub(crate) use {
     cell::{Cell, Hold, Home, Receipt, Stub, release_spare_cells},
-    error::{PanicHook, report_panic},
-    parker::block_on,
+    error::{PanicHook, Reported, report_panic},
+    group::Group,
+    notes::{Notes, Span},
+    parker::{block_on, block_on_platform},
+    waitlist::{Ticket, Waitlist},
 };
 #[cfg(feature = "std")]
 pub use {error::JoinError, handle::TaskHandle};
@@ -41,11 +50,14 @@ impl Task {
         let _ = place;
     }
 
-    /// Cuts the task loose from the pool that it leaves. Returns false if it was cancelled there.
+    /// Cuts the task loose from the pool that it leaves. Returns false if it must be dropped instead: it
+    /// was cancelled there, or belongs to a scope.
     pub(crate) fn unbind(&self) -> bool {
         #[cfg(feature = "std")]
         if let Some(stub) = self.stub() {
             return stub.unbind();
+        } else if self.group().is_some() {
+            return false;
         }
         true
     }

@@ -55,11 +55,14 @@ impl<const BYTES: usize> Storage<BYTES> {
 
     /// # Safety
     ///
-    /// As for `take`, and `T` has no interior mutability outside of a pointer.
+    /// As for `take`, and nothing that is stored in place is changed through the reference.
     #[cfg(feature = "std")]
     #[inline]
     pub(super) unsafe fn get<T>(&self) -> &T {
-        const { assert!(Self::fits::<T>()) };
+        if !Self::fits::<T>() {
+            // SAFETY: `put` boxed this type.
+            return unsafe { &*self.0.as_ptr().cast::<Box<T>>() };
+        }
         // SAFETY: `put` wrote this type in place.
         unsafe { &*self.0.as_ptr().cast::<T>() }
     }

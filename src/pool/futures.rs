@@ -1,0 +1,119 @@
+//! Awaiting room in a pool, and its termination, on any runtime.
+
+use std::fmt;
+use std::pin::Pin;
+use std::task::{Context, Poll, Waker};
+
+use super::{PoolHandle, context};
+use crate::engine::{Fallback, Submission};
+use crate::queue::Rank;
+use crate::task::Ticket;
+use crate::{Reason, Rejected, RunState, Task};
+
+/// A submission that waits for room without blocking its thread. It yields `T`, which is the
+/// task's handle or nothing, once the pool has accepted the task.
+///
+/// Waiters get in in the order of their first poll, and the pool's policy does not apply. If this
+/// is dropped first, the task has not entered the pool and the next waiter gets the room.
+#[must_use = "the task is not submitted until this is awaited"]
+pub struct Admission<'a, T> {
+    pool: &'a PoolHandle,
+    rank: Rank,
+    task: Option<Task>,
+    output: Option<T>,
+    ticket: Ticket,
+}
+
+impl<T> Unpin for Admission<'_, T> {}
+
+impl<'a, T> Admission<'a, T> {
+    #[inline]
+    pub(super) fn new(pool: &'a PoolHandle, rank: Rank, task: Task, output: T) -> Self {
+        Self { pool, rank, task: Some(task), output: Some(output), ticket: Ticket::default() }
+    }
+
+    /// Gives up waiting, and returns the task unless the wait had ended.
+    pub fn into_task(mut self) -> Option<Task> {
+        self.task.take().inspect(|task| _ = task.unbind())
+    }
+}
+
+impl<T> Future for Admission<'_, T> {
+    type Output = Result<T, Rejected>;
+
+    fn poll(self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<Self::Output> {
+        let Self { pool, rank, task, output, ticket } = self.get_mut();
+        let shared = &pool.shared;
+        let attempt = || {
+            context::with_worker_of(shared, |worker| {
+                let submission = Submission { rank: *rank, local: worker.map(|worker| &worker.lane) };
+                match shared.admit(task.take().expect("`Admission` polled after it finished"), &submission) {
+                    Ok(()) => Poll::Ready(Ok(())),
+                    Err((Reason::Full, refused)) if worker.is_none() => {
+                        *task = Some(refused);
+                        Poll::Pending
+                    }
+                    Err((reason, refused)) => {
+                        let reason = if reason == Reason::Full { Reason::WouldDeadlock } else { reason };
+                        Poll::Ready(shared.reject((reason, refused), &submission, Fallback::Abort))
+                    }
+                }
+            })
+        };
+        // A worker must not wait in line either.
+        let is_over = || shared.state() != RunState::Running || context::is_part_of(shared);
+        let admitted = shared.host.room_waiters.poll(ticket, context.waker(), is_over, attempt);
+        admitted.map_ok(|()| output.take().expect("a task is admitted once"))
+    }
+}
+
+impl<T> Drop for Admission<'_, T> {
+    fn drop(&mut self) {
+        self.pool.shared.host.room_waiters.leave(&mut self.ticket);
+    }
+}
+
+impl<T> fmt::Debug for Admission<'_, T> {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.debug_struct("Admission").finish_non_exhaustive()
+    }
+}
+
+/// A future that is ready once a pool has terminated. It does not wait for the threads to exit.
+#[must_use = "this does nothing until it is awaited"]
+pub struct Terminated {
+    pool: PoolHandle,
+    ticket: Ticket,
+}
+
+impl Terminated {
+    pub(super) fn new(pool: PoolHandle) -> Self {
+        Self { pool, ticket: Ticket::default() }
+    }
+
+    pub(super) fn poll_with(&mut self, waker: &Waker) -> Poll<()> {
+        let is_over = || self.pool.state() == RunState::Terminated;
+        let attempt = || if is_over() { Poll::Ready(()) } else { Poll::Pending };
+        self.pool.shared.host.termination_waiters.poll(&mut self.ticket, waker, is_over, attempt)
+    }
+}
+
+impl Future for Terminated {
+    type Output = ();
+
+    fn poll(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<()> {
+        self.poll_with(context.waker())
+    }
+}
+
+impl Drop for Terminated {
+    fn drop(&mut self) {
+        self.pool.shared.host.termination_waiters.leave(&mut self.ticket);
+    }
+}
+
+impl fmt::Debug for Terminated {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.debug_struct("Terminated").finish_non_exhaustive()
+    }
+}

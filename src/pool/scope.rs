@@ -1,0 +1,138 @@
+//! Tasks that borrow from the caller's stack.
+
+#![allow(unsafe_code)]
+
+use std::fmt;
+use std::marker::PhantomData;
+use std::panic::resume_unwind;
+use std::time::Duration;
+
+use super::PoolHandle;
+use super::context::{self, WorkerContext};
+use crate::engine::{Host, Submission};
+use crate::platform::{StdPlatform, deadline_after, with_thread_spin};
+use crate::queue::{Origin, Rank};
+use crate::task::{Group, Task};
+
+/// Spawns tasks that may borrow whatever outlives the call to [`PoolHandle::scope`].
+pub struct Scope<'scope, 'env: 'scope> {
+    pool: &'env PoolHandle,
+    group: Group,
+    owner: Origin,
+    /// Invariant, so that neither lifetime can be shrunk to fit a shorter borrow.
+    lifetimes: PhantomData<(&'scope mut &'scope (), &'env mut &'env ())>,
+}
+
+impl PoolHandle {
+    /// Calls `body`, and returns once every task that was spawned on the scope has run.
+    ///
+    /// On a worker of this pool, the wait runs the scope's own tasks and no others.
+    ///
+    /// ```
+    /// # fn main() -> Result<(), ctlpool::BuildError> {
+    /// let pool = ctlpool::ThreadPool::fixed(2)?;
+    /// let mut numbers = [1, 2, 3, 4];
+    /// pool.scope(|scope| {
+    ///     for pair in numbers.chunks_mut(2) {
+    ///         scope.spawn(|| pair.reverse());
+    ///     }
+    /// });
+    /// assert_eq!(numbers, [2, 1, 4, 3]);
+    /// # Ok(()) }
+    /// ```
+    ///
+    /// # Panics
+    ///
+    /// With the first panic of `body` or a task, after all tasks have ended.
+    pub fn scope<'env, R>(&'env self, body: impl for<'scope> FnOnce(&'scope Scope<'scope, 'env>) -> R) -> R {
+        context::with_worker_of(&self.shared, |worker| {
+            let owner = if worker.is_some() { Origin::Worker } else { Origin::Outside };
+            let scope = Scope { pool: self, group: Group::new(), owner, lifetimes: PhantomData };
+            let value = scope.group.enter(|| body(&scope));
+            // Nothing in the wait unwinds. If it did, tasks would be left with dangling borrows.
+            let abort_on_unwind = scopeguard::guard((), |()| std::process::abort());
+            scope.finish(worker);
+            scopeguard::ScopeGuard::into_inner(abort_on_unwind);
+            if let Some(payload) = scope.group.take_panic() {
+                drop(value);
+                resume_unwind(payload);
+            }
+            value.expect("a body that did not panic has returned")
+        })
+    }
+}
+
+impl<'scope> Scope<'scope, '_> {
+    /// Runs `closure` exactly once before the scope ends.
+    ///
+    /// The pool's policy does not apply. A task that the pool cannot take runs here and now, and
+    /// one that it drops, as `shutdown_now` does, runs on the thread that made the scope. So the
+    /// tasks of a scope must not wait for one another.
+    #[inline]
+    pub fn spawn(&'scope self, closure: impl FnOnce() + Send + 'scope) {
+        // SAFETY: `scope` keeps the group in place until it is finished, even after a panic, and
+        // the closure's borrows outlive that call.
+        self.dispatch(unsafe { self.group.member(closure) });
+    }
+
+    fn dispatch(&self, task: Task) {
+        let pool = &self.pool.shared;
+        let refused = context::with_worker_of(pool, |worker| {
+            let local = worker.map(|worker| &worker.lane);
+            // A worker that waits for a scope can find its tasks only in deques.
+            if !local.map_or(self.owner == Origin::Outside, |local| local.has_room()) {
+                return Some(task);
+            }
+            pool.admit(task, &Submission { rank: Rank::Scoped, local }).err().map(|(_, task)| task)
+        });
+        if let Some(task) = refused {
+            // Nested too deeply, it is dropped, and so goes to the scope's own thread.
+            drop(pool.host.run_inline(task, Task::run));
+        }
+    }
+
+    fn finish(&self, worker: Option<&WorkerContext>) {
+        // Nobody tells a sleeping worker of new tasks that it could help with, so it looks now and then.
+        const NAPS: std::ops::Range<Duration> = Duration::from_micros(50)..Duration::from_millis(20);
+        let mut nap = NAPS.start;
+        let poll = || (self.group.is_finished() || self.run_one(worker)).then_some(());
+        while !self.group.is_finished() {
+            if self.run_one(worker) {
+                nap = NAPS.start;
+                continue;
+            }
+            with_thread_spin(|spin| {
+                if spin.poll(&StdPlatform, poll).is_none() {
+                    let deadline = worker.and_then(|_| deadline_after(&StdPlatform, nap));
+                    spin.time(&StdPlatform, || self.group.wait(deadline));
+                    nap = NAPS.end.min(nap * 2);
+                }
+            });
+        }
+    }
+
+    /// Runs a task that this scope waits for, if one is to be had.
+    fn run_one(&self, worker: Option<&WorkerContext>) -> bool {
+        if let Some(orphan) = self.group.take_orphan() {
+            orphan.run();
+            return true;
+        }
+        let Some(worker) = worker else { return false };
+        let pool = &self.pool.shared;
+        match pool.host.store.pick(&worker.lane, |task| self.group.waits_for(task)) {
+            Some(task) => pool.run_nested(worker.seat, task),
+            None => {
+                // The tasks that were passed over were out of sight for a moment.
+                pool.wake_if_needed();
+                return false;
+            }
+        }
+        true
+    }
+}
+
+impl fmt::Debug for Scope<'_, '_> {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.debug_struct("Scope").finish_non_exhaustive()
+    }
+}

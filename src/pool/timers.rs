@@ -1,0 +1,44 @@
+//! What a pool does besides, if its queue is a timer wheel.
+
+use super::PoolHandle;
+use crate::queue::{Kept, Rank};
+use crate::{RunState, Task};
+
+impl PoolHandle {
+    /// Changes which timers outlive `shutdown`, and applies that if it has been called.
+    pub(crate) fn keep_after_shutdown(&self, change: impl FnOnce(&mut Kept)) {
+        let mut kept = self.shared.host.kept_after_shutdown.lock();
+        change(&mut kept);
+        let (now_kept, state) = (*kept, self.state());
+        drop(kept);
+        if state != RunState::Running {
+            self.cancel_timers(now_kept);
+        }
+    }
+
+    /// Cancels the timers that are not `kept`, and refuses such ones from now on.
+    pub(super) fn cancel_timers(&self, kept: Kept) {
+        self.shared.host.store.sweep(kept, |task| self.cancel_unqueued(task));
+        self.shared.after_removal();
+    }
+
+    /// Queues the next run of a series from the worker that made the last, whatever the limit.
+    pub(crate) fn rearm(&self, task: Task, rank: Rank) {
+        match self.shared.host.store.rearm(self.annotate(task, rank, None, None), rank) {
+            Ok(queued) => self.shared.attend(queued),
+            Err(task) => {
+                self.cancel_unqueued(task);
+                self.shared.after_removal();
+            }
+        }
+    }
+
+    fn cancel_unqueued(&self, task: Task) {
+        self.shared.host.hooks.contain(|| {
+            if let Some(claim) = task.split_notes().1.into_stub().ok().and_then(|stub| stub.claim()) {
+                self.shared.count_cancelled();
+                claim.cancel();
+            }
+        });
+    }
+}
