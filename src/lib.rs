@@ -10,10 +10,10 @@ mod platform;
 #[cfg(all(feature = "std", not(ctlpool_loom)))]
 mod pool;
 mod queue;
-#[cfg(not(ctlpool_loom))]
-pub mod static_pool;
 #[cfg(all(feature = "std", not(ctlpool_loom)))]
 mod scheduled;
+#[cfg(not(ctlpool_loom))]
+pub mod static_pool;
 mod sync;
 mod task;
 

@@ -20,14 +20,14 @@ pub use hosted::StdPlatform;
 pub use manual::ManualClock;
 #[cfg(ctlpool_loom)]
 pub use model::StdPlatform;
+#[cfg(feature = "std")]
+pub(crate) use spin::with_thread_spin;
 pub use worker::StaticWorker;
 pub(crate) use {
     signal::Signal,
     spin::Spin,
     worker::{Employer, Posting},
 };
-#[cfg(feature = "std")]
-pub(crate) use spin::with_thread_spin;
 
 /// Sleeping, waking and a clock: what a pool needs from the system under it.
 ///

@@ -129,10 +129,10 @@ impl<const CAPACITY: usize> Store for FixedSorted<CAPACITY> {
         })?;
         drop(entries);
         fence(SeqCst);
-        Ok(match rank {
-            Rank::Priority(_) => Queued::Ready(Some(admission)),
-            Rank::Due(due) if index == 0 => Queued::Earliest(due),
-            Rank::Due(_) => Queued::Later,
+        Ok(match rank.due() {
+            None => Queued::Ready(Some(admission)),
+            Some(due) if index == 0 => Queued::Earliest(due),
+            Some(_) => Queued::Later,
         })
     }
 
@@ -175,9 +175,6 @@ impl<const CAPACITY: usize> Store for FixedSorted<CAPACITY> {
     }
 
     fn next_due(&self) -> Option<Duration> {
-        match self.first_rank()? {
-            Rank::Due(due) => Some(due),
-            Rank::Priority(_) => None,
-        }
+        self.first_rank()?.due()
     }
 }

@@ -4,8 +4,8 @@ use std::time::Duration;
 
 use ctlpool::{Policy, PoolHandle, Queue, ScheduledPool, ThreadPool};
 use harness::Side::Ours;
-use harness::workload::Leaf;
 use harness::pool::{Execute, Offload, Schedule, Scope, Submit, Task};
+use harness::workload::Leaf;
 use harness::{Shape, Suite, row, workload};
 
 pub fn enter(suite: &mut Suite) {
@@ -13,7 +13,7 @@ pub fn enter(suite: &mut Suite) {
     suite.pool(Ours, "fixed", fixed).unbounded_rows().await_rows().scope_rows();
     suite.pool(Ours, "cached", |_| Plain(ThreadPool::cached())).cached_rows();
     suite.pool(Ours, "priority", priority).row(&row::PRIORITY, workload::one_producer);
-suite.pool(Ours, "scheduled", |shape| Timers(ScheduledPool::new(shape.workers).unwrap())).timer_rows();
+    suite.pool(Ours, "scheduled", |shape| Timers(ScheduledPool::new(shape.workers).unwrap())).timer_rows();
 }
 
 fn bounded(shape: &Shape) -> Plain {
