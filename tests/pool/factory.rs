@@ -197,3 +197,20 @@ fn two_such_threads_in_a_row_discard_the_stranded_task() {
         assert_eq!(pool.stats().discarded, 1);
     }
 }
+
+#[test]
+fn a_slow_factory_call_does_not_hold_up_another() {
+    let gate = Gate::default();
+    let in_factory = gate.clone();
+    let builder = sized(2, 2).thread_factory(move |worker: Worker| {
+        in_factory.pass();
+        spawn(worker)
+    });
+    let pool = builder.build().unwrap();
+    let submitters = [pool.handle(), pool.handle()].map(|pool| background(move || pool.submit(|| 7)));
+    gate.await_arrivals(2);
+    gate.open();
+    for submitter in submitters {
+        assert_eq!(resolve(submitter.finish().unwrap()).unwrap(), 7);
+    }
+}
