@@ -119,7 +119,11 @@ impl<S: Slots> Ring<S> {
             } else if stamp.state() == Held {
                 slot.change(stamp, Stamp::new(lap, Held));
             } else if self.is_clogged(slot, stamp) {
-                return self.reclaim();
+                let reclaimed = self.reclaim();
+                // The head may have passed the vacant slots meanwhile, and then this one too.
+                if reclaimed.is_some() || slot.stamp() == stamp {
+                    return reclaimed;
+                }
             }
         }
     }
