@@ -253,6 +253,8 @@ impl<H: Host> Engine<H> {
     pub(crate) fn after_limit_change(&self) {
         fence(SeqCst);
         self.announce_room_to_all();
+        // Lowering the queue's limit frees kept places, each of which counts as a task for a moment.
+        self.after_place_freed();
     }
 
     /// Writes off a thread that started but will never run its worker, and what that strands.
