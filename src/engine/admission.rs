@@ -182,6 +182,8 @@ impl<H: Host> Engine<H> {
         }
         // Somebody else is starting a thread. To queue now would strand the task if that fails.
         self.changes.wait_until(self.platform(), None, is_decided);
+        // A retiring worker shuts the gate while it is still enlisted. Wait for it without spinning.
+        drop(self.roster.lock());
         Step::Again(task)
     }
 
