@@ -6,6 +6,8 @@
 
 mod engine;
 mod error;
+#[cfg(all(test, ctlpool_loom))]
+mod models;
 mod platform;
 #[cfg(all(feature = "std", not(ctlpool_loom)))]
 mod pool;

@@ -1,9 +1,9 @@
 //! The futex as loom sees it. A missed wake-up shows as a deadlock.
 
-use std::collections::VecDeque;
+use std::sync::Mutex;
 use std::time::Duration;
 
-use loom::sync::{Condvar, Mutex};
+use loom::thread::{self, Thread};
 
 use super::{Platform, WaitWord};
 use crate::sync::Relaxed;
@@ -12,11 +12,11 @@ use crate::sync::Relaxed;
 #[derive(Clone, Copy, Debug, Default)]
 pub struct StdPlatform;
 
+/// Its locks are not loom's, so that using them orders no threads.
 #[derive(Default)]
 struct Kernel {
-    sleepers: Mutex<VecDeque<(usize, loom::thread::ThreadId)>>,
-    woken: Condvar,
-    clock: std::sync::Mutex<Duration>,
+    sleepers: Mutex<Vec<(usize, Thread)>>,
+    clock: Mutex<Duration>,
 }
 
 loom::lazy_static! {
@@ -27,19 +27,26 @@ fn key(word: &WaitWord) -> usize {
     core::ptr::from_ref(word).addr()
 }
 
+/// Lets loom switch threads, and reads the newest value without acquiring anything.
+fn enter_kernel(word: &WaitWord) -> u32 {
+    let (Ok(value) | Err(value)) = word.0.compare_exchange(u32::MAX, u32::MAX, Relaxed, Relaxed);
+    value
+}
+
 impl StdPlatform {
     /// Call before a model spawns threads, so that the first use does not order them.
+    #[cfg(test)]
     pub(crate) fn boot() {
         Self.now();
     }
 
-    fn wake(word: &WaitWord, mut count: usize) {
-        KERNEL.sleepers.lock().unwrap().retain(|&(on, _)| {
-            let wakes = on == key(word) && count > 0;
-            count -= usize::from(wakes);
-            !wakes
-        });
-        KERNEL.woken.notify_all();
+    fn wake(word: &WaitWord, count: usize) {
+        enter_kernel(word);
+        let mut sleepers = KERNEL.sleepers.lock().unwrap();
+        sleepers
+            .extract_if(.., |(on, _)| *on == key(word))
+            .take(count)
+            .for_each(|(_, thread)| thread.unpark());
     }
 }
 
@@ -49,18 +56,14 @@ impl Platform for StdPlatform {
     }
 
     fn wait(&self, word: &WaitWord, expected: u32, deadline: Option<Duration>) {
-        if let Some(deadline) = deadline {
-            let mut clock = KERNEL.clock.lock().unwrap();
-            *clock = deadline.max(*clock);
-            return;
-        }
-        let me = (key(word), loom::thread::current().id());
-        let mut sleepers = KERNEL.sleepers.lock().unwrap();
-        if word.0.load(Relaxed) == expected {
-            sleepers.push_back(me);
-            while sleepers.contains(&me) {
-                sleepers = KERNEL.woken.wait(sleepers).unwrap();
+        match deadline {
+            Some(deadline) if deadline <= self.now() => thread::yield_now(),
+            Some(deadline) => *KERNEL.clock.lock().unwrap() = deadline,
+            None if enter_kernel(word) == expected => {
+                KERNEL.sleepers.lock().unwrap().push((key(word), thread::current()));
+                thread::park();
             }
+            None => {}
         }
     }
 
@@ -73,6 +76,6 @@ impl Platform for StdPlatform {
     }
 
     fn yield_now(&self) {
-        loom::thread::yield_now();
+        thread::yield_now();
     }
 }

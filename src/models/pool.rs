@@ -1,0 +1,282 @@
+//! The real engine and store, on loom's threads.
+
+use std::cell::RefCell;
+use std::ops::{Deref, Range};
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::rc::Rc;
+use std::sync::{Arc, Mutex, Weak};
+use std::time::Duration;
+
+use loom::thread::JoinHandle;
+
+use super::{Count, settled};
+use crate::engine::{Dispatch, Ending, Engine, Fallback, Host, RowOf, SeatId, Sizing, Submission, Ticket};
+use crate::platform::StdPlatform;
+use crate::queue::{HeapStore, LaneOwner, Layout, Rank, UNLIMITED};
+use crate::task::{Hold, Home, PanicHook, Receipt, Task, TaskHandle};
+use crate::{JoinError, Reason, RunState};
+
+/// With a keep-alive like this, a surplus worker times out at any moment that it is idle.
+pub(super) const BRIEF: Duration = Duration::from_secs(1);
+
+const SEATS: usize = 2;
+
+pub(super) struct Plan {
+    pub(super) core: usize,
+    pub(super) max: usize,
+    pub(super) keep_alive: Duration,
+    pub(super) layout: Layout,
+    pub(super) capacity: usize,
+    pub(super) dispatch: Dispatch,
+    /// Which attempts to start a thread fail.
+    pub(super) failing_starts: Range<usize>,
+}
+
+impl Plan {
+    pub(super) fn threads(core: usize, max: usize) -> Self {
+        Self {
+            core,
+            max,
+            keep_alive: Duration::MAX,
+            layout: Layout::Ring,
+            capacity: 2,
+            dispatch: Dispatch::QueueFirst,
+            failing_starts: 0..0,
+        }
+    }
+
+    pub(super) fn handoff(max: usize) -> Self {
+        Self {
+            layout: Layout::Linked,
+            capacity: UNLIMITED,
+            dispatch: Dispatch::Handoff,
+            ..Self::threads(0, max)
+        }
+    }
+
+    pub(super) fn build(self) -> Pool {
+        let Self { core, max, keep_alive, dispatch, failing_starts, .. } = self;
+        let store = HeapStore::new(self.layout, self.capacity).unwrap();
+        store.set_uses_lanes(dispatch != Dispatch::Handoff);
+        // Loom cannot see a new lane being published, so they are all made here.
+        let lanes: Vec<_> = (0..=max).map(|_| store.adopt_lane()).collect();
+        lanes.into_iter().for_each(|lane| store.disown_lane(lane));
+        Pool(Arc::new_cyclic(|this| {
+            let host = Modelled {
+                this: this.clone(),
+                store,
+                rows: RowOf::new(),
+                dispatch,
+                failing_starts,
+                starts: Count::default(),
+                tidyings: Count::default(),
+                threads: Mutex::default(),
+            };
+            Engine::new(host, Sizing { core, max, keep_alive, core_times_out: false }, dispatch)
+        }))
+    }
+
+    /// A pool whose core workers are on their way to sleep.
+    pub(super) fn prestarted(self) -> Pool {
+        let core = self.core;
+        let pool = self.build();
+        (0..core).for_each(|_| assert!(pool.prestart()));
+        pool
+    }
+
+    /// A pool whose core workers are asleep.
+    pub(super) fn asleep(self) -> Pool {
+        settled(|| self.prestarted())
+    }
+}
+
+pub(super) struct Modelled {
+    this: Weak<Engine<Self>>,
+    store: HeapStore,
+    rows: RowOf<SEATS>,
+    dispatch: Dispatch,
+    failing_starts: Range<usize>,
+    starts: Count,
+    tidyings: Count,
+    threads: Mutex<Vec<JoinHandle<()>>>,
+}
+
+struct Worker {
+    pool: Pool,
+    seat: SeatId,
+    lane: LaneOwner,
+}
+
+loom::thread_local!(static WORKER: RefCell<Option<Rc<Worker>>> = RefCell::new(None));
+
+impl Modelled {
+    /// The worker on this thread, if it is one of this pool's.
+    fn worker(&self) -> Option<Rc<Worker>> {
+        WORKER.with(|worker| worker.borrow().clone()).filter(|worker| std::ptr::eq(&worker.pool.host, self))
+    }
+}
+
+fn work(pool: Pool, ticket: Ticket) {
+    let worker = Rc::new(Worker { seat: ticket.seat, lane: pool.host.store.adopt_lane(), pool });
+    WORKER.with(|current| current.replace(Some(Rc::clone(&worker))));
+    worker.pool.run_worker(ticket, &worker.lane);
+    WORKER.with(RefCell::take);
+    let Worker { pool, lane, .. } = Rc::into_inner(worker).unwrap();
+    pool.host.store.disown_lane(lane);
+}
+
+/// The payload of the one panic that is not a model's failure.
+struct Crash;
+
+/// A task that panics.
+pub(super) fn crash() -> Task {
+    Task::new(|| std::panic::resume_unwind(Box::new(Crash)))
+}
+
+impl Host for Modelled {
+    type Platform = StdPlatform;
+    type Store = HeapStore;
+    type Rows = RowOf<SEATS>;
+    type Receipt = Option<Receipt>;
+
+    fn platform(&self) -> &StdPlatform {
+        &StdPlatform
+    }
+
+    fn store(&self) -> &HeapStore {
+        &self.store
+    }
+
+    fn rows(&self) -> &Self::Rows {
+        &self.rows
+    }
+
+    fn start_thread(&self, ticket: Ticket) -> bool {
+        if self.failing_starts.contains(&self.starts.add()) {
+            return false;
+        }
+        let pool = Pool(self.this.upgrade().unwrap());
+        let thread = loom::thread::spawn(move || work(pool, ticket));
+        self.threads.lock().unwrap().push(thread);
+        true
+    }
+
+    fn run(&self, task: Task) -> (Ending, Option<Receipt>) {
+        match task.into_stub().map(|stub| stub.claim()) {
+            Ok(Some(claim)) => (Ending::Returned, Some(claim.run())),
+            Ok(None) => (Ending::Skipped, None),
+            Err(task) => match catch_unwind(AssertUnwindSafe(|| task.run())) {
+                Ok(()) => (Ending::Returned, None),
+                Err(payload) if payload.is::<Crash>() => (Ending::Crashed, None),
+                Err(failure) => std::panic::resume_unwind(failure),
+            },
+        }
+    }
+
+    fn run_inline(&self, task: Task, run: impl FnOnce(Task)) -> Result<(), Task> {
+        run(task);
+        Ok(())
+    }
+
+    fn on_tidying(&self) {
+        self.tidyings.add();
+    }
+}
+
+impl Home for Engine<Modelled> {
+    fn cancel(&self, task: &Hold) {
+        self.count_cancelled();
+        let worker = self.host.worker();
+        if self.host.dispatch != Dispatch::Handoff
+            && self.host.store.withdraw(task, worker.as_ref().map(|worker| &worker.lane)).is_some()
+        {
+            self.after_removal();
+        }
+    }
+
+    fn panic_hook(&self) -> Option<PanicHook> {
+        None
+    }
+}
+
+#[derive(Clone)]
+pub(super) struct Pool(pub(super) Arc<Engine<Modelled>>);
+
+impl Deref for Pool {
+    type Target = Engine<Modelled>;
+
+    fn deref(&self) -> &Self::Target {
+        &self.0
+    }
+}
+
+impl Pool {
+    pub(super) fn execute_or(&self, fallback: Fallback, task: Task) -> Result<(), Reason> {
+        let worker = self.host.worker();
+        let submission =
+            Submission { rank: Rank::DEFAULT, local: worker.as_ref().map(|worker| &worker.lane) };
+        let Err(refused) = self.admit(task, &submission) else { return Ok(()) };
+        self.reject(refused, &submission, fallback).map_err(|rejected| rejected.reason())
+    }
+
+    pub(super) fn execute(&self, task: Task) -> Result<(), Reason> {
+        self.execute_or(Fallback::Abort, task)
+    }
+
+    pub(super) fn submit<T: Send + 'static>(
+        &self,
+        body: impl FnOnce() -> T + Send + 'static,
+    ) -> TaskHandle<T> {
+        let (task, handle) = TaskHandle::new(&self.0, body);
+        self.execute(task).unwrap();
+        handle
+    }
+
+    /// A task that is given this pool.
+    pub(super) fn task(&self, body: impl FnOnce(&Self) + Send + 'static) -> Task {
+        let pool = self.clone();
+        Task::new(move || body(&pool))
+    }
+
+    /// Runs `there` on a new thread while this one runs `here`.
+    pub(super) fn race<A, B: 'static>(
+        &self,
+        here: impl FnOnce(&Self) -> A,
+        there: impl FnOnce(&Self) -> B + 'static,
+    ) -> (A, B) {
+        let pool = self.clone();
+        super::race(|| here(self), move || there(&pool))
+    }
+
+    /// On a worker, runs the task first if it is still queued.
+    pub(super) fn join<T>(&self, mut handle: TaskHandle<T>) -> Result<T, JoinError> {
+        if let Some(worker) = self.host.worker()
+            && let Some(task) =
+                handle.while_pending_in(&*self.0, |hold| self.host.store.withdraw(hold, Some(&worker.lane)))
+        {
+            self.run_nested(worker.seat, task);
+        }
+        handle.wait(None).unwrap()
+    }
+
+    /// Waits for every thread to leave of its own accord.
+    pub(super) fn join_threads(&self) {
+        let next = || self.host.threads.lock().unwrap().pop();
+        std::iter::from_fn(next).for_each(|thread| thread.join().unwrap());
+    }
+
+    /// Waits for the end of a pool that has been told to end.
+    pub(super) fn await_end(&self) {
+        self.join_threads();
+        let stats = self.stats();
+        assert_eq!((self.state(), self.host.tidyings.get()), (RunState::Terminated, 1));
+        assert_eq!((stats.threads, stats.queued), (0, 0));
+    }
+
+    /// Ends a model whose question is answered, along one schedule.
+    pub(super) fn clean_up(&self) {
+        loom::stop_exploring();
+        self.shutdown();
+        self.await_end();
+    }
+}

@@ -1,0 +1,98 @@
+//! No accepted task lacks a worker, whichever threads time out or fail to start.
+
+use super::pool::{BRIEF, Plan, Pool};
+use super::{Count, Gate, check};
+use crate::Reason;
+use crate::engine::Dispatch;
+use crate::task::Task;
+
+/// A pool whose only worker has its first task and will then time out.
+fn with_last_worker(plan: Plan) -> Pool {
+    let pool = Plan { keep_alive: BRIEF, ..plan }.build();
+    pool.execute(Task::new(|| ())).unwrap();
+    pool
+}
+
+#[test]
+fn a_submit_against_the_last_time_out_runs() {
+    for dispatch in [Dispatch::QueueFirst, Dispatch::ThreadsFirst] {
+        check(2, move || {
+            let pool = with_last_worker(Plan { dispatch, ..Plan::threads(0, 1) });
+            let runs = Count::default();
+            pool.execute(runs.task()).unwrap();
+            pool.join_threads();
+            assert_eq!((runs.get(), pool.stats().threads), (1, 0));
+        });
+    }
+}
+
+#[test]
+fn a_submit_against_the_last_time_out_and_a_failing_start_runs_or_is_refused() {
+    check(2, || {
+        let pool = with_last_worker(Plan { failing_starts: 1..usize::MAX, ..Plan::threads(0, 1) });
+        let runs = Count::default();
+        let outcome = pool.execute(runs.task());
+        pool.join_threads();
+        assert!(matches!((outcome, runs.get()), (Ok(()), 1) | (Err(Reason::NoThread), 0)));
+    });
+}
+
+#[test]
+fn the_last_worker_times_out_after_a_cancel() {
+    check(2, || {
+        let pool = with_last_worker(Plan::threads(0, 1));
+        pool.submit(|| ()).cancel();
+        pool.join_threads();
+    });
+}
+
+#[test]
+fn every_surplus_worker_times_out() {
+    check(1, || {
+        let pool = with_last_worker(Plan::handoff(2));
+        let runs = Count::default();
+        let accepted = (0..2).filter(|_| pool.execute(runs.task()).is_ok()).count();
+        pool.join_threads();
+        assert_eq!(runs.get(), accepted);
+    });
+}
+
+#[test]
+fn submitters_that_race_a_failing_start_strand_no_task() {
+    for (core, failures) in [(0, 1), (1, 2), (1, usize::MAX)] {
+        check(1, move || {
+            let pool = Plan { failing_starts: 0..failures, ..Plan::threads(core, 1) }.build();
+            let submit = |pool: &Pool| {
+                let done = Gate::default();
+                match pool.execute(done.opener()) {
+                    Ok(()) => done.wait(),
+                    Err(reason) => assert_eq!(reason, Reason::NoThread),
+                }
+            };
+            pool.race(submit, submit);
+            pool.clean_up();
+        });
+    }
+}
+
+#[test]
+fn a_failing_start_against_shutdown_lets_the_pool_end() {
+    check(3, || {
+        let pool = Plan { failing_starts: 0..usize::MAX, ..Plan::threads(1, 1) }.build();
+        let (outcome, ()) = pool.race(|pool| pool.execute(Task::new(|| ())), |pool| pool.shutdown());
+        assert!(matches!(outcome, Err(Reason::NoThread | Reason::Shutdown)));
+        pool.await_end();
+    });
+}
+
+#[test]
+fn a_worker_above_a_lowered_maximum_retires_and_leaves_no_task() {
+    check(2, || {
+        let pool = Plan::threads(2, 2).prestarted();
+        let done = Gate::default();
+        pool.reconfigure(|sizing| (sizing.core, sizing.max) = (1, 1), |_| ()).unwrap();
+        pool.execute(done.opener()).unwrap();
+        done.wait();
+        pool.clean_up();
+    });
+}

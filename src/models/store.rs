@@ -1,0 +1,268 @@
+//! The store alone: the ring, its gate, the spill of a linked queue, and kept places.
+//!
+//! Nothing here yields, so an operation that waited for a stalled thread would fail its model.
+
+use std::sync::{Arc, Mutex};
+
+use super::{check, race, undisturbed};
+use crate::platform::StdPlatform;
+use crate::queue::{Effort, HeapStore, LaneOwner, Layout, Rank, Refusal, Store};
+use crate::task::{Hold, Home, PanicHook, Task, TaskHandle};
+
+struct Shelf {
+    store: HeapStore,
+    /// The number of the task that ran last.
+    ran: Arc<Mutex<Option<u32>>>,
+}
+
+impl Home for Shelf {
+    fn cancel(&self, task: &Hold) {
+        self.store.withdraw(task, None);
+    }
+
+    fn panic_hook(&self) -> Option<PanicHook> {
+        None
+    }
+}
+
+impl Shelf {
+    fn new(layout: Layout, capacity: usize) -> Arc<Self> {
+        let store = HeapStore::new(layout, capacity).unwrap();
+        store.places().end_dormancy();
+        store.set_uses_lanes(true);
+        Arc::new(Self { store, ran: Arc::default() })
+    }
+
+    fn numbered(&self, number: u32) -> impl FnOnce() + use<> {
+        let ran = Arc::clone(&self.ran);
+        move || *ran.lock().unwrap() = Some(number)
+    }
+
+    fn offer(&self, task: Task, lane: Option<&LaneOwner>) -> Result<(), Refusal> {
+        self.store.offer(task, Rank::DEFAULT, lane).map(drop).map_err(|(refusal, _)| refusal)
+    }
+
+    fn push_from(&self, number: u32, lane: Option<&LaneOwner>) -> Result<(), Refusal> {
+        self.offer(Task::new(self.numbered(number)), lane)
+    }
+
+    fn push(&self, number: u32) -> Result<(), Refusal> {
+        self.push_from(number, None)
+    }
+
+    fn push_tracked(self: &Arc<Self>, number: u32) -> TaskHandle<()> {
+        let (task, handle) = TaskHandle::new(self, self.numbered(number));
+        self.offer(task, None).unwrap();
+        handle
+    }
+
+    /// Runs the next task and returns its number, unless it was cancelled.
+    fn pop(&self) -> Option<u32> {
+        self.store.remove()?.run();
+        self.ran.lock().unwrap().take()
+    }
+
+    fn race<A, B: 'static>(
+        self: &Arc<Self>,
+        here: impl FnOnce(&Arc<Self>) -> A,
+        there: impl FnOnce(&Arc<Self>) -> B + 'static,
+    ) -> (A, B) {
+        let shelf = Arc::clone(self);
+        race(|| here(self), move || there(&shelf))
+    }
+
+    /// What was taken and then what is left. The store must then have all its places again.
+    fn empty_after(&self, taken: impl IntoIterator<Item = Option<u32>>) -> Vec<u32> {
+        let all = taken.into_iter().flatten().chain(std::iter::from_fn(|| self.pop())).collect();
+        assert_eq!(self.store.len(), 0);
+        let capacity = self.store.places().limit();
+        assert_eq!((0..).take_while(|&number| self.push(number).is_ok()).count(), capacity);
+        all
+    }
+
+    /// A worker's lane that has one kept place.
+    fn lane_with_credit(&self) -> LaneOwner {
+        let lane = self.store.adopt_lane();
+        self.push_from(0, Some(&lane)).unwrap();
+        assert!(self.store.take(&lane, Effort::Quick, &StdPlatform, || ()).is_some());
+        lane
+    }
+}
+
+fn sorted(mut numbers: Vec<u32>) -> Vec<u32> {
+    numbers.sort_unstable();
+    numbers
+}
+
+#[test]
+fn the_ring_keeps_order_across_a_lap() {
+    check(4, || {
+        let shelf = Shelf::new(Layout::Ring, 1);
+        let push_three = |shelf: &Arc<Shelf>| (0..3).filter(|&number| shelf.push(number).is_ok()).collect();
+        let (pushed, taken): (Vec<u32>, _) = shelf.race(push_three, |shelf| [shelf.pop(), shelf.pop()]);
+        assert_eq!(shelf.empty_after(taken), pushed);
+    });
+}
+
+#[test]
+fn racing_takers_get_each_task_once() {
+    check(4, || {
+        let shelf = Shelf::new(Layout::Ring, 2);
+        (0..2).for_each(|number| shelf.push(number).unwrap());
+        let (first, second) = shelf.race(|shelf| shelf.pop(), |shelf| shelf.pop());
+        assert!(matches!((first, second), (Some(0), Some(1)) | (Some(1), Some(0))));
+    });
+}
+
+#[test]
+fn racing_submitters_fill_exactly_the_capacity() {
+    check(4, || {
+        let shelf = Shelf::new(Layout::Ring, 3);
+        let push_two = |shelf: &Arc<Shelf>| (0..2).filter(|&number| shelf.push(number).is_ok()).count();
+        let (here, there) = shelf.race(push_two, push_two);
+        assert_eq!((here + there, shelf.empty_after([]).len()), (3, 3));
+    });
+}
+
+/// Pushes 1 to 5, more than a lap of a ring of two places, and takes a task after each.
+fn go_round(shelf: &Arc<Shelf>) -> Vec<Option<u32>> {
+    let step = |number| {
+        shelf.push(number).expect("a stalled thread costs only one place");
+        shelf.pop()
+    };
+    let mut taken = vec![step(1)];
+    undisturbed(|| taken.extend((2..=4).map(step)));
+    taken.push(step(5));
+    taken
+}
+
+#[test]
+fn a_stalled_claim_is_abandoned_and_its_task_is_not_lost() {
+    check(2, || {
+        let shelf = Shelf::new(Layout::Ring, 2);
+        let (taken, pushed) = shelf.race(go_round, |shelf| shelf.push(0));
+        assert!(pushed.is_ok() && !taken.contains(&None));
+        assert_eq!(sorted(shelf.empty_after(taken)), [0, 1, 2, 3, 4, 5]);
+    });
+}
+
+#[test]
+fn the_slot_of_a_stalled_taker_is_skipped() {
+    check(2, || {
+        let shelf = Shelf::new(Layout::Ring, 2);
+        shelf.push(0).unwrap();
+        let (taken, first) = shelf.race(go_round, |shelf| shelf.pop());
+        assert_eq!(sorted(shelf.empty_after(taken.into_iter().chain([first]))), [0, 1, 2, 3, 4, 5]);
+    });
+}
+
+#[test]
+fn two_submitters_and_a_taker_lose_nothing() {
+    check(2, || {
+        let shelf = Shelf::new(Layout::Ring, 2);
+        let submit = |shelf: &Arc<Shelf>| shelf.race(|shelf| shelf.push(0), |shelf| shelf.push(1));
+        let (pushed, taken) = shelf.race(submit, |shelf| [shelf.pop(), shelf.pop()]);
+        assert_eq!(pushed, (Ok(()), Ok(())));
+        assert_eq!(sorted(shelf.empty_after(taken)), [0, 1]);
+    });
+}
+
+#[test]
+fn a_task_is_withdrawn_or_taken_but_not_both() {
+    for layout in [|| Layout::Ring, || Layout::Priority] {
+        check(4, move || {
+            let shelf = Shelf::new(layout(), 2);
+            let handle = shelf.push_tracked(0);
+            shelf.push(1).unwrap();
+            let (taken, is_cancelled) =
+                shelf.race(|shelf| [shelf.pop(), shelf.pop()], move |_| handle.cancel());
+            assert!(taken.contains(&Some(1)));
+            assert_eq!(shelf.empty_after(taken), [0, 1][usize::from(is_cancelled)..]);
+        });
+    }
+}
+
+#[test]
+fn a_submitter_finds_a_slot_while_the_head_passes_the_vacant_ones() {
+    check(2, || {
+        let shelf = Shelf::new(Layout::Ring, 2);
+        shelf.push(0).unwrap();
+        (0..3).for_each(|_| assert!(shelf.push_tracked(9).cancel()));
+        let (taken, pushed) = shelf.race(|shelf| [shelf.pop(), shelf.pop()], |shelf| shelf.push(1));
+        assert_eq!((pushed, shelf.empty_after(taken)), (Ok(()), vec![0, 1]));
+    });
+}
+
+#[test]
+fn racing_submitters_both_reclaim_a_slot() {
+    check(4, || {
+        let shelf = Shelf::new(Layout::Ring, 3);
+        shelf.push(0).unwrap();
+        (0..5).for_each(|_| assert!(shelf.push_tracked(9).cancel()));
+        assert_eq!(shelf.race(|shelf| shelf.push(1), |shelf| shelf.push(2)), (Ok(()), Ok(())));
+        assert_eq!(sorted(shelf.empty_after([])), [0, 1, 2]);
+    });
+}
+
+#[test]
+fn a_linked_queue_keeps_order_through_its_spill() {
+    check(3, || {
+        let shelf = Shelf::new(Layout::Linked, 5);
+        (0..3).for_each(|number| shelf.push(number).unwrap());
+        let push_two = |shelf: &Arc<Shelf>| (3..5).for_each(|number| shelf.push(number).unwrap());
+        let (taken, ()) = shelf.race(|shelf| [shelf.pop(), shelf.pop(), shelf.pop()], push_two);
+        assert_eq!(taken, [Some(0), Some(1), Some(2)]);
+        assert_eq!(shelf.empty_after([]), [3, 4]);
+    });
+}
+
+#[test]
+fn a_task_on_its_way_from_the_spill_can_be_seen_and_withdrawn() {
+    check(4, || {
+        let shelf = Shelf::new(Layout::Linked, 4);
+        (0..3).for_each(|number| shelf.push(number).unwrap());
+        let handle = shelf.push_tracked(3);
+        assert_eq!([shelf.pop(), shelf.pop()], [Some(0), Some(1)]);
+        let look_and_cancel =
+            move |shelf: &Arc<Shelf>| shelf.store.has_ready(Effort::Thorough) && handle.cancel();
+        assert_eq!(shelf.race(|shelf| shelf.pop(), look_and_cancel), (Some(2), true));
+        assert_eq!(shelf.store.len(), 0);
+    });
+}
+
+#[test]
+fn a_kept_place_goes_to_its_worker_or_an_outsider() {
+    check(4, || {
+        let shelf = Shelf::new(Layout::Ring, 1);
+        let lane = shelf.lane_with_credit();
+        let outcomes = shelf.race(|shelf| shelf.push_from(1, Some(&lane)), |shelf| shelf.push(2));
+        assert!(matches!(outcomes, (Ok(()), Err(Refusal::Full)) | (Err(Refusal::Full), Ok(()))));
+        assert_eq!(shelf.empty_after([]).len(), 1);
+    });
+}
+
+#[test]
+fn a_kept_place_is_freed_or_spent_but_not_both() {
+    check(4, || {
+        let shelf = Shelf::new(Layout::Ring, 1);
+        let lane = shelf.lane_with_credit();
+        let (_, pushed) = shelf.race(|shelf| shelf.store.rest(&lane), |shelf| shelf.push(1));
+        assert_eq!(shelf.empty_after([]).len(), usize::from(pushed.is_ok()));
+    });
+}
+
+#[test]
+fn a_closed_store_that_is_empty_stays_empty() {
+    for keeps_place in [false, true] {
+        check(4, move || {
+            let shelf = Shelf::new(Layout::Ring, 1);
+            let lane = keeps_place.then(|| shelf.lane_with_credit());
+            let close = |shelf: &Arc<Shelf>| {
+                shelf.store.places().close();
+                shelf.store.len()
+            };
+            let outcomes = shelf.race(|shelf| shelf.push_from(1, lane.as_ref()), close);
+            assert!(matches!(outcomes, (Ok(()), 1) | (Err(Refusal::Closed), _)), "{outcomes:?}");
+        });
+    }
+}
