@@ -205,3 +205,6 @@ impl Places<'_> {
         self.intake.admitted.fetch_and(!DORMANT, AcqRel);
     }
 }
+
+#[cfg(all(test, feature = "std", not(ctlpool_loom)))]
+mod tests;

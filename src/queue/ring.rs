@@ -291,3 +291,6 @@ impl<S: Slots> Ring<S> {
         }
     }
 }
+
+#[cfg(all(test, feature = "std", not(ctlpool_loom)))]
+mod tests;
