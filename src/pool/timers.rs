@@ -33,6 +33,11 @@ impl PoolHandle {
         }
     }
 
+    /// A panic in the destructor goes to `on_panic` and no further.
+    pub(crate) fn drop_contained<T>(&self, value: T) {
+        self.shared.host.hooks.contain(|| drop(value));
+    }
+
     fn cancel_unqueued(&self, task: Task) {
         self.shared.host.hooks.contain(|| {
             if let Some(claim) = task.split_notes().1.into_stub().ok().and_then(|stub| stub.claim()) {

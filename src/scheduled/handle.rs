@@ -53,6 +53,9 @@ impl ScheduledHandle {
 
     /// Runs `closure` at `instant`, or as soon as it can if that has passed.
     ///
+    /// On another [platform](crate::ScheduledBuilder::platform) than the system's, the two clocks
+    /// are taken to have agreed when the pool was built.
+    ///
     /// # Errors
     ///
     /// As for [`schedule`](Self::schedule).

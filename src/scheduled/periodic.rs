@@ -97,6 +97,13 @@ struct Series {
     waker: Option<Waker>,
 }
 
+impl Series {
+    /// Only `cancel` shares the run, and it cannot overlap with a wait on the same handle.
+    fn take_run(&mut self) -> Option<TaskHandle<()>> {
+        self.run.take().and_then(Arc::into_inner)
+    }
+}
+
 /// Ends its series when it is dropped.
 struct EndGuard(Arc<Lock<Series>>);
 
@@ -144,25 +151,32 @@ pub(super) fn start(
         serial: pool.shared.host.store.timers().expect("a scheduled pool has timers").next_serial(),
         series: EndGuard(Arc::clone(&series)),
     };
-    let (task, rank) = Box::new(run).into_task(pool);
+    let (task, rank) = Box::new(run).into_task(pool, &mut series.lock());
     pool.options().rank(rank).execute_task(task).map_err(ScheduleError::Rejected)?;
     Ok(PeriodicHandle { series, last_run: None })
 }
 
 impl Run {
     /// Makes this the current run of its series.
-    fn into_task(self: Box<Self>, pool: &PoolHandle) -> (Task, Rank) {
-        let (series, rank) = (Arc::clone(&self.series.0), Rank::Periodic(self.due, self.serial));
+    fn into_task(self: Box<Self>, pool: &PoolHandle, series: &mut Series) -> (Task, Rank) {
+        let rank = Rank::Periodic(self.due, self.serial);
         let (task, run) = TaskHandle::new(&pool.shared, || self.run());
-        let run = Arc::new(run);
-        let (_previous, is_cancelled) = {
-            let mut series = series.lock();
-            (series.run.replace(Arc::clone(&run)), series.is_cancelled)
-        };
-        if is_cancelled {
-            run.cancel();
-        }
+        series.run = Some(Arc::new(run));
         (task, rank)
+    }
+
+    /// Queues the next run, or gives this one back if the series has been cancelled.
+    fn repeat(mut self: Box<Self>, pool: &PoolHandle) -> Option<Box<Self>> {
+        self.due = self.cadence.next(self.due, pool.shared.host.platform.now(), self.period);
+        let shared = Arc::clone(&self.series.0);
+        let mut series = shared.lock();
+        if series.is_cancelled {
+            return Some(self);
+        }
+        let (task, rank) = self.into_task(pool, &mut series);
+        drop(series);
+        pool.rearm(task, rank);
+        None
     }
 
     fn run(mut self: Box<Self>) {
@@ -176,13 +190,9 @@ impl Run {
         let (outcome, stops) = watch_for_stop(|| catch_unwind(AssertUnwindSafe(&mut self.body)));
         let panic =
             outcome.err().map(|payload| Reported::to(pool.shared.host.hooks.on_panic.as_ref(), payload));
-        if !stops && (panic.is_none() || self.after_panic == AfterPanic::Continue) {
-            self.due = self.cadence.next(self.due, pool.shared.host.platform.now(), self.period);
-            let (task, rank) = self.into_task(&pool);
-            pool.rearm(task, rank);
-        } else {
-            // Not while unwinding, where a destructor's panic would abort.
-            drop(self);
+        let goes_on = !stops && (panic.is_none() || self.after_panic == AfterPanic::Continue);
+        if let Some(last) = if goes_on { self.repeat(&pool) } else { Some(self) } {
+            pool.drop_contained(last);
         }
         if let Some(panic) = panic {
             resume_unwind(Box::new(panic));
@@ -222,11 +232,19 @@ impl PeriodicHandle {
 
     /// Waits for the series to end.
     ///
+    /// A worker of the same pool makes the runs that nobody else has taken, as it does in
+    /// [`TaskHandle::join`].
+    ///
     /// # Errors
     ///
     /// If it was cancelled, panicked, or was dropped after `shutdown_now`.
-    pub fn join(self) -> Result<(), JoinError> {
-        self.join_timeout(Duration::MAX).expect("a wait without a deadline ends with the series")
+    pub fn join(mut self) -> Result<(), JoinError> {
+        let mut outcome = Ok(());
+        // A run that has a successor names it before it ends.
+        while let Some(run) = self.last_run.take().or_else(|| self.series.lock().take_run()) {
+            outcome = run.join();
+        }
+        self.conclude(outcome)
     }
 
     /// Waits at most `limit` for the series to end.
@@ -241,20 +259,22 @@ impl PeriodicHandle {
 
     /// Moves the handle of the last run here, once the series has ended.
     fn poll_last_run(&mut self, waker: &Waker) -> Poll<&mut TaskHandle<()>> {
-        let mut waker = Some(waker.clone());
-        while self.last_run.is_none() {
+        if self.last_run.is_none() {
+            // A waker is user code, so it is cloned and dropped outside the lock.
+            let mut waker = Some(waker.clone());
             let mut series = self.series.lock();
-            if !series.has_ended {
+            if series.has_ended {
+                self.last_run = series.take_run();
+            } else {
                 std::mem::swap(&mut series.waker, &mut waker);
-                return Poll::Pending;
-            }
-            match series.run.take().map(Arc::try_unwrap) {
-                Some(Ok(run)) => self.last_run = Some(run),
-                // The worker that made this run is about to let go of it.
-                shared => series.run = shared.and_then(Result::err),
             }
         }
         self.last_run.as_mut().map_or(Poll::Pending, Poll::Ready)
+    }
+
+    /// Cancelling outranks whatever the last run did. The hook has seen its panic.
+    fn conclude(&self, last_run: Result<(), JoinError>) -> Result<(), JoinError> {
+        if self.series.lock().is_cancelled { Err(JoinError::CANCELLED) } else { last_run }
     }
 }
 
@@ -263,12 +283,7 @@ impl Future for PeriodicHandle {
 
     fn poll(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<Self::Output> {
         let last_run = ready!(self.poll_last_run(context.waker()));
-        let outcome = ready!(Pin::new(last_run).poll(context));
-        Poll::Ready(
-            outcome.and_then(|()| {
-                if self.series.lock().is_cancelled { Err(JoinError::CANCELLED) } else { Ok(()) }
-            }),
-        )
+        Pin::new(last_run).poll(context).map(|outcome| self.conclude(outcome))
     }
 }
 
