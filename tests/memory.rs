@@ -8,7 +8,7 @@ use std::sync::atomic::{AtomicIsize, AtomicUsize, Ordering::Relaxed};
 use std::thread;
 
 use common::*;
-use ctlpool::{Builder, Policy, Queue, Reason, Worker};
+use ctlpool::{Builder, Policy, Queue, Reason, ScheduledPool, Worker};
 
 /// Counts for the threads of one test, so that the harness and other tests do not disturb it.
 #[derive(Default)]
@@ -204,4 +204,27 @@ fn an_unbounded_queue_takes_memory_in_proportion_and_gives_it_back() {
 #[test]
 fn a_priority_queue_gives_its_memory_back() {
     assert_memory_follows_the_backlog(Queue::priority_unbounded(), 100_000);
+}
+
+#[test]
+fn memory_stays_flat_while_timers_are_scheduled_and_cancelled() {
+    const PENDING: usize = 1000;
+    let pairs = if cfg!(debug_assertions) { MILLION / 4 } else { 10 * MILLION };
+    // Timers are made and freed on this thread alone.
+    let meter = Meter::for_this_thread();
+    let pool = ScheduledPool::single();
+    let schedule = |serial: usize| {
+        let request = Box::new(serial);
+        pool.schedule(HOUR + MOMENT * (serial % 4099) as u32, move || request).unwrap()
+    };
+    let mut timers: Vec<_> = (0..PENDING).map(schedule).collect();
+    let mut replace =
+        |serial| assert!(std::mem::replace(&mut timers[serial % PENDING], schedule(serial)).cancel());
+    (0..PENDING).for_each(&mut replace);
+    let warm = meter.live_bytes();
+    for serial in 0..pairs {
+        replace(serial);
+        assert!(meter.live_bytes() <= warm, "{} bytes more after {serial} pairs", meter.live_bytes() - warm);
+    }
+    assert_eq!((pool.stats().queued, pool.stats().cancelled), (PENDING, (PENDING + pairs) as u64));
 }

@@ -143,3 +143,6 @@ impl Wheel {
         Some(level * BUCKETS_PER_LEVEL + self.occupied[level].trailing_zeros() as usize)
     }
 }
+
+#[cfg(all(test, not(ctlpool_loom)))]
+mod tests;

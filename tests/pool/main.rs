@@ -1,4 +1,4 @@
-//! `ThreadPool` through its public API, a topic to a module.
+//! `ThreadPool` and `ScheduledPool` through their public API, a topic to a module.
 
 #[path = "../common/mod.rs"]
 mod common;
@@ -20,6 +20,7 @@ mod panics;
 mod presets;
 mod reconfigure;
 mod rejection;
+mod scheduled;
 mod self_waits;
 mod shutdown;
 mod stealing;
