@@ -32,7 +32,7 @@ impl<H: Host> Engine<H> {
         while !self.is_handoff() && self.store().len() > 0 {
             match self.store().remove() {
                 Some(task) if task.unbind() => give_back(task),
-                Some(cancelled) => drop(cancelled),
+                Some(cancelled) => self.host.discard(cancelled),
                 // A submitter got through the gate before it closed, or a worker keeps a place.
                 None => self.platform().yield_now(),
             }

@@ -1,6 +1,7 @@
 //! The workers' deques. A lane is a deque and the places that its owner has kept.
 
 use std::cell::Cell;
+use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 
 use crossbeam_deque::{Steal, Stealer, Worker};
@@ -45,7 +46,11 @@ fn unless_husk(task: Task) -> Option<Task> {
     if task.stub().is_none_or(|stub| stub.leave_lane(Place::Nowhere)) {
         return Some(task);
     }
-    drop(task.into_stub().map(task::Stub::into_hold));
+    // The cell's last holder drops the waker or value that its handle left there.
+    let husk = task.into_stub().map(task::Stub::into_hold);
+    if let Err(payload) = catch_unwind(AssertUnwindSafe(|| drop(husk))) {
+        task::report_panic(None, payload);
+    }
     None
 }
 

@@ -1,8 +1,11 @@
 //! Where a panic goes, for every place in which user code runs.
 
 use std::panic::{self, AssertUnwindSafe};
+use std::pin::Pin;
+use std::sync::Arc;
+use std::task::{Context, Wake, Waker};
 
-use ctlpool::{Builder, Policy, Queue, RunState};
+use ctlpool::{Builder, Policy, Queue, RunState, ThreadPool};
 
 use crate::common::*;
 
@@ -179,4 +182,25 @@ fn a_panicking_destructor_of_a_cancelled_task_still_resolves_its_handle() {
         assert!(resolve(handle).unwrap_err().is_cancelled());
         assert_sound(&pool);
     }
+}
+
+#[test]
+fn a_panicking_destructor_of_a_waker_left_in_a_deque_is_contained() {
+    struct ArmedWaker(Bomb);
+
+    impl Wake for ArmedWaker {
+        fn wake(self: Arc<Self>) {}
+    }
+
+    let pool = ThreadPool::builder().core_threads(1).max_threads(2).build().unwrap();
+    let own = pool.handle();
+    let parent = pool.submit(move || {
+        let mut buried = own.submit(|| ()).unwrap();
+        own.execute(|| ()).unwrap();
+        let waker = Waker::from(Arc::new(ArmedWaker(Bomb)));
+        assert!(Pin::new(&mut buried).poll(&mut Context::from_waker(&waker)).is_pending());
+        buried.cancel()
+    });
+    assert!(resolve(parent.unwrap()).unwrap());
+    terminate(&pool);
 }
