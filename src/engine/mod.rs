@@ -231,15 +231,19 @@ impl<H: Host> Engine<H> {
         if self.idle.has_sleepers() && self.store().has_ready(Effort::Quick) {
             self.wake(Urgency::Ordinary);
         }
+        self.wake_if_overdue();
+        self.note_lull();
+    }
+
+    /// Wakes a surplus worker, which may have outstayed its keep-alive for a task that is gone.
+    fn wake_if_overdue(&self) {
         if H::STARTS_THREADS
-            && self.limits.floor() == 0
             && self.idle.has_sleepers()
+            && self.enlisted() > self.limits.floor()
             && self.store().len() == 0
         {
-            // The last worker may have outstayed its keep-alive for this place.
             self.wake(Urgency::Ordinary);
         }
-        self.note_lull();
     }
 
     /// Called whenever the pool may have run out of work. Call after a full barrier.

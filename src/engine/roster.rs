@@ -201,6 +201,7 @@ impl<H: Host> Engine<H> {
         if H::STARTS_THREADS && self.store().has_ready(Effort::Thorough) {
             self.replace_departed();
         }
+        self.wake_if_overdue();
         self.announce_room();
         self.note_lull();
     }

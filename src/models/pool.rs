@@ -25,6 +25,7 @@ pub(super) struct Plan {
     pub(super) core: usize,
     pub(super) max: usize,
     pub(super) keep_alive: Duration,
+    pub(super) core_times_out: bool,
     pub(super) layout: Layout,
     pub(super) capacity: usize,
     pub(super) dispatch: Dispatch,
@@ -38,6 +39,7 @@ impl Plan {
             core,
             max,
             keep_alive: Duration::MAX,
+            core_times_out: false,
             layout: Layout::Ring,
             capacity: 2,
             dispatch: Dispatch::QueueFirst,
@@ -55,7 +57,7 @@ impl Plan {
     }
 
     pub(super) fn build(self) -> Pool {
-        let Self { core, max, keep_alive, dispatch, failing_starts, .. } = self;
+        let Self { core, max, keep_alive, core_times_out, dispatch, failing_starts, .. } = self;
         let store = HeapStore::new(self.layout, self.capacity).unwrap();
         store.set_uses_lanes(dispatch != Dispatch::Handoff);
         // Loom cannot see a new lane being published, so they are all made here.
@@ -72,7 +74,7 @@ impl Plan {
                 tidyings: Count::default(),
                 threads: Mutex::default(),
             };
-            Engine::new(host, Sizing { core, max, keep_alive, core_times_out: false }, dispatch)
+            Engine::new(host, Sizing { core, max, keep_alive, core_times_out }, dispatch)
         }))
     }
 

@@ -1,9 +1,10 @@
 //! No accepted task lacks a worker, whichever threads time out or fail to start.
 
 use super::pool::{BRIEF, Plan, Pool};
-use super::{Count, Gate, check};
+use super::{Count, Gate, check, settled, undisturbed};
 use crate::Reason;
-use crate::engine::Dispatch;
+use crate::engine::{Dispatch, Host};
+use crate::queue::{Origin, Store};
 use crate::task::Task;
 
 /// A pool whose only worker has its first task and will then time out.
@@ -47,13 +48,37 @@ fn the_last_worker_times_out_after_a_cancel() {
 }
 
 #[test]
-fn every_surplus_worker_times_out() {
-    check(1, || {
-        let pool = with_last_worker(Plan::handoff(2));
-        let runs = Count::default();
-        let accepted = (0..2).filter(|_| pool.execute(runs.task()).is_ok()).count();
+fn a_worker_that_outstayed_its_keep_alive_for_a_task_times_out_if_another_takes_it() {
+    check(2, || {
+        let pool = Plan { keep_alive: BRIEF, capacity: 1, ..Plan::threads(0, 2) }.build();
+        let (first, second) = (Gate::default(), Gate::default());
+        let places = pool.host.store().places();
+        settled(|| {
+            pool.execute(first.waiter()).unwrap();
+            // A submitter that has stalled with its place keeps the only worker from retiring.
+            places.reserve(Origin::Outside).unwrap();
+            first.open();
+        });
+        settled(|| pool.execute(second.waiter()).unwrap());
+        second.open();
+        places.free();
+        pool.execute(Task::new(|| ())).unwrap();
         pool.join_threads();
-        assert_eq!(runs.get(), accepted);
+    });
+}
+
+#[test]
+fn a_task_does_not_wait_behind_a_blocked_worker_for_a_core_worker_that_timed_out() {
+    check(2, || {
+        let pool = Plan { keep_alive: BRIEF, core_times_out: true, ..Plan::threads(2, 2) }.build();
+        let gate = Gate::default();
+        settled(|| pool.execute(gate.waiter()).unwrap());
+        pool.execute(Task::new(|| ())).unwrap();
+        let done = Gate::default();
+        pool.execute(done.opener()).unwrap();
+        done.wait();
+        undisturbed(|| gate.open());
+        pool.clean_up();
     });
 }
 
