@@ -11,6 +11,8 @@ mod pool;
 mod roster;
 mod store;
 mod termination;
+mod timers;
+mod waiting;
 mod wake;
 
 use std::sync::Arc;

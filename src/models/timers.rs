@@ -1,0 +1,43 @@
+//! A timer always has a worker that will wake for it.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use super::pool::{Plan, Pool};
+use super::{Gate, check};
+use crate::engine::Submission;
+use crate::platform::StdPlatform;
+use crate::queue::{Layout, Rank};
+use crate::task::Task;
+
+fn timer_pool(threads: usize) -> Plan {
+    Plan { layout: Layout::Timers(Arc::new(StdPlatform)), ..Plan::threads(threads, threads) }
+}
+
+fn schedule(pool: &Pool, seconds: u64, task: Task) {
+    let submission = Submission { rank: Rank::Due(Duration::from_secs(seconds)), local: None };
+    pool.admit(task, &submission).unwrap();
+}
+
+#[test]
+fn a_timer_wakes_a_worker_that_is_parking() {
+    check(2, || {
+        let pool = timer_pool(1).prestarted();
+        let done = Gate::default();
+        schedule(&pool, 1, done.opener());
+        done.wait();
+        pool.clean_up();
+    });
+}
+
+#[test]
+fn a_worker_whose_timer_blocks_has_passed_on_the_next() {
+    check(2, || {
+        let pool = timer_pool(2).asleep();
+        let gate = Gate::default();
+        schedule(&pool, 1, gate.waiter());
+        schedule(&pool, 2, gate.opener());
+        gate.wait();
+        pool.clean_up();
+    });
+}

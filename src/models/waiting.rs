@@ -1,0 +1,112 @@
+//! The other things that threads and futures wait on: a scope's count, a line, and a reply.
+
+use std::sync::{Arc, Mutex};
+use std::task::{Poll, Waker};
+
+use loom::cell::Cell;
+
+use super::{check, race};
+use crate::platform::StdPlatform;
+use crate::sync::{AtomicUsize, Relaxed, SeqCst, fence};
+use crate::task::{Group, ReplySlot, Task, Ticket, Waitlist, block_on};
+
+#[test]
+#[expect(unsafe_code, reason = "a member is only made under a promise")]
+fn a_group_is_finished_only_once_its_member_has_run() {
+    for end in [Task::run, drop] {
+        check(3, move || {
+            let (group, has_run) = (Group::new(), Mutex::new(Cell::new(false)));
+            // The first use of the groups' signal would order the threads.
+            group.wait(None);
+            // SAFETY: the group and the cell outlive the race, which waits for the group.
+            let member = unsafe { group.member(|| has_run.lock().unwrap().set(true)) };
+            let finish = || {
+                while !group.is_finished() {
+                    group.take_orphan().map_or_else(|| group.wait(None), Task::run);
+                }
+                assert!(has_run.lock().unwrap().get());
+            };
+            race(finish, move || end(member));
+        });
+    }
+}
+
+/// Futures in line for places.
+struct Counter {
+    line: Waitlist,
+    places: AtomicUsize,
+}
+
+impl Counter {
+    fn new() -> Arc<Self> {
+        Arc::new(Self { line: Waitlist::new(), places: AtomicUsize::new(0) })
+    }
+
+    fn poll(&self, ticket: &mut Ticket, waker: &Waker) -> Poll<()> {
+        let take = || match self.places.fetch_update(Relaxed, Relaxed, |places| places.checked_sub(1)) {
+            Ok(_) => Poll::Ready(()),
+            Err(_) => Poll::Pending,
+        };
+        self.line.poll(ticket, waker, || false, take)
+    }
+
+    fn await_place(&self) {
+        let mut ticket = Ticket::default();
+        block_on(None, |waker| self.poll(&mut ticket, waker));
+    }
+
+    fn free_place(&self) {
+        self.places.fetch_add(1, Relaxed);
+        fence(SeqCst);
+        self.line.first().into_iter().for_each(Waker::wake);
+    }
+}
+
+#[test]
+fn the_first_in_line_is_woken_for_a_place() {
+    check(4, || {
+        let counter = Counter::new();
+        let waiter = Arc::clone(&counter);
+        race(|| counter.free_place(), move || waiter.await_place());
+    });
+}
+
+#[test]
+fn a_future_that_leaves_the_line_passes_on_its_place() {
+    check(4, || {
+        let counter = Counter::new();
+        let mut ticket = Ticket::default();
+        assert!(counter.poll(&mut ticket, Waker::noop()).is_pending());
+        let waiter = Arc::clone(&counter);
+        let free_and_leave = || {
+            counter.free_place();
+            counter.line.leave(&mut ticket);
+        };
+        race(free_and_leave, move || waiter.await_place());
+    });
+}
+
+loom::lazy_static!(static ref SLOT: ReplySlot<u32> = ReplySlot::new(););
+
+#[test]
+fn a_reply_reaches_its_joiner() {
+    check(4, || {
+        let (reply, pending) = SLOT.claim(&StdPlatform).unwrap();
+        assert_eq!(race(|| pending.join(), || reply.send(7)).0, Ok(7));
+    });
+}
+
+#[test]
+fn a_reply_that_nobody_takes_is_gone_before_its_slot_is_used_again() {
+    check(4, || {
+        let (reply, pending) = SLOT.claim(&StdPlatform).unwrap();
+        let reuse = || {
+            drop(pending);
+            SLOT.claim(&StdPlatform).map(|(reply, pending)| {
+                drop(reply);
+                pending.join()
+            })
+        };
+        assert!(race(reuse, || reply.send(7)).0.is_none_or(|outcome| outcome.is_err()));
+    });
+}
