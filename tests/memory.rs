@@ -228,3 +228,26 @@ fn memory_stays_flat_while_timers_are_scheduled_and_cancelled() {
     }
     assert_eq!((pool.stats().queued, pool.stats().cancelled), (PENDING, (PENDING + pairs) as u64));
 }
+
+#[test]
+fn a_static_pool_never_allocates() {
+    use ctlpool::static_pool::{DiscardOldest, Fifo, Lent, ReplySlot, Step, Timers};
+    use ctlpool::{StaticPool, StdPlatform};
+
+    static POOL: StaticPool<StdPlatform, Fifo<4>, Lent<1>, DiscardOldest> = StaticPool::new(StdPlatform);
+    static TIMERS: StaticPool<StdPlatform, Timers<1>> = StaticPool::new(StdPlatform);
+    static SLOT: ReplySlot<usize> = ReplySlot::new();
+    static RUNS: AtomicUsize = AtomicUsize::new(0);
+
+    let allocations = Meter::for_this_thread().allocations_in(|| {
+        (0..100).for_each(|_| POOL.execute(counting(&RUNS)).unwrap());
+        POOL.shutdown();
+        assert_eq!(POOL.run_worker(), Step::Finished);
+
+        let (reply, pending) = TIMERS.reply_in(&SLOT).unwrap();
+        TIMERS.schedule(MOMENT, move || reply.send(RUNS.load(Relaxed))).unwrap();
+        TIMERS.shutdown();
+        assert_eq!((TIMERS.run_worker(), pending.join()), (Step::Finished, Ok(4)));
+    });
+    assert_eq!(allocations, 0);
+}

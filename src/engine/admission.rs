@@ -37,7 +37,9 @@ impl<H: Host> Engine<H> {
     pub(crate) fn admit(&self, task: Task, submission: &Submission<'_, H>) -> Result<(), (Reason, Task)> {
         let ctl = self.ctl.load();
         let is_steady = ctl.admits(submission.origin()) && !self.is_below_core() && !self.counts_spare();
-        if !is_steady {
+        if !is_steady && !H::STARTS_THREADS {
+            return Err((Reason::Shutdown, task));
+        } else if !is_steady {
             return self.admit_in_full(task, submission);
         }
         match self.enqueue(task, submission) {
@@ -46,6 +48,10 @@ impl<H: Host> Engine<H> {
                     self.replace_departed();
                 }
                 Ok(())
+            }
+            Err((refusal, task)) if !H::STARTS_THREADS => {
+                self.after_refusal(refusal);
+                Err((self.refuse(submission), task))
             }
             Err((refusal, task)) => match self.overflow(refusal, task, submission) {
                 Step::Admitted => Ok(()),
@@ -109,7 +115,7 @@ impl<H: Host> Engine<H> {
             } else if self.enlisted() == 0 {
                 return self.without_worker(why, task, submission);
             } else if self.is_handoff() {
-                return self.refuse(task, submission);
+                return Step::Refused(self.refuse(submission), task);
             }
             self.spare.borrow();
         }
@@ -145,10 +151,7 @@ impl<H: Host> Engine<H> {
     /// The third rule, for a task that the queue refused.
     #[cold]
     fn overflow(&self, refusal: Refusal, task: Task, submission: &Submission<'_, H>) -> Step {
-        if matches!(refusal, Refusal::NoSlot | Refusal::Closed) {
-            // The store may have held a place for a moment.
-            self.note_lull();
-        }
+        self.after_refusal(refusal);
         let up_to = match refusal {
             Refusal::Closed => return Step::Refused(Reason::Shutdown, task),
             Refusal::Dormant => UpTo::One,
@@ -157,16 +160,23 @@ impl<H: Host> Engine<H> {
         match self.start_with(task, submission, up_to) {
             Ok(()) => Step::Admitted,
             Err((why, task)) if refusal == Refusal::Dormant => self.without_worker(why, task, submission),
-            Err((_, task)) => self.refuse(task, submission),
+            Err((_, task)) => Step::Refused(self.refuse(submission), task),
         }
     }
 
-    fn refuse(&self, task: Task, submission: &Submission<'_, H>) -> Step {
+    fn after_refusal(&self, refusal: Refusal) {
+        if matches!(refusal, Refusal::NoSlot | Refusal::Closed) {
+            // The store may have held a place for a moment.
+            self.note_lull();
+        }
+    }
+
+    fn refuse(&self, submission: &Submission<'_, H>) -> Reason {
         if !self.ctl.load().admits(submission.origin()) {
-            return Step::Refused(Reason::Shutdown, task);
+            return Reason::Shutdown;
         }
         self.wake(Urgency::Forced);
-        Step::Refused(Reason::Full, task)
+        Reason::Full
     }
 
     /// The pool had no worker, and this submitter did not give its task to a new one.
@@ -175,9 +185,7 @@ impl<H: Host> Engine<H> {
             let ctl = self.ctl.load();
             self.enlisted() > 0 || ctl.workers() == 0 || !ctl.admits(submission.origin())
         };
-        if !H::STARTS_THREADS
-            || (self.enlisted() == 0 && (why == NotAdded::Failed || self.host.is_starting_thread()))
-        {
+        if self.enlisted() == 0 && (why == NotAdded::Failed || self.host.is_starting_thread()) {
             return Step::Refused(Reason::NoThread, task);
         }
         // Somebody else is starting a thread. To queue now would strand the task if that fails.
@@ -195,7 +203,7 @@ impl<H: Host> Engine<H> {
         up_to: UpTo,
     ) -> Result<(), (NotAdded, Task)> {
         let is_timer = H::HAS_TIMERS && submission.rank.due().is_some();
-        if !H::STARTS_THREADS || (is_timer && up_to == UpTo::Max) {
+        if is_timer && up_to == UpTo::Max {
             return Err((NotAdded::AtLimit, task));
         }
         let admits = |ctl: super::ctl::Snapshot| ctl.admits(submission.origin());

@@ -77,7 +77,7 @@ impl<const CAPACITY: usize> FixedSorted<CAPACITY> {
     const_fn! {
         pub(crate) fn new() -> Self {
             let entries = Lock::new(Entries { queue: Deque::new(), occupied: 0 });
-            Self { intake: Intake::new(0), freed: AtomicUsize::new(0), entries }
+            Self { intake: Intake::new(0), freed: AtomicUsize::new(super::FIRST_COUNT), entries }
         }
     }
 

@@ -42,6 +42,10 @@ pub(crate) use {
     timers::{Kept, Serial},
 };
 
+/// Where positions and counts of places start. The firmware tests start just short of wrapping,
+/// which suits rings of up to 16,384 slots.
+const FIRST_COUNT: usize = if cfg!(ctlpool_near_wrap) { usize::MAX << 16 } else { 0 };
+
 /// What a queue may order a task by.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Rank {

@@ -63,7 +63,11 @@ impl Intake {
     const_fn! {
         /// The gate starts open.
         pub(super) fn new(limit: usize) -> Self {
-            Self { admitted: AtomicUsize::new(0), freed_seen: AtomicUsize::new(0), limit: AtomicUsize::new(limit) }
+            Self {
+                admitted: AtomicUsize::new(super::FIRST_COUNT),
+                freed_seen: AtomicUsize::new(super::FIRST_COUNT),
+                limit: AtomicUsize::new(limit),
+            }
         }
     }
 }

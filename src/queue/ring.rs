@@ -7,10 +7,10 @@
 
 use crossbeam_utils::CachePadded;
 
-use super::Effort;
 use super::places::{Intake, Places};
 use super::slot::State::{Held, Open, Ready, Vacant};
 use super::slot::{Lap, Slot, Stamp};
+use super::{Effort, FIRST_COUNT};
 use crate::sync::{AcqRel, Acquire, AtomicUsize, Backoff, Relaxed, const_fn, fence_after_rmw};
 use crate::task::{Place, Task};
 
@@ -68,8 +68,8 @@ impl<S: Slots> Ring<S> {
         /// A ring over `slot_count` new slots, at least one, behind a gate of `limit` places.
         pub(crate) fn new(slots: S, slot_count: usize, limit: usize) -> Self {
             Self {
-                back: CachePadded::new(Back { tail: AtomicUsize::new(0), intake: Intake::new(limit) }),
-                front: CachePadded::new(Front { head: AtomicUsize::new(0), freed: AtomicUsize::new(0) }),
+                back: CachePadded::new(Back { tail: AtomicUsize::new(FIRST_COUNT), intake: Intake::new(limit) }),
+                front: CachePadded::new(Front { head: AtomicUsize::new(FIRST_COUNT), freed: AtomicUsize::new(FIRST_COUNT) }),
                 lap_length: if S::COUNT.is_some() { 0 } else { lap_length(slot_count) },
                 slots,
             }

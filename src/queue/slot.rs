@@ -72,7 +72,7 @@ unsafe impl Sync for Slot {}
 impl Slot {
     const_fn! {
         pub(crate) fn new() -> Self {
-            Self { stamp: AtomicUsize::new(0), task: UnsafeCell::new(MaybeUninit::uninit()) }
+            Self { stamp: AtomicUsize::new(super::FIRST_COUNT), task: UnsafeCell::new(MaybeUninit::uninit()) }
         }
     }
 

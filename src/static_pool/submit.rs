@@ -65,7 +65,6 @@ impl<P: Platform, Q: StaticQueue, W: Workers, R: StaticPolicy> StaticPool<P, Q, 
     /// # Errors
     ///
     /// As for `execute`.
-    #[inline]
     pub fn execute_task(&self, task: Task) -> Result<(), Rejected>
     where
         Q: InterruptSafe,
@@ -91,7 +90,6 @@ impl<P: Platform, Q: StaticQueue, W: Workers, R: StaticPolicy> StaticPool<P, Q, 
     /// # Errors
     ///
     /// As for `spawn`.
-    #[inline]
     pub fn spawn_task(&'static self, task: Task) -> Result<(), Rejected> {
         submit::<_, _, _, R>(self.bound_engine(), task, Q::plain_rank(self.platform()))
     }
