@@ -46,6 +46,9 @@ pub(crate) struct Sizing {
 }
 
 impl Sizing {
+    /// Nothing reads these where workers are lent, and zeroes cost a `static` no flash.
+    pub(crate) const LENT: Self = Self { core: 0, max: 0, keep_alive: Duration::ZERO, core_times_out: false };
+
     pub(crate) const fn check(self) -> Result<Self, BuildError> {
         let Self { core, max, .. } = self;
         Err(BuildError(if core > MOST_THREADS {

@@ -7,6 +7,7 @@
 mod blocking;
 mod handle;
 mod handoff;
+mod lending;
 mod pool;
 mod roster;
 mod store;

@@ -44,9 +44,10 @@ impl<P: Platform, Q: StaticQueue, const MAX: usize, R: StaticPolicy> StaticPool<
     ///
     /// A capacity of 0, or a number of workers outside 1 to 32, is a compile error.
     pub const fn new(platform: P) -> Self {
-        // Nothing reads these without threads to start, and zeroes cost no flash.
-        let unused = Sizing { core: 0, max: 0, keep_alive: Duration::ZERO, core_times_out: false };
-        Self { engine: Engine::new(Fixed::new(platform), unused, Dispatch::QueueFirst), policy: PhantomData }
+        Self {
+            engine: Engine::new(Fixed::new(platform), Sizing::LENT, Dispatch::QueueFirst),
+            policy: PhantomData,
+        }
     }
 
     /// Runs tasks on this core or thread, and sleeps through the platform when there are none.
