@@ -4,6 +4,7 @@
 //! A hang shows as a deadlock, and a thread that waits for another by spinning as too many
 //! branches. Loom does not see inside the workers' deques, which act as if they were atomic.
 
+mod alarm;
 mod blocking;
 mod handle;
 mod handoff;

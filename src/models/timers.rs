@@ -10,11 +10,11 @@ use crate::platform::StdPlatform;
 use crate::queue::{Layout, Rank};
 use crate::task::Task;
 
-fn timer_pool(threads: usize) -> Plan {
+pub(super) fn timer_pool(threads: usize) -> Plan {
     Plan { layout: Layout::Timers(Arc::new(StdPlatform)), ..Plan::threads(threads, threads) }
 }
 
-fn schedule(pool: &Pool, seconds: u64, task: Task) {
+pub(super) fn schedule(pool: &Pool, seconds: u64, task: Task) {
     let submission = Submission { rank: Rank::Due(Duration::from_secs(seconds)), local: None };
     pool.admit(task, &submission).unwrap();
 }

@@ -8,9 +8,12 @@ use loom::thread::{self, Thread};
 use super::{Platform, WaitWord};
 use crate::sync::Relaxed;
 
-/// Stands in for the system. A wait with a deadline jumps the clock there and returns at once.
+/// Stands in for the system. A wait with a deadline jumps the clock there and returns at once,
+/// unless the deadline is an hour or more on that clock: such a wait lasts until it is woken.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct StdPlatform;
+
+const OUT_OF_REACH: Duration = Duration::from_secs(3600);
 
 /// Its locks are not loom's, so that using them orders no threads.
 #[derive(Default)]
@@ -56,7 +59,7 @@ impl Platform for StdPlatform {
     }
 
     fn wait(&self, word: &WaitWord, expected: u32, deadline: Option<Duration>) {
-        match deadline {
+        match deadline.filter(|&deadline| deadline < OUT_OF_REACH) {
             Some(deadline) if deadline <= self.now() => thread::yield_now(),
             Some(deadline) => *KERNEL.clock.lock().unwrap() = deadline,
             None if enter_kernel(word) == expected => {
