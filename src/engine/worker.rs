@@ -223,8 +223,9 @@ impl<H: Host> Engine<H> {
             KeepAlive::Overdue if self.store().len() > 0 => KeepAlive::Overdue,
             _ => self.renew(keep_alive),
         };
-        let is_above_max =
-            H::STARTS_THREADS && self.enlisted() > self.limits.max() && self.store().len() == 0;
+        let is_above_max = H::STARTS_THREADS
+            && self.enlisted() > self.limits.max()
+            && (!self.is_handoff() || self.store().len() == 0);
         if !self.store().has_ready(Effort::Thorough) && !self.has_no_more_work() && !is_above_max {
             // A worker that stalled while it woke a submitter must not leave it asleep for good.
             self.room.notify_all(self.platform());
