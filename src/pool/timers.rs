@@ -1,6 +1,6 @@
 //! What a pool does besides, if its queue is a timer wheel.
 
-use super::PoolHandle;
+use super::{PoolHandle, context};
 use crate::queue::{Kept, Rank};
 use crate::{RunState, Task};
 
@@ -18,7 +18,9 @@ impl PoolHandle {
 
     /// Cancels the timers that are not `kept`, and refuses such ones from now on.
     pub(super) fn cancel_timers(&self, kept: Kept) {
-        self.shared.host.store.sweep(kept, |task| self.cancel_unqueued(task));
+        let host = &self.shared.host;
+        // The timers keep their places while they are dropped, so a destructor must not wait for the pool.
+        context::as_part_of(host.id, || host.store.sweep(kept, |task| self.cancel_unqueued(task)));
         self.shared.after_removal();
     }
 

@@ -209,3 +209,16 @@ fn a_detached_pool_still_fires_its_timers() {
     resolve(timer).unwrap();
     assert_terminates(&handle);
 }
+
+#[test]
+fn a_series_that_owns_its_pool_is_cancelled_without_waiting_for_itself() {
+    let pool = ScheduledPool::single();
+    let handle = pool.handle();
+    let series = handle.schedule_at_fixed_rate(HOUR, HOUR, move || drop(pool.handle())).unwrap();
+    let has_ended = background(move || {
+        handle.shutdown();
+        handle.await_termination(DEADLINE)
+    });
+    assert!(has_ended.finish());
+    assert_cancelled(series.join());
+}
