@@ -38,6 +38,7 @@ fn check(preemptions: usize, model: impl Fn() + Send + Sync + 'static) {
         model();
     });
     println!("{} executions", executions.get());
+    assert!(executions.get() > 1, "loom saw no race in this model");
 }
 
 /// Runs `steps` along one schedule, where others would only multiply the model's size.
@@ -64,7 +65,7 @@ fn race<A, B: 'static>(here: impl FnOnce() -> A, there: impl FnOnce() -> B + 'st
     (here(), thread.join().unwrap())
 }
 
-/// A count that loom does not see, so that it orders no threads.
+/// A count that loom does not see: it orders no threads, and reading it adds no schedules.
 #[derive(Clone, Default)]
 struct Count(Arc<AtomicUsize>);
 

@@ -164,6 +164,7 @@ impl Host for Modelled {
     }
 
     fn run(&self, task: Task) -> (Ending, Option<Receipt>) {
+        assert_eq!(self.tidyings.get(), 0, "the pool has ended under a task");
         match task.into_stub().map(|stub| stub.claim()) {
             Ok(Some(claim)) => (Ending::Returned, Some(claim.run())),
             Ok(None) => (Ending::Skipped, None),

@@ -231,6 +231,23 @@ fn a_task_on_its_way_from_the_spill_can_be_seen_and_withdrawn() {
 }
 
 #[test]
+fn a_task_in_a_deque_is_withdrawn_or_stolen_but_not_both() {
+    check(4, || {
+        let shelf = Shelf::new(Layout::Ring, 2);
+        let lane = shelf.store.adopt_lane();
+        let (task, mut handle) = TaskHandle::new(&shelf, || ());
+        shelf.offer(task, Some(&lane)).unwrap();
+        let withdraw = move |shelf: &Arc<Shelf>| {
+            handle.while_pending_in(&**shelf, |hold| shelf.store.withdraw(hold, Some(&lane)))
+        };
+        // The thief goes first: if it found the deque empty, loom would see no race to explore.
+        let (stolen, withdrawn) = shelf.race(|shelf| shelf.store.remove(), withdraw);
+        assert_ne!(withdrawn.is_some(), stolen.is_some());
+        assert_eq!(shelf.empty_after([]), []);
+    });
+}
+
+#[test]
 fn a_kept_place_goes_to_its_worker_or_an_outsider() {
     check(4, || {
         let shelf = Shelf::new(Layout::Ring, 1);

@@ -1,11 +1,13 @@
 //! Shutting down, draining and waiting for idleness, against tasks on their way in and out.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use super::pool::{Plan, Pool, crash};
 use super::{Count, Gate, check};
 use crate::Reason;
 use crate::engine::Host;
+use crate::sync::{AtomicBool, Relaxed};
 use crate::task::Task;
 
 /// Races a submission against `end`, which returns how many tasks it took back.
@@ -88,7 +90,7 @@ fn shutdown_ends_every_idle_worker() {
 
 #[test]
 fn cancelling_the_last_task_lets_the_pool_end() {
-    check(1, || {
+    check(2, || {
         let pool = Plan::threads(1, 1).asleep();
         let handle = pool.submit(|| ());
         let (_, is_cancelled) = pool.race(shutdown, move |_| handle.cancel());
@@ -148,15 +150,20 @@ fn draining_runs_what_tasks_submit() {
     }
 }
 
+/// Checks that the effects of the task that `submit` is given are visible after `wait_idle`.
+fn wait_idle_outlasts(pool: &Pool, submit: impl FnOnce(&Pool, Task)) {
+    let has_run = Arc::new(AtomicBool::new(false));
+    let flag = Arc::clone(&has_run);
+    submit(pool, Task::new(move || flag.store(true, Relaxed)));
+    pool.wait_idle();
+    assert!(has_run.load(Relaxed));
+    pool.clean_up();
+}
+
 #[test]
 fn wait_idle_outlasts_a_queued_task() {
-    check(3, || {
-        let pool = Plan::threads(1, 1).prestarted();
-        let runs = Count::default();
-        pool.execute(runs.task()).unwrap();
-        pool.wait_idle();
-        assert_eq!(runs.get(), 1);
-        pool.clean_up();
+    check(2, || {
+        wait_idle_outlasts(&Plan::threads(1, 1).prestarted(), |pool, task| pool.execute(task).unwrap());
     });
 }
 
@@ -164,12 +171,8 @@ fn wait_idle_outlasts_a_queued_task() {
 fn wait_idle_outlasts_what_tasks_submit() {
     for (threads, preemptions) in [(1, 2), (2, 1)] {
         check(preemptions, move || {
-            let pool = Plan::threads(threads, threads).build();
-            let runs = Count::default();
-            submit_three_generations(&pool, runs.task(), &Count::default());
-            pool.wait_idle();
-            assert_eq!(runs.get(), 1);
-            pool.clean_up();
+            let submit = |pool: &Pool, last| submit_three_generations(pool, last, &Count::default());
+            wait_idle_outlasts(&Plan::threads(threads, threads).build(), submit);
         });
     }
 }

@@ -33,14 +33,16 @@ fn a_worker_is_woken_again_after_its_task() {
 
 #[test]
 fn a_worker_whose_task_blocks_has_woken_the_next() {
-    check(1, || {
-        let pool = Plan::threads(2, 2).prestarted();
-        let gate = Gate::default();
-        pool.execute(gate.waiter()).unwrap();
-        pool.execute(gate.opener()).unwrap();
-        gate.wait();
-        pool.clean_up();
-    });
+    for (start, preemptions) in [(Plan::asleep as fn(Plan) -> Pool, 2), (Plan::prestarted, 1)] {
+        check(preemptions, move || {
+            let pool = start(Plan::threads(2, 2));
+            let gate = Gate::default();
+            pool.execute(gate.waiter()).unwrap();
+            pool.execute(gate.opener()).unwrap();
+            gate.wait();
+            pool.clean_up();
+        });
+    }
 }
 
 #[test]
