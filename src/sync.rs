@@ -45,6 +45,23 @@ pub(crate) fn pause(count: u32) {
     }
 }
 
+/// Starts to fetch a cache line for writing, so that the wait for it overlaps other work.
+#[inline(always)]
+#[allow(unsafe_code)]
+pub(crate) fn prefetch<T>(address: *const T) {
+    // SAFETY: a prefetch has no effect that a program can see, whatever the address.
+    #[cfg(all(target_arch = "x86_64", not(miri)))]
+    unsafe {
+        core::arch::asm!("prefetchw [{}]", in(reg) address.cast::<u8>(), options(nostack, preserves_flags, readonly));
+    }
+    // SAFETY: as above.
+    #[cfg(all(target_arch = "aarch64", not(miri)))]
+    unsafe {
+        core::arch::asm!("prfm pstl1keep, [{}]", in(reg) address.cast::<u8>(), options(nostack, preserves_flags, readonly));
+    }
+    let _ = address;
+}
+
 /// Keeps the loser of a race away, so that the winner gets a run of uncontended operations.
 pub(crate) struct Backoff(u32);
 

@@ -26,114 +26,111 @@ impl<H: Host> Submission<'_, H> {
 /// Where a step of admission leaves the task.
 enum Step {
     Admitted,
-    Refused(Reason, Task),
+    Refused(Reason),
     /// The pool changed under us.
-    Again(Task),
+    Again,
 }
 
 impl<H: Host> Engine<H> {
     /// Accepts `task`, or returns it. Policies are the caller's business.
     #[inline]
-    pub(crate) fn admit(&self, task: Task, submission: &Submission<'_, H>) -> Result<(), (Reason, Task)> {
-        let ctl = self.ctl.load();
-        let is_steady = ctl.admits(submission.origin()) && !self.is_below_core() && !self.counts_spare();
-        if !is_steady && !H::STARTS_THREADS {
-            return Err((Reason::Shutdown, task));
-        } else if !is_steady {
-            return self.admit_in_full(task, submission);
-        }
-        match self.enqueue(task, submission) {
-            Ok(()) => {
-                if self.is_below_core() {
-                    self.replace_departed();
-                }
-                Ok(())
-            }
-            Err((refusal, task)) if !H::STARTS_THREADS => {
-                self.after_refusal(refusal);
-                Err((self.refuse(submission), task))
-            }
-            Err((refusal, task)) => match self.overflow(refusal, task, submission) {
-                Step::Admitted => Ok(()),
-                Step::Refused(reason, task) => Err((reason, task)),
-                Step::Again(task) => self.admit_in_full(task, submission),
-            },
-        }
+    pub(crate) fn admit(&self, mut task: Task, submission: &Submission<'_, H>) -> Result<(), (Reason, Task)> {
+        self.admit_from(&mut task, submission).map_err(|reason| (reason, task))
     }
 
-    #[inline]
+    /// Accepts `task` and leaves it empty, or says why not.
+    #[inline(always)]
+    pub(crate) fn admit_from(&self, task: &mut Task, submission: &Submission<'_, H>) -> Result<(), Reason> {
+        let is_steady =
+            self.ctl.load().admits(submission.origin()) && !self.is_below_core() && !self.counts_spare();
+        if !is_steady {
+            return self.admit_in_full(None, task, Submission { ..*submission });
+        } else if let Err(refusal) = self.enqueue(task, submission) {
+            return self.admit_in_full(Some(refusal), task, Submission { ..*submission });
+        } else if self.is_below_core() {
+            self.replace_departed();
+        }
+        Ok(())
+    }
+
+    #[inline(always)]
     fn is_below_core(&self) -> bool {
         H::STARTS_THREADS && self.ctl.load().workers() < self.limits.core()
     }
 
+    /// Goes on from the queue's `refusal`, if it has been asked.
     #[inline(never)]
-    fn admit_in_full(&self, mut task: Task, submission: &Submission<'_, H>) -> Result<(), (Reason, Task)> {
+    pub(super) fn admit_in_full(
+        &self,
+        refusal: Option<Refusal>,
+        task: &mut Task,
+        submission: Submission<'_, H>,
+    ) -> Result<(), Reason> {
+        if !H::STARTS_THREADS {
+            refusal.inspect(|&refusal| self.after_refusal(refusal));
+            return Err(self.refuse(&submission));
+        }
+        let mut step = refusal.map_or(Step::Again, |refusal| self.overflow(refusal, task, &submission));
         loop {
-            match self.try_rules(task, submission) {
+            match step {
                 Step::Admitted => return Ok(()),
-                Step::Refused(reason, task) => return Err((reason, task)),
-                Step::Again(again) => task = again,
+                Step::Refused(reason) => return Err(reason),
+                Step::Again => step = self.try_rules(task, &submission),
             }
         }
     }
 
     /// The three rules, in order.
-    fn try_rules(&self, mut task: Task, submission: &Submission<'_, H>) -> Step {
+    fn try_rules(&self, task: &mut Task, submission: &Submission<'_, H>) -> Step {
         if !self.ctl.load().admits(submission.origin()) {
-            return Step::Refused(Reason::Shutdown, task);
-        }
-        if self.is_below_core() {
-            match self.start_with(task, submission, UpTo::Core) {
-                Ok(()) => return Step::Admitted,
-                Err((_, unstarted)) => task = unstarted,
-            }
-        }
-        if self.counts_spare() {
-            return self.try_spare_then_thread(task, submission);
-        }
-        match self.enqueue(task, submission) {
-            Ok(()) => Step::Admitted,
-            Err((refusal, task)) => self.overflow(refusal, task, submission),
+            Step::Refused(Reason::Shutdown)
+        } else if self.is_below_core() && self.start_with(task, submission, UpTo::Core).is_ok() {
+            Step::Admitted
+        } else if self.counts_spare() {
+            self.try_spare_then_thread(task, submission)
+        } else if let Err(refusal) = self.enqueue(task, submission) {
+            self.overflow(refusal, task, submission)
+        } else {
+            Step::Admitted
         }
     }
 
     /// The order of the pools that prefer a thread to the queue.
-    fn try_spare_then_thread(&self, mut task: Task, submission: &Submission<'_, H>) -> Step {
+    fn try_spare_then_thread(&self, task: &mut Task, submission: &Submission<'_, H>) -> Step {
         let retirements = self.retirements.load(Acquire);
         if !self.spare.try_take() {
-            let (why, unstarted) = match self.start_with(task, submission, UpTo::Max) {
-                Ok(()) => return Step::Admitted,
-                Err(failure) => failure,
-            };
-            task = unstarted;
+            let Err(why) = self.start_with(task, submission, UpTo::Max) else { return Step::Admitted };
             if why == NotAdded::AtLimit
                 && (retirements % 2 == 1 || self.retirements.load(Acquire) != retirements)
             {
                 // A retiring worker is no longer spare, but may still have counted against max.
                 self.platform().yield_now();
-                return Step::Again(task);
+                return Step::Again;
             } else if self.enlisted() == 0 {
-                return self.without_worker(why, task, submission);
+                return self.without_worker(why, submission);
             } else if self.is_handoff() {
-                return Step::Refused(self.refuse(submission), task);
+                return Step::Refused(self.refuse(submission));
             }
             self.spare.borrow();
         }
-        let Err((refusal, task)) = self.enqueue(task, submission) else { return Step::Admitted };
+        let Err(refusal) = self.enqueue(task, submission) else { return Step::Admitted };
         self.spare.give();
         self.overflow(refusal, task, submission)
     }
 
-    #[inline]
-    pub(super) fn enqueue(&self, task: Task, submission: &Submission<'_, H>) -> Result<(), (Refusal, Task)> {
-        self.store().offer(task, submission.rank, submission.local).map(|queued| self.attend(queued))
+    #[inline(always)]
+    pub(super) fn enqueue(&self, task: &mut Task, submission: &Submission<'_, H>) -> Result<(), Refusal> {
+        let queued = self.store().offer(task, submission.rank, submission.local)?;
+        self.attend(queued);
+        Ok(())
     }
 
     /// Sees that a worker will come for a task that has just been queued.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn attend(&self, queued: Queued) {
         match queued {
-            Queued::Ready(Some(admission)) if admission.is_checkpoint() => self.check_backlog(),
+            Queued::Ready(_) if !self.idle.has_sleepers() => {}
+            Queued::Ready(Admission::Checkpoint) => self.check_backlog(),
             Queued::Ready(_) => self.wake(Urgency::Ordinary),
             Queued::Earliest(due) if !self.alarm.covers(due) => self.wake(Urgency::Ordinary),
             Queued::Earliest(_) | Queued::Later => {}
@@ -143,24 +140,34 @@ impl<H: Host> Engine<H> {
     /// A searcher or waker that has stalled would otherwise hold up all wake-ups.
     #[cold]
     fn check_backlog(&self) {
-        let is_piling_up =
-            self.idle.has_sleepers() && self.store().places().held() > Admission::CHECKPOINT_INTERVAL;
-        self.wake(if is_piling_up { Urgency::Forced } else { Urgency::Ordinary });
+        if self.store().places().held() > Admission::CHECKPOINT_INTERVAL {
+            self.wake_for_backlog();
+        } else {
+            self.wake(Urgency::Ordinary);
+        }
+    }
+
+    /// Wakes a worker whoever searches, unless a task has been taken since the last such call.
+    fn wake_for_backlog(&self) {
+        if self.idle.has_sleepers() {
+            let freed = self.store().places().freed_ever();
+            self.wake(if self.idle.is_stuck_at(freed) { Urgency::Forced } else { Urgency::Ordinary });
+        }
     }
 
     /// The third rule, for a task that the queue refused.
     #[cold]
-    fn overflow(&self, refusal: Refusal, task: Task, submission: &Submission<'_, H>) -> Step {
+    fn overflow(&self, refusal: Refusal, task: &mut Task, submission: &Submission<'_, H>) -> Step {
         self.after_refusal(refusal);
         let up_to = match refusal {
-            Refusal::Closed => return Step::Refused(Reason::Shutdown, task),
+            Refusal::Closed => return Step::Refused(Reason::Shutdown),
             Refusal::Dormant => UpTo::One,
             Refusal::Full | Refusal::NoSlot => UpTo::Max,
         };
         match self.start_with(task, submission, up_to) {
             Ok(()) => Step::Admitted,
-            Err((why, task)) if refusal == Refusal::Dormant => self.without_worker(why, task, submission),
-            Err((_, task)) => Step::Refused(self.refuse(submission), task),
+            Err(why) if refusal == Refusal::Dormant => self.without_worker(why, submission),
+            Err(_) => Step::Refused(self.refuse(submission)),
         }
     }
 
@@ -175,43 +182,41 @@ impl<H: Host> Engine<H> {
         if !self.ctl.load().admits(submission.origin()) {
             return Reason::Shutdown;
         }
-        self.wake(Urgency::Forced);
+        self.wake_for_backlog();
         Reason::Full
     }
 
     /// The pool had no worker, and this submitter did not give its task to a new one.
-    fn without_worker(&self, why: NotAdded, task: Task, submission: &Submission<'_, H>) -> Step {
+    fn without_worker(&self, why: NotAdded, submission: &Submission<'_, H>) -> Step {
         let is_decided = || {
             let ctl = self.ctl.load();
             self.enlisted() > 0 || ctl.workers() == 0 || !ctl.admits(submission.origin())
         };
         if self.enlisted() == 0 && (why == NotAdded::Failed || self.host.is_starting_thread()) {
-            return Step::Refused(Reason::NoThread, task);
+            return Step::Refused(Reason::NoThread);
         }
         // Somebody else is starting a thread. To queue now would strand the task if that fails.
         self.changes.wait_until(self.platform(), None, is_decided);
         // A retiring worker shuts the gate while it is still enlisted. Wait for it without spinning.
         drop(self.roster.lock());
-        Step::Again(task)
+        Step::Again
     }
 
     /// Starts a worker for `task`. A timer stays with the caller, since it has to queue.
     fn start_with(
         &self,
-        task: Task,
+        task: &mut Task,
         submission: &Submission<'_, H>,
         up_to: UpTo,
-    ) -> Result<(), (NotAdded, Task)> {
+    ) -> Result<(), NotAdded> {
+        let admits = |ctl: super::ctl::Snapshot| ctl.admits(submission.origin());
         let is_timer = H::HAS_TIMERS && submission.rank.due().is_some();
         if is_timer && up_to == UpTo::Max {
-            return Err((NotAdded::AtLimit, task));
+            Err(NotAdded::AtLimit)
+        } else if is_timer {
+            self.add_worker(up_to, admits, &mut Task::empty()).and(Err(NotAdded::AtLimit))
+        } else {
+            self.add_worker(up_to, admits, task)
         }
-        let admits = |ctl: super::ctl::Snapshot| ctl.admits(submission.origin());
-        if is_timer {
-            return Err((self.add_worker(up_to, admits, &mut None).err().unwrap_or(NotAdded::AtLimit), task));
-        }
-        let mut first = Some(task);
-        let added = self.add_worker(up_to, admits, &mut first);
-        added.err().zip(first).map_or(Ok(()), Err)
     }
 }

@@ -106,18 +106,25 @@ pub(super) struct Idle {
     /// Rarely written under load, so a submitter that reads zero here misses no cache line.
     sleeping: CachePadded<AtomicUsize>,
     searching: CachePadded<AtomicUsize>,
+    /// How many places had been freed when a submitter last found a backlog.
+    progress_seen: CachePadded<AtomicUsize>,
 }
 
 impl Idle {
     const_fn! {
         pub(super) fn new() -> Self {
-            Self { sleeping: CachePadded::new(AtomicUsize::new(0)), searching: CachePadded::new(AtomicUsize::new(0)) }
+            Self { sleeping: CachePadded::new(AtomicUsize::new(0)), searching: CachePadded::new(AtomicUsize::new(0)), progress_seen: CachePadded::new(AtomicUsize::new(0)) }
         }
     }
 
     #[inline]
     pub(super) fn has_sleepers(&self) -> bool {
         self.sleeping.load(Acquire) != 0
+    }
+
+    /// Whether `progress` is what it was at the last call.
+    pub(super) fn is_stuck_at(&self, progress: usize) -> bool {
+        self.progress_seen.load(Relaxed) == progress || self.progress_seen.swap(progress, Relaxed) == progress
     }
 
     /// Passes a full barrier.

@@ -6,10 +6,13 @@
 
 mod admission;
 mod alarm;
+#[cfg(feature = "std")]
+mod blocking;
 mod ctl;
 mod idle;
 mod lending;
 mod limits;
+mod pace;
 mod rejection;
 mod roster;
 mod seat;
@@ -18,8 +21,6 @@ mod stats;
 mod termination;
 mod worker;
 
-#[cfg(feature = "std")]
-use crate::platform::Spin;
 use crate::platform::{Platform, Signal};
 use crate::queue::{Effort, Store};
 use crate::sync::{AtomicUsize, Lock, const_fn};
@@ -79,8 +80,8 @@ pub(crate) trait Host: Sized {
         false
     }
 
-    /// Runs a task on a worker.
-    fn run(&self, task: Task) -> (Ending, Self::Receipt);
+    /// Runs a task on a worker, and leaves it empty.
+    fn run(&self, task: &mut Task) -> (Ending, Self::Receipt);
 
     /// Tells the task's handle how it ended.
     fn resolve(&self, _receipt: Self::Receipt) {}
@@ -122,10 +123,10 @@ pub(crate) struct Engine<H> {
     enlisted: AtomicUsize,
     /// Odd while a worker is retiring.
     retirements: AtomicUsize,
-    /// Submitters wait here for room, after polling for as long as `room_spin` allows.
+    /// Submitters wait here for room.
     room: Signal,
     #[cfg(feature = "std")]
-    room_spin: Spin,
+    outflow: blocking::Outflow,
     /// Threads wait here for a worker to start, or for the pool to be idle or terminated.
     changes: Signal,
     tally: Tally,
@@ -148,7 +149,7 @@ impl<H: Host> Engine<H> {
                 retirements: AtomicUsize::new(0),
                 room: Signal::new(),
                 #[cfg(feature = "std")]
-                room_spin: Spin::new(),
+                outflow: blocking::Outflow::new(),
                 changes: Signal::new(),
                 tally: Tally::new(),
                 host,

@@ -8,11 +8,6 @@ use crate::error::{Reason, Rejected};
 use crate::platform::Platform;
 use crate::queue::{Store, Victim};
 use crate::task::Task;
-#[cfg(feature = "std")]
-use crate::{
-    platform::{deadline_after, has_passed},
-    queue::Origin,
-};
 
 /// What to do with a task that finds the pool full.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -54,7 +49,10 @@ impl<H: Host> Engine<H> {
                 Ok(())
             }
             #[cfg(feature = "std")]
-            Fallback::BlockFor(limit) => self.block(task, submission, limit),
+            Fallback::BlockFor(limit) => {
+                let mut task = task;
+                self.block(&mut task, submission, limit).map_err(|reason| (reason, task))
+            }
         };
         outcome.map_err(|(reason, task)| {
             task.unbind();
@@ -106,35 +104,5 @@ impl<H: Host> Engine<H> {
             }
         }
         Err((Reason::Full, task))
-    }
-
-    #[cfg(feature = "std")]
-    fn block(&self, task: Task, submission: &Submission<'_, H>, limit: Duration) -> Result<(), Refused> {
-        if submission.origin() == Origin::Worker || self.host.is_starting_thread() {
-            return Err((Reason::WouldDeadlock, task));
-        }
-        let platform = self.platform();
-        let deadline = deadline_after(platform, limit);
-        let mut outcome = Err((Reason::TimedOut, task));
-        let mut is_decided = || {
-            outcome = match core::mem::replace(&mut outcome, Ok(())) {
-                Err((Reason::TimedOut, task)) => match self.admit(task, submission) {
-                    Err((Reason::Full, task)) => Err((Reason::TimedOut, task)),
-                    decided => decided,
-                },
-                decided => decided,
-            };
-            !matches!(outcome, Err((Reason::TimedOut, _)))
-        };
-        let has_room = || self.store().len() < self.store().places().limit();
-        let poll = || (has_passed(platform, deadline) || (has_room() && is_decided())).then_some(());
-        if self.room_spin.yield_until(platform, poll).is_none() {
-            self.room_spin.time(platform, || self.room.wait_until(platform, deadline, is_decided));
-            if has_room() {
-                // One task that is taken can open up many slots, and wakes only one of us.
-                self.room.notify_one(platform);
-            }
-        }
-        outcome
     }
 }

@@ -60,12 +60,12 @@ impl<H: Host> Engine<H> {
         SeatRef::find(self.host.rows(), id).expect("seats are never removed")
     }
 
-    /// Starts a worker, which takes `first`. After a failure the task is still there.
+    /// Starts a worker, which takes `first` unless that is empty. After a failure the task is still there.
     pub(super) fn add_worker(
         &self,
         up_to: UpTo,
         allowed: impl Fn(Snapshot) -> bool,
-        first: &mut Option<Task>,
+        first: &mut Task,
     ) -> Result<(), NotAdded> {
         let ticket = self.reserve_seat(up_to, allowed, first)?;
         if self.host.start_thread(ticket) {
@@ -73,7 +73,7 @@ impl<H: Host> Engine<H> {
             return Ok(());
         }
         let seat = self.seat(ticket.seat);
-        *first = seat.first_task.lock().take();
+        *first = seat.first_task.lock().take().unwrap_or(Task::empty());
         seat.progress.enter(Stage::Free);
         self.vacate(seat, &self.roster.lock());
         self.note_lull();
@@ -84,7 +84,7 @@ impl<H: Host> Engine<H> {
         &self,
         up_to: UpTo,
         allowed: impl Fn(Snapshot) -> bool,
-        first: &mut Option<Task>,
+        first: &mut Task,
     ) -> Result<Ticket, NotAdded> {
         let limit = match up_to {
             UpTo::One => 1,
@@ -100,10 +100,10 @@ impl<H: Host> Engine<H> {
             return Err(NotAdded::Failed);
         };
         seat.row.taken.fetch_or(seat.bit(), Relaxed);
-        let has_first_task = first.is_some();
+        let has_first_task = !first.is_empty();
         if has_first_task {
             seat.progress.enter(Stage::Running);
-            *seat.first_task.lock() = first.take();
+            *seat.first_task.lock() = Some(first.take());
         }
         Ok(Ticket { seat: seat.id, tenant: seat.tenants.load(Relaxed), has_first_task })
     }
@@ -219,7 +219,7 @@ impl<H: Host> Engine<H> {
             Phase::Shutdown => self.store().len() > 0,
             _ => false,
         };
-        self.add_worker(UpTo::Core, is_wanted, &mut None).is_ok()
+        self.add_worker(UpTo::Core, is_wanted, &mut Task::empty()).is_ok()
     }
 }
 
@@ -265,7 +265,7 @@ impl<H: Host> Engine<H> {
         let first = seat.first_task.lock().take();
         let submission = super::Submission { rank: crate::queue::Rank::DEFAULT, local: None };
         let stranded = match first {
-            Some(task) if !self.is_handoff() => self.enqueue(task, &submission).err().map(|(_, task)| task),
+            Some(mut task) if !self.is_handoff() => self.enqueue(&mut task, &submission).err().map(|_| task),
             first => first,
         };
         match stranded {

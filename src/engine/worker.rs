@@ -3,11 +3,12 @@
 use core::time::Duration;
 
 use super::ctl::Phase;
+use super::pace::Pace;
 use super::roster::{Surplus, Ticket};
 use super::seat::{Seat, SeatRef, Stage};
 use super::{Engine, Host, Local};
 use crate::platform::{Spin, deadline_after, has_passed};
-use crate::queue::{Effort, Store};
+use crate::queue::{Effort, Store, Took};
 use crate::sync::{SeqCst, fence};
 use crate::task::Task;
 
@@ -31,6 +32,13 @@ struct Worker<'a, H: Host> {
     seat: SeatRef<'a>,
     local: &'a Local<H>,
     spin: Spin,
+    pace: Pace,
+}
+
+impl<'a, H: Host> Worker<'a, H> {
+    fn new(seat: SeatRef<'a>, local: &'a Local<H>) -> Self {
+        Self { seat, local, spin: Spin::new(), pace: Pace::new() }
+    }
 }
 
 /// A surplus worker's stretch of idleness.
@@ -43,8 +51,9 @@ enum KeepAlive {
 }
 
 /// The end of a search for work.
+#[derive(PartialEq, Eq)]
 enum Found {
-    Task(Task),
+    Task,
     /// The worker is off the roster.
     Retired,
 }
@@ -52,37 +61,38 @@ enum Found {
 impl<H: Host> Engine<H> {
     /// Runs tasks until the worker retires or hands its seat to a fresh thread.
     pub(crate) fn run_worker(&self, ticket: Ticket, local: &Local<H>) {
-        let worker = Worker { seat: self.seat(ticket.seat), local, spin: Spin::new() };
-        let mut first = None;
+        let worker = Worker::new(self.seat(ticket.seat), local);
+        let mut task = Task::empty();
         if H::STARTS_THREADS {
             self.enlist(ticket);
-            first = worker.seat.first_task.lock().take();
+            task = worker.seat.first_task.lock().take().unwrap_or(task);
         }
-        let mut next = first.or_else(|| self.next_task(&worker));
-        while let Some(task) = next {
-            if self.run_task(&worker.seat, task) == Ending::Crashed && self.hand_over(ticket, local) {
+        while !task.is_empty() || self.next_task(&worker, &mut task) == Found::Task {
+            if self.run_task(&worker.seat, &mut task) == Ending::Crashed && self.hand_over(ticket, local) {
                 return;
             }
-            next = self.next_task(&worker);
         }
         self.after_leaving();
     }
 
     /// Runs a task if one is ready now, for a worker that does not wait. Returns whether it did.
     pub(super) fn run_ready_task(&self, seat: SeatRef<'_>, local: &Local<H>) -> bool {
-        let worker = Worker { seat, local, spin: Spin::new() };
-        let Some(task) = self.take(&worker, Effort::Thorough) else { return false };
+        let worker = Worker::new(seat, local);
+        let mut task = Task::empty();
+        if self.take(&worker, Effort::Thorough, &mut task) != Took::Task {
+            return false;
+        }
         if H::HAS_TIMERS {
             // The next timer may have been relying on whoever was woken for this one.
             self.wake_if_needed();
         }
-        self.run_task(&seat, task);
+        self.run_task(&seat, &mut task);
         true
     }
 
     /// The order matters to a caller who joins the handle and submits again at once.
-    #[inline]
-    fn run_task(&self, seat: &Seat, task: Task) -> Ending {
+    #[inline(always)]
+    fn run_task(&self, seat: &Seat, task: &mut Task) -> Ending {
         let (ending, receipt) = self.host.run(task);
         self.count(seat, ending);
         seat.progress.enter(Stage::Resolving);
@@ -94,9 +104,9 @@ impl<H: Host> Engine<H> {
 
     /// Runs a task that the worker at `seat` has withdrawn from the queue, inside its current one.
     #[cfg(feature = "std")]
-    pub(crate) fn run_nested(&self, seat: super::SeatId, task: Task) {
+    pub(crate) fn run_nested(&self, seat: super::SeatId, mut task: Task) {
         self.after_removal();
-        let (ending, receipt) = self.host.run(task);
+        let (ending, receipt) = self.host.run(&mut task);
         self.count(&self.seat(seat), ending);
         self.host.resolve(receipt);
     }
@@ -111,23 +121,30 @@ impl<H: Host> Engine<H> {
         H::STARTS_THREADS && !is_surplus && !self.has_no_more_work() && self.host.start_thread(ticket)
     }
 
-    /// Returns `None` when the worker has left the roster.
-    #[inline]
-    fn next_task(&self, worker: &Worker<'_, H>) -> Option<Task> {
-        if self.may_take()
-            && let Some(task) = self.take(worker, Effort::Quick)
-        {
-            return Some(task);
-        }
+    /// Moves the worker's next task `into` an empty one, however long that takes.
+    #[inline(always)]
+    fn next_task(&self, worker: &Worker<'_, H>, into: &mut Task) -> Found {
+        let took =
+            if self.may_take() { self.take(worker, worker.pace.next_effort(), into) } else { Took::Nothing };
+        if took == Took::Task { Found::Task } else { self.await_task(worker, took, into) }
+    }
+
+    #[inline(never)]
+    fn await_task(&self, worker: &Worker<'_, H>, took: Took, into: &mut Task) -> Found {
         self.rest(worker.local);
         self.idle.begin_search();
         self.note_lull();
-        let found = self.search(worker);
+        match took {
+            Took::Lost => worker.pace.stand_by(self.store().places(), self.platform()),
+            _ => worker.pace.lag(),
+        }
+        let found = self.search(worker, into);
         self.idle.end_search();
-        let Found::Task(task) = found else { return None };
-        // Submitters have woken nobody while we searched, and this task may block.
-        self.wake_if_needed();
-        Some(task)
+        if found == Found::Task {
+            // Submitters have woken nobody while we searched, and this task may block.
+            self.wake_if_needed();
+        }
+        found
     }
 
     #[inline]
@@ -136,16 +153,18 @@ impl<H: Host> Engine<H> {
         !ctl.has_reached(Phase::Stop) && (!H::STARTS_THREADS || ctl.workers() <= self.limits.max())
     }
 
-    #[inline]
-    fn take(&self, worker: &Worker<'_, H>, effort: Effort) -> Option<Task> {
+    #[inline(always)]
+    fn take(&self, worker: &Worker<'_, H>, effort: Effort, into: &mut Task) -> Took {
         let on_taken = || worker.seat.progress.enter(Stage::Running);
-        let task = self.store().take(worker.local, effort, self.platform(), on_taken)?;
-        self.announce_room();
-        if self.ctl.load().has_reached(Phase::Shutdown) {
-            // If this was the last task, idle workers need not stay until it ends.
-            self.wind_down();
+        let took = self.store().take(into, worker.local, effort, self.platform(), on_taken);
+        if took == Took::Task {
+            self.announce_room();
+            if self.ctl.load().has_reached(Phase::Shutdown) {
+                // If this was the last task, idle workers need not stay until it ends.
+                self.wind_down();
+            }
         }
-        Some(task)
+        took
     }
 
     #[inline]
@@ -156,11 +175,12 @@ impl<H: Host> Engine<H> {
     }
 
     /// Polls and sleeps in turn. The worker counts as searching before and after.
-    #[inline(never)]
-    fn search(&self, worker: &Worker<'_, H>) -> Found {
-        let poll = || if self.may_take() { self.take(worker, Effort::Quick).map(Some) } else { Some(None) };
-        if let Some(Some(task)) = worker.spin.poll(self.platform(), poll) {
-            return Found::Task(task);
+    fn search(&self, worker: &Worker<'_, H>, into: &mut Task) -> Found {
+        let poll =
+            || (!self.may_take() || self.take(worker, Effort::Quick, into) == Took::Task).then_some(());
+        worker.spin.poll(self.platform(), poll);
+        if !into.is_empty() {
+            return Found::Task;
         }
         let mut keep_alive = KeepAlive::NotStarted;
         loop {
@@ -172,9 +192,9 @@ impl<H: Host> Engine<H> {
             }
             // A task that was handed off belongs to a worker already, even once the pool stops.
             if (!self.ctl.load().has_reached(Phase::Stop) || self.is_handoff())
-                && let Some(task) = self.take(worker, Effort::Thorough)
+                && self.take(worker, Effort::Thorough, into) == Took::Task
             {
-                return Found::Task(task);
+                return Found::Task;
             }
             if self.has_no_more_work() {
                 self.dismiss(worker.seat);
@@ -192,6 +212,7 @@ impl<H: Host> Engine<H> {
                 let is_needed_by_queue = self.enlisted() > self.limits.floor();
                 keep_alive = if is_needed_by_queue { KeepAlive::Overdue } else { KeepAlive::NotStarted };
             }
+            self.store().trim();
             keep_alive = self.sleep(worker, keep_alive);
         }
     }

@@ -40,7 +40,8 @@ impl<const SEATS: usize> Host for Lender<SEATS> {
         unreachable!("workers are lent")
     }
 
-    fn run(&self, task: Task) -> (Ending, ()) {
+    fn run(&self, task: &mut Task) -> (Ending, ()) {
+        let task = task.take();
         task.run();
         (Ending::Returned, ())
     }

@@ -163,7 +163,8 @@ impl Host for Modelled {
         true
     }
 
-    fn run(&self, task: Task) -> (Ending, Option<Receipt>) {
+    fn run(&self, task: &mut Task) -> (Ending, Option<Receipt>) {
+        let task = task.take();
         assert_eq!(self.tidyings.get(), 0, "the pool has ended under a task");
         match task.into_stub().map(|stub| stub.claim()) {
             Ok(Some(claim)) => (Ending::Returned, Some(claim.run())),

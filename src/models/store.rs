@@ -39,7 +39,7 @@ impl Shelf {
     }
 
     fn offer(&self, task: Task, lane: Option<&LaneOwner>) -> Result<(), Refusal> {
-        self.store.offer(task, Rank::DEFAULT, lane).map(drop).map_err(|(refusal, _)| refusal)
+        self.store.offer(&mut { task }, Rank::DEFAULT, lane).map(drop)
     }
 
     fn push_from(&self, number: u32, lane: Option<&LaneOwner>) -> Result<(), Refusal> {
@@ -84,7 +84,10 @@ impl Shelf {
     fn lane_with_credit(&self) -> LaneOwner {
         let lane = self.store.adopt_lane();
         self.push_from(0, Some(&lane)).unwrap();
-        assert!(self.store.take(&lane, Effort::Quick, &StdPlatform, || ()).is_some());
+        assert_eq!(
+            self.store.take(&mut Task::empty(), &lane, Effort::Quick, &StdPlatform, || ()),
+            crate::queue::Took::Task
+        );
         lane
     }
 }

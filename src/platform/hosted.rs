@@ -41,6 +41,10 @@ impl Platform for StdPlatform {
         system::wake_one(word);
     }
 
+    fn nap(&self) {
+        std::thread::sleep(Duration::from_micros(50));
+    }
+
     fn yield_now(&self) {
         std::thread::yield_now();
     }

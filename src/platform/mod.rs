@@ -51,6 +51,12 @@ pub trait Platform: Send + Sync + 'static {
         self.wake_all(word);
     }
 
+    /// Sleeps for about a tenth of a millisecond of real time. A worker does this while the others
+    /// get through tiny tasks faster without it.
+    fn nap(&self) {
+        self.yield_now();
+    }
+
     /// Lets another thread use this processor.
     fn yield_now(&self) {
         core::hint::spin_loop();

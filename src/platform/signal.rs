@@ -79,6 +79,13 @@ impl Signal {
     /// Wakes one waiter that is not already waking. Call after a full barrier.
     #[inline]
     pub(crate) fn notify_one(&self, platform: &(impl Platform + ?Sized)) {
+        if Waiters(self.waiters.load(Acquire)).unwoken() > 0 {
+            self.wake_one(platform);
+        }
+    }
+
+    #[cold]
+    fn wake_one(&self, platform: &(impl Platform + ?Sized)) {
         if self.waiters.fetch_update(Acquire, Relaxed, |waiters| Waiters(waiters).with_one_woken()).is_ok() {
             self.sequence.0.fetch_add(1, Release);
             platform.wake_one(&self.sequence);

@@ -9,17 +9,27 @@ use crate::sync::{AtomicU32, Relaxed, const_fn, pause};
 /// long one cuts it, so a trickle of work soon costs no polling at all.
 pub(crate) struct Spin {
     rounds: AtomicU32,
+    /// For how many microseconds other threads have run in our yields, since one let none run.
+    shared_micros: AtomicU32,
+    /// How many more waits go to sleep where they would yield.
+    sleeps_owed: AtomicU32,
 }
 
 impl Spin {
     /// Loom would only explore the same poll again.
     const FULL: u32 = if cfg!(ctlpool_loom) { 0 } else { 16 };
-    const POLLS_PER_ROUND: u32 = 24;
+    const PAUSES_PER_ROUND: u32 = 24;
     const SHORT_SLEEP: Duration = Duration::from_micros(100);
+    /// A yield that takes longer has let another thread run.
+    const LONE_YIELD_MICROS: u32 = 2;
+    /// Sharing a processor for this long costs one sleep. A single yield as long as this was to a
+    /// thread that does not wait for us, and costs several.
+    const LONG_SHARE_MICROS: u32 = 500;
+    const SLEEPS_AFTER_LONG_YIELD: u32 = 16;
 
     const_fn! {
         pub(crate) fn new() -> Self {
-            Self { rounds: AtomicU32::new(0) }
+            Self { rounds: AtomicU32::new(0), shared_micros: AtomicU32::new(0), sleeps_owed: AtomicU32::new(0) }
         }
     }
 
@@ -28,33 +38,58 @@ impl Spin {
     pub(crate) fn poll<T>(
         &self,
         platform: &(impl Platform + ?Sized),
+        poll: impl FnMut() -> Option<T>,
+    ) -> Option<T> {
+        self.poll_every(platform, 1, poll)
+    }
+
+    /// As `poll`, with `pauses` before each look.
+    #[inline]
+    pub(crate) fn poll_every<T>(
+        &self,
+        platform: &(impl Platform + ?Sized),
+        pauses: u32,
         mut poll: impl FnMut() -> Option<T>,
     ) -> Option<T> {
+        let pauses = pauses.max(1);
         for _ in 0..self.rounds.load(Relaxed) {
-            for _ in 0..Self::POLLS_PER_ROUND {
-                pause(1);
+            for _ in 0..Self::PAUSES_PER_ROUND.div_ceil(pauses) {
+                pause(pauses);
                 if let Some(found) = poll() {
                     return Some(found);
                 }
             }
-            // The thread that we wait for may need this very processor.
-            platform.yield_now();
+            self.try_yield(platform)?;
+            if let Some(found) = poll() {
+                return Some(found);
+            }
         }
         None
     }
 
-    /// As `poll`, for when polling is itself a cost to the threads that we wait for.
-    #[cfg(feature = "std")]
-    pub(crate) fn yield_until<T>(
-        &self,
-        platform: &(impl Platform + ?Sized),
-        mut poll: impl FnMut() -> Option<T>,
-    ) -> Option<T> {
-        (0..self.rounds.load(Relaxed)).find_map(|_| {
-            platform.yield_now();
-            pause(Self::POLLS_PER_ROUND);
-            poll()
-        })
+    /// Lets the thread that we wait for have this processor, or returns `None` to sleep instead.
+    ///
+    /// Threads that only ever yield to each other stay on one processor while another is idle, and
+    /// a yield to a busy thread costs its whole time slice. A sleeper that is woken suffers neither.
+    fn try_yield(&self, platform: &(impl Platform + ?Sized)) -> Option<()> {
+        if let Some(owed) = self.sleeps_owed.load(Relaxed).checked_sub(1) {
+            self.sleeps_owed.store(owed, Relaxed);
+            return None;
+        }
+        let start = platform.now();
+        platform.yield_now();
+        let away =
+            platform.now().saturating_sub(start).as_micros().min(Self::LONG_SHARE_MICROS.into()) as u32;
+        let shared =
+            if away <= Self::LONE_YIELD_MICROS { 0 } else { self.shared_micros.load(Relaxed) + away };
+        self.shared_micros.store(shared % Self::LONG_SHARE_MICROS, Relaxed);
+        if shared >= Self::LONG_SHARE_MICROS {
+            self.sleeps_owed.store(
+                if away == Self::LONG_SHARE_MICROS { Self::SLEEPS_AFTER_LONG_YIELD } else { 1 },
+                Relaxed,
+            );
+        }
+        Some(())
     }
 
     pub(crate) fn give_up(&self) {

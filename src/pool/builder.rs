@@ -229,6 +229,7 @@ impl Builder {
                 order: if self.queue.is_fifo() { self.order } else { Order::Strict },
                 sizes: self.sizes,
                 policy: PolicySlot::new(self.policy),
+                notes_every_task: self.start_deadline.is_some() || self.hooks.recorders.is_some(),
                 hooks: self.hooks,
                 launcher: self.launcher,
                 threads: Threads::default(),

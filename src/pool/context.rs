@@ -5,11 +5,10 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::thread::LocalKey;
 
-use scoped_tls::scoped_thread_local;
-
-use super::host::Shared;
-use crate::engine::{SeatId, Ticket};
-use crate::queue::LaneOwner;
+use super::host::{Hosted, Shared};
+use crate::engine::{SeatId, Submission, Ticket};
+use crate::queue::{LaneOwner, Rank};
+use crate::task::Lent;
 
 /// Numbers the pools of a process from 1.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -28,9 +27,8 @@ pub(super) struct WorkerContext {
     pub(super) lane: LaneOwner,
 }
 
-scoped_thread_local!(static WORKER: WorkerContext);
-
 thread_local! {
+    static WORKER: Lent<WorkerContext> = const { Lent::new() };
     /// The pool that cannot finish terminating before this thread moves on. It outlasts the
     /// worker, for the sake of thread-local destructors.
     static PART_OF: Cell<Option<PoolId>> = const { Cell::new(None) };
@@ -44,18 +42,31 @@ pub(super) fn work(pool: Arc<Shared>, ticket: Ticket) {
         crate::StdPlatform::sharpen_timers();
     }
     let worker = WorkerContext { seat: ticket.seat, lane: pool.host.store.adopt_lane(), pool };
-    WORKER.set(&worker, || worker.pool.run_worker(ticket, &worker.lane));
+    Lent::lend(&WORKER, &worker, || worker.pool.run_worker(ticket, &worker.lane));
     worker.pool.host.store.disown_lane(worker.lane);
 }
 
-#[inline]
+#[inline(always)]
 pub(super) fn with_worker<R>(use_worker: impl FnOnce(Option<&WorkerContext>) -> R) -> R {
-    if WORKER.is_set() { WORKER.with(|worker| use_worker(Some(worker))) } else { use_worker(None) }
+    Lent::with(&WORKER, use_worker)
 }
 
-#[inline]
+#[inline(always)]
 pub(super) fn with_worker_of<R>(pool: &Shared, use_worker: impl FnOnce(Option<&WorkerContext>) -> R) -> R {
-    with_worker(|worker| use_worker(worker.filter(|worker| std::ptr::eq(&*worker.pool, pool))))
+    with_worker(
+        #[inline(always)]
+        |worker| use_worker(worker.filter(|worker| std::ptr::eq(&*worker.pool, pool))),
+    )
+}
+
+/// Describes a submission to `pool` from this thread.
+#[inline(always)]
+pub(super) fn with_submission<R>(
+    pool: &Shared,
+    rank: Rank,
+    submit: impl FnOnce(&Submission<'_, Hosted>) -> R,
+) -> R {
+    with_worker_of(pool, |worker| submit(&Submission { rank, local: worker.map(|worker| &worker.lane) }))
 }
 
 /// Whether waiting for the pool to be idle or terminated would be waiting for this very thread.

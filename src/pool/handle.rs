@@ -5,9 +5,10 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::host::{Shared, Sizes};
+use super::options::Marks;
 use super::{Admission, Histograms, Options, Policy, Terminated, context};
-use crate::engine::{RunState, Sizing, Stats};
-use crate::error::{BuildError, Invalid, Rejected};
+use crate::engine::{RunState, Sizing, Stats, Submission};
+use crate::error::{BuildError, Invalid, Reason, Rejected};
 use crate::platform::{StdPlatform, deadline_after};
 use crate::queue::{Kept, Rank};
 use crate::task::{Notes, Span, Task, TaskHandle, block_on};
@@ -39,7 +40,7 @@ impl PoolHandle {
     /// If the pool cannot take the task and its [`Policy`] gives it back.
     #[inline]
     pub fn execute(&self, closure: impl FnOnce() + Send + 'static) -> Result<(), Rejected> {
-        self.dispatch_plainly(Task::new(closure))
+        self.dispatch_plainly(&mut Task::new(closure))
     }
 
     /// Runs a task, such as a [`Job`](crate::Job) or one that a pool gave back.
@@ -62,8 +63,8 @@ impl PoolHandle {
         F: FnOnce() -> T + Send + 'static,
         T: Send + 'static,
     {
-        let (task, handle) = TaskHandle::new(&self.shared, closure);
-        self.dispatch_plainly(task).map(|()| handle)
+        let (mut task, handle) = TaskHandle::new(&self.shared, closure);
+        self.dispatch_plainly(&mut task).map(|()| handle)
     }
 
     /// As [`execute`](Self::execute), but waits for room without blocking the thread.
@@ -92,41 +93,65 @@ impl PoolHandle {
         Options::new(self)
     }
 
-    fn dispatch_plainly(&self, task: Task) -> Result<(), Rejected> {
-        self.dispatch(self.annotate(task, Rank::DEFAULT, None, None), Rank::DEFAULT, None)
+    fn dispatch_plainly(&self, task: &mut Task) -> Result<(), Rejected> {
+        self.annotate(task, Rank::DEFAULT, Marks::NONE);
+        self.dispatch(task, Rank::DEFAULT, None)
     }
 
     /// Attaches notes to a task, if anything needs them.
-    #[inline]
-    pub(super) fn annotate(
-        &self,
-        task: Task,
-        rank: Rank,
-        label: Option<&'static str>,
-        start_deadline: Option<Duration>,
-    ) -> Task {
-        let host = &self.shared.host;
-        let (limit, span) = (start_deadline.or(host.start_deadline), Span::current());
-        if label.is_none() && limit.is_none() && host.hooks.recorders.is_none() && span.is_none() {
-            return task;
+    #[inline(always)]
+    pub(super) fn annotate(&self, task: &mut Task, rank: Rank, marks: Marks) {
+        let span = Span::current();
+        if marks.label.is_some()
+            || marks.start_deadline.is_some()
+            || self.shared.host.notes_every_task
+            || !span.is_none()
+        {
+            self.attach_notes(task, rank, marks, span);
         }
+    }
+
+    #[cold]
+    fn attach_notes(&self, task: &mut Task, rank: Rank, marks: Marks, span: Span) {
+        let host = &self.shared.host;
         let since = rank.due().unwrap_or_else(|| host.platform.now());
-        task.with_notes(Notes {
-            label,
-            since,
-            deadline: limit.map(|limit| since.saturating_add(limit)),
-            span,
-        })
+        let deadline = marks.start_deadline.or(host.start_deadline).map(|limit| since.saturating_add(limit));
+        *task = task.take().with_notes(Notes { label: marks.label, since, deadline, span });
     }
 
     /// Admits a task that is bound to this pool, or applies `policy`, or else the pool's.
-    pub(super) fn dispatch(&self, task: Task, rank: Rank, policy: Option<&Policy>) -> Result<(), Rejected> {
-        context::with_worker_of(&self.shared, |worker| {
-            let submission = crate::engine::Submission { rank, local: worker.map(|worker| &worker.lane) };
-            let Err(refused) = self.shared.admit(task, &submission) else { return Ok(()) };
+    #[inline(always)]
+    pub(super) fn dispatch(
+        &self,
+        task: &mut Task,
+        rank: Rank,
+        policy: Option<&Policy>,
+    ) -> Result<(), Rejected> {
+        // Each arm is compiled for its own kind of submitter.
+        context::with_worker_of(
+            &self.shared,
+            #[inline(always)]
+            |worker| match worker {
+                Some(worker) => self.shared.admit_from(task, &Submission { rank, local: Some(&worker.lane) }),
+                None => self.shared.admit_from(task, &Submission { rank, local: None }),
+            },
+        )
+        .or_else(|reason| self.refuse(reason, task, rank, policy))
+    }
+
+    #[cold]
+    fn refuse(
+        &self,
+        reason: Reason,
+        task: &mut Task,
+        rank: Rank,
+        policy: Option<&Policy>,
+    ) -> Result<(), Rejected> {
+        context::with_submission(&self.shared, rank, |submission| {
+            let mut apply = |policy: &Policy| policy.apply((reason, task.take()), submission, self);
             match policy {
-                Some(policy) => policy.apply(refused, &submission, self),
-                None => self.shared.host.policy.with(|policy| policy.apply(refused, &submission, self)),
+                Some(policy) => apply(policy),
+                None => self.shared.host.policy.with(apply),
             }
         })
     }

@@ -62,31 +62,27 @@ impl Hooks {
         }
     }
 
-    #[inline]
-    pub(super) fn run(&self, task: Task, info: TaskInfo<'_>) -> (Ending, Option<Receipt>) {
-        match task.into_stub() {
-            Ok(stub) => {
-                let Some(Some(claim)) = self.contain(|| stub.claim()) else { return (Ending::Skipped, None) };
-                self.call(self.before_task.as_ref(), info);
-                let receipt = claim.run();
-                self.call(self.after_task.as_ref(), info);
-                (if receipt.is_panic() { Ending::Panicked } else { Ending::Returned }, Some(receipt))
-            }
-            Err(task) => {
-                self.call(self.before_task.as_ref(), info);
-                let panic = catch_unwind(AssertUnwindSafe(|| task.run())).err();
-                self.call(self.after_task.as_ref(), TaskInfo { panic: panic.as_deref(), ..info });
-                let Some(payload) = panic else { return (Ending::Returned, None) };
-                report_panic(self.on_panic.as_ref(), payload);
-                (Ending::Crashed, None)
-            }
+    #[inline(always)]
+    pub(super) fn run(&self, task: &mut Task, info: TaskInfo<'_>) -> (Ending, Option<Receipt>) {
+        if let Some(stub) = task.take_stub() {
+            let Some(Some(claim)) = self.contain(|| stub.claim()) else { return (Ending::Skipped, None) };
+            self.call(self.before_task.as_ref(), info);
+            let receipt = claim.run();
+            self.call(self.after_task.as_ref(), info);
+            return (if receipt.is_panic() { Ending::Panicked } else { Ending::Returned }, Some(receipt));
         }
+        self.call(self.before_task.as_ref(), info);
+        let panic = catch_unwind(AssertUnwindSafe(|| task.run_in_place())).err();
+        self.call(self.after_task.as_ref(), TaskInfo { panic: panic.as_deref(), ..info });
+        let Some(payload) = panic else { return (Ending::Returned, None) };
+        report_panic(self.on_panic.as_ref(), payload);
+        (Ending::Crashed, None)
     }
 
     #[inline(never)]
     pub(super) fn run_noted(&self, task: Task, clock: &dyn Platform) -> (Ending, Option<Receipt>) {
-        let (notes, task) = task.split_notes();
-        let Some(notes) = notes else { return self.run(task, TaskInfo::default()) };
+        let (notes, mut task) = task.split_notes();
+        let Some(notes) = notes else { return self.run(&mut task, TaskInfo::default()) };
         let start = clock.now();
         let wait = start.saturating_sub(notes.since);
         let is_late = notes.deadline.is_some_and(|deadline| start > deadline);
@@ -94,8 +90,8 @@ impl Hooks {
         // A tracing subscriber is user code too. If it panics on entry, the task runs without it.
         let (mut unrun, mut ended) = (Some(task), None);
         let mut run = || {
-            if let Some(task) = unrun.take() {
-                ended = Some(if is_late { self.expire(task) } else { self.run(task, info) });
+            if let Some(mut task) = unrun.take() {
+                ended = Some(if is_late { self.expire(task) } else { self.run(&mut task, info) });
             }
         };
         self.contain(|| notes.span.in_scope(&mut run));

@@ -50,12 +50,19 @@ pub(crate) struct Hosted {
     pub(super) launcher: Launcher,
     pub(super) threads: Threads,
     pub(super) start_deadline: Option<Duration>,
+    /// There is a start deadline, or there are histograms.
+    pub(super) notes_every_task: bool,
     pub(super) kept_after_shutdown: Lock<Kept>,
     pub(super) room_waiters: Waitlist,
     pub(super) termination_waiters: Waitlist,
 }
 
 impl Hosted {
+    #[cold]
+    fn wake_first_waiter(&self) {
+        self.room_waiters.first().into_iter().for_each(|waker| self.wake(waker));
+    }
+
     #[cold]
     fn wake(&self, waker: Waker) {
         self.hooks.contain(|| waker.wake());
@@ -100,10 +107,10 @@ impl Host for Hosted {
         context::is_in_factory_of(self.id)
     }
 
-    #[inline]
-    fn run(&self, task: Task) -> (Ending, Option<Receipt>) {
+    #[inline(always)]
+    fn run(&self, task: &mut Task) -> (Ending, Option<Receipt>) {
         if task.has_notes() {
-            self.hooks.run_noted(task, self.platform())
+            self.hooks.run_noted(task.take(), self.platform())
         } else {
             self.hooks.run(task, TaskInfo::default())
         }
@@ -130,10 +137,10 @@ impl Host for Hosted {
         self.hooks.contain(|| drop(task));
     }
 
-    #[inline]
+    #[inline(always)]
     fn on_room(&self) {
-        if let Some(waker) = self.room_waiters.first() {
-            self.wake(waker);
+        if self.room_waiters.is_armed() {
+            self.wake_first_waiter();
         }
     }
 

@@ -23,14 +23,24 @@ pub struct Options<'a> {
     pool: &'a PoolHandle,
     rank: Rank,
     policy: Option<Policy>,
-    label: Option<&'static str>,
-    start_deadline: Option<Duration>,
+    marks: Marks,
+}
+
+/// The options that make a task carry notes.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Marks {
+    pub(super) label: Option<&'static str>,
+    pub(super) start_deadline: Option<Duration>,
+}
+
+impl Marks {
+    pub(super) const NONE: Self = Self { label: None, start_deadline: None };
 }
 
 impl<'a> Options<'a> {
     #[inline]
     pub(super) fn new(pool: &'a PoolHandle) -> Self {
-        Self { pool, rank: Rank::DEFAULT, policy: None, label: None, start_deadline: None }
+        Self { pool, rank: Rank::DEFAULT, policy: None, marks: Marks::NONE }
     }
 
     /// On a priority queue, higher goes first. The default is 0, and other queues ignore it.
@@ -53,14 +63,14 @@ impl<'a> Options<'a> {
     /// Names the task for the [hooks](crate::TaskInfo). This costs an allocation.
     #[inline]
     pub fn label(self, label: &'static str) -> Self {
-        Self { label: Some(label), ..self }
+        Self { marks: Marks { label: Some(label), ..self.marks }, ..self }
     }
 
     /// Uses `limit` instead of the pool's [start deadline](crate::Builder::start_deadline). Time
     /// spent waiting for room counts.
     #[inline]
     pub fn start_deadline(self, limit: Duration) -> Self {
-        Self { start_deadline: Some(limit), ..self }
+        Self { marks: Marks { start_deadline: Some(limit), ..self.marks }, ..self }
     }
 
     /// [`PoolHandle::execute`] with these settings.
@@ -70,7 +80,7 @@ impl<'a> Options<'a> {
     /// If the pool cannot take the task and the policy gives it back.
     #[inline]
     pub fn execute(&self, closure: impl FnOnce() + Send + 'static) -> Result<(), Rejected> {
-        self.dispatch(Task::new(closure))
+        self.dispatch(&mut Task::new(closure), self.marks)
     }
 
     /// [`PoolHandle::execute_task`] with these settings.
@@ -83,13 +93,9 @@ impl<'a> Options<'a> {
         let (notes, task) = task.split_notes();
         let bound =
             task.into_stub().map_or_else(Some, |stub| stub.bind(&self.pool.shared).map(Task::from_stub));
-        let Some(task) = bound else { return Ok(()) };
-        let label = self.label.or(notes.and_then(|notes| notes.label));
-        self.pool.dispatch(
-            self.pool.annotate(task, self.rank, label, self.start_deadline),
-            self.rank,
-            self.policy.as_ref(),
-        )
+        let Some(mut task) = bound else { return Ok(()) };
+        let label = self.marks.label.or(notes.and_then(|notes| notes.label));
+        self.dispatch(&mut task, Marks { label, ..self.marks })
     }
 
     /// [`PoolHandle::submit`] with these settings.
@@ -103,8 +109,8 @@ impl<'a> Options<'a> {
         F: FnOnce() -> T + Send + 'static,
         T: Send + 'static,
     {
-        let (task, handle) = TaskHandle::new(&self.pool.shared, closure);
-        self.dispatch(task).map(|()| handle)
+        let (mut task, handle) = TaskHandle::new(&self.pool.shared, closure);
+        self.dispatch(&mut task, self.marks).map(|()| handle)
     }
 
     /// [`PoolHandle::execute_async`] with these settings, other than the policy.
@@ -122,13 +128,13 @@ impl<'a> Options<'a> {
         Admission::new(self.pool, self.rank, self.annotate(task), handle)
     }
 
-    #[inline]
-    fn annotate(&self, task: Task) -> Task {
-        self.pool.annotate(task, self.rank, self.label, self.start_deadline)
+    fn annotate(&self, mut task: Task) -> Task {
+        self.pool.annotate(&mut task, self.rank, self.marks);
+        task
     }
 
-    #[inline]
-    fn dispatch(&self, task: Task) -> Result<(), Rejected> {
-        self.pool.dispatch(self.annotate(task), self.rank, self.policy.as_ref())
+    fn dispatch(&self, task: &mut Task, marks: Marks) -> Result<(), Rejected> {
+        self.pool.annotate(task, self.rank, marks);
+        self.pool.dispatch(task, self.rank, self.policy.as_ref())
     }
 }

@@ -9,7 +9,7 @@ use std::time::Duration;
 
 use super::PoolHandle;
 use super::context::{self, WorkerContext};
-use crate::engine::{Host, Submission};
+use crate::engine::Host;
 use crate::platform::{StdPlatform, deadline_after, with_thread_spin};
 use crate::queue::{Origin, Rank};
 use crate::task::{Group, Task};
@@ -72,22 +72,20 @@ impl<'scope> Scope<'scope, '_> {
     pub fn spawn(&'scope self, closure: impl FnOnce() + Send + 'scope) {
         // SAFETY: `scope` keeps the group in place until it is finished, even after a panic, and
         // the closure's borrows outlive that call.
-        self.dispatch(unsafe { self.group.member(closure) });
+        self.dispatch(&mut unsafe { self.group.member(closure) });
     }
 
-    fn dispatch(&self, task: Task) {
+    fn dispatch(&self, task: &mut Task) {
         let pool = &self.pool.shared;
-        let refused = context::with_worker_of(pool, |worker| {
-            let local = worker.map(|worker| &worker.lane);
+        let is_admitted = context::with_submission(pool, Rank::Scoped, |submission| {
             // A worker that waits for a scope can find its tasks only in deques.
-            if !local.map_or(self.owner == Origin::Outside, |local| local.has_room()) {
-                return Some(task);
-            }
-            pool.admit(task, &Submission { rank: Rank::Scoped, local }).err().map(|(_, task)| task)
+            let can_be_found =
+                submission.local.map_or(self.owner == Origin::Outside, |local| local.has_room());
+            can_be_found && pool.admit_from(task, submission).is_ok()
         });
-        if let Some(task) = refused {
+        if !is_admitted {
             // Nested too deeply, it is dropped, and so goes to the scope's own thread.
-            drop(pool.host.run_inline(task, Task::run));
+            drop(pool.host.run_inline(task.take(), Task::run));
         }
     }
 

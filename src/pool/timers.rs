@@ -25,8 +25,9 @@ impl PoolHandle {
     }
 
     /// Queues the next run of a series from the worker that made the last, whatever the limit.
-    pub(crate) fn rearm(&self, task: Task, rank: Rank) {
-        match self.shared.host.store.rearm(self.annotate(task, rank, None, None), rank) {
+    pub(crate) fn rearm(&self, mut task: Task, rank: Rank) {
+        self.annotate(&mut task, rank, super::options::Marks::NONE);
+        match self.shared.host.store.rearm(task, rank) {
             Ok(queued) => self.shared.attend(queued),
             Err(task) => {
                 self.cancel_unqueued(task);

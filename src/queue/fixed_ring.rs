@@ -2,7 +2,7 @@
 
 use super::ring::{Ring, SLOTS_PER_PLACE, Slots};
 use super::slot::Slot;
-use super::{Effort, Origin, Places, Queued, Rank, Refusal, Store};
+use super::{Effort, Origin, Places, Queued, Rank, Refusal, Store, Took};
 use crate::platform::Platform;
 use crate::sync::const_fn;
 use crate::task::Task;
@@ -40,27 +40,25 @@ impl<const CAPACITY: usize> Store for FixedRing<CAPACITY> {
     }
 
     #[inline]
-    fn offer(&self, task: Task, _: Rank, _: Option<&()>) -> Result<Queued, (Refusal, Task)> {
-        let admission = match self.places().reserve_within(|| CAPACITY, Origin::Outside) {
-            Ok(admission) => admission,
-            Err(refusal) => return Err((refusal, task)),
-        };
-        if let Err(task) = self.0.push(task) {
+    fn offer(&self, task: &mut Task, _: Rank, _: Option<&()>) -> Result<Queued, Refusal> {
+        let admission = self.places().reserve_within(|| CAPACITY, Origin::Outside)?;
+        if !self.0.push_from(task) {
             self.places().free();
-            return Err((Refusal::NoSlot, task));
+            return Err(Refusal::NoSlot);
         }
-        Ok(Queued::Ready(Some(admission)))
+        Ok(Queued::Ready(admission))
     }
 
     #[inline]
     fn take(
         &self,
+        into: &mut Task,
         (): &(),
         effort: Effort,
         _: &(impl Platform + ?Sized),
         on_taken: impl FnOnce(),
-    ) -> Option<Task> {
-        self.places().freeing(self.0.pop(effort).inspect(|_| on_taken()))
+    ) -> Took {
+        self.places().free_if(self.0.pop_into(into, effort), on_taken)
     }
 
     fn remove(&self) -> Option<Task> {

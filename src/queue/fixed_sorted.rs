@@ -5,7 +5,7 @@ use core::time::Duration;
 use heapless::Deque;
 
 use super::places::Intake;
-use super::{Effort, Origin, Places, Queued, Rank, Refusal, Store, Victim};
+use super::{Effort, Origin, Places, Queued, Rank, Refusal, Store, Took, Victim};
 use crate::platform::Platform;
 use crate::sync::{AtomicUsize, Lock, SeqCst, const_fn, fence};
 use crate::task::Task;
@@ -114,23 +114,21 @@ impl<const CAPACITY: usize> Store for FixedSorted<CAPACITY> {
         Places { intake: &self.intake, freed: &self.freed }
     }
 
-    fn offer(&self, task: Task, rank: Rank, tenure: Option<&Tenure>) -> Result<Queued, (Refusal, Task)> {
+    fn offer(&self, task: &mut Task, rank: Rank, tenure: Option<&Tenure>) -> Result<Queued, Refusal> {
         let tenure = tenure.copied().unwrap_or_default();
         let mut entries = self.entries.lock();
         // Going through the gate even without room tells a closed pool from a full one.
         let limit = if tenure == Tenure::Booked || entries.occupied < CAPACITY { CAPACITY } else { 0 };
-        let admission = match self.places().reserve_within(|| limit, Origin::Outside) {
-            Ok(admission) => admission,
-            Err(refusal) => return Err((refusal, task)),
-        };
-        let index = entries.insert(Entry { rank, tenure, task }).map_err(|task| {
+        let admission = self.places().reserve_within(|| limit, Origin::Outside)?;
+        let index = entries.insert(Entry { rank, tenure, task: task.take() }).map_err(|refused| {
+            *task = refused;
             self.places().free();
-            (Refusal::NoSlot, task)
+            Refusal::NoSlot
         })?;
         drop(entries);
         fence(SeqCst);
         Ok(match rank.due() {
-            None => Queued::Ready(Some(admission)),
+            None => Queued::Ready(admission),
             Some(due) if index == 0 => Queued::Earliest(due),
             Some(_) => Queued::Later,
         })
@@ -138,19 +136,17 @@ impl<const CAPACITY: usize> Store for FixedSorted<CAPACITY> {
 
     fn take(
         &self,
+        into: &mut Task,
         _: &Tenure,
         _: Effort,
         clock: &(impl Platform + ?Sized),
         on_taken: impl FnOnce(),
-    ) -> Option<Task> {
+    ) -> Took {
         // The clock is the user's code, so it is read outside the lock.
-        let now = matches!(self.first_rank()?, Rank::Due(_)).then(|| clock.now());
+        let now = self.next_due().map(|_| clock.now());
         let mut entries = self.entries.lock();
-        if matches!(entries.first_rank()?, Rank::Due(due) if Some(due) > now) {
-            return None;
-        }
-        on_taken();
-        self.places().freeing(entries.remove(0))
+        let is_ready = entries.first_rank().is_some_and(|rank| rank.due() <= now);
+        self.places().free_if(Took::moving(is_ready.then(|| entries.remove(0)).flatten(), into), on_taken)
     }
 
     fn remove(&self) -> Option<Task> {

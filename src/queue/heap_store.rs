@@ -6,7 +6,8 @@ use std::time::Duration;
 use super::lanes::{LaneOwner, Lanes};
 use super::shared::{Layout, SharedQueue};
 use super::timers::{Kept, TimerQueue};
-use super::{Admission, Effort, Origin, Places, Queued, Rank, Refusal, Store, Victim};
+use super::turn::Source;
+use super::{Admission, Effort, Origin, Places, Queued, Rank, Refusal, Store, Took, Victim};
 use crate::platform::Platform;
 use crate::sync::{AtomicBool, Relaxed};
 use crate::task::{Hold, Place, Task};
@@ -80,9 +81,12 @@ impl HeapStore {
     }
 
     /// Queues the next run of a series, past the gate and the limit. The caller is a worker.
-    pub(crate) fn rearm(&self, task: Task, rank: Rank) -> Result<Queued, Task> {
+    pub(crate) fn rearm(&self, mut task: Task, rank: Rank) -> Result<Queued, Task> {
         self.places().force();
-        self.shared.push(task, rank, None).map_err(|(_, task)| task).inspect_err(|_| self.places().free())
+        self.shared
+            .push(&mut task, rank, Admission::Ordinary)
+            .map_err(|_| task)
+            .inspect_err(|_| self.places().free())
     }
 
     /// Gives the timers that are not `kept` to `cancel`, and refuses such ones from now on.
@@ -98,21 +102,21 @@ impl HeapStore {
         task.inspect(|_| self.places().free())
     }
 
-    #[inline]
-    fn reserve(&self, local: Option<&LaneOwner>) -> Result<Option<Admission>, Refusal> {
+    #[inline(always)]
+    fn reserve(&self, local: Option<&LaneOwner>) -> Result<Admission, Refusal> {
         let origin = if local.is_some() { Origin::Worker } else { Origin::Outside };
         if local.is_some_and(|local| local.credit().spend()) {
             return self.pass_gate(origin);
         }
         match self.places().reserve(origin) {
             Err(Refusal::Full) => self.reserve_kept(origin),
-            reserved => reserved.map(Some),
+            reserved => reserved,
         }
     }
 
     /// Looks among the places that workers have kept. Full means that at one instant there were none.
     #[cold]
-    fn reserve_kept(&self, origin: Origin) -> Result<Option<Admission>, Refusal> {
+    fn reserve_kept(&self, origin: Origin) -> Result<Admission, Refusal> {
         loop {
             let gains = self.lanes.gains();
             if self.lanes.any_open() && self.lanes.spend_any() {
@@ -124,46 +128,46 @@ impl HeapStore {
             }
             match self.places().reserve(origin) {
                 Err(Refusal::Full) if self.lanes.gains() != gains => {}
-                reserved => return reserved.map(Some),
+                reserved => return reserved,
             }
         }
     }
 
     /// A kept place did not come through the gate just now, so check it after taking the place.
     #[inline]
-    fn pass_gate(&self, origin: Origin) -> Result<Option<Admission>, Refusal> {
-        self.places().check(origin).map(|()| None).inspect_err(|_| self.places().free())
+    fn pass_gate(&self, origin: Origin) -> Result<Admission, Refusal> {
+        self.places().check(origin).map(|()| Admission::Ordinary).inspect_err(|_| self.places().free())
     }
 
-    /// Takes from the shared queue or the far end of a deque, if either one's turn has come.
-    #[inline]
+    /// Takes from the shared queue or the far end of a deque, whichever's turn it is.
+    #[cold]
     fn take_in_turn(&self, local: &LaneOwner) -> Option<Task> {
-        if local.shared_turn.tick()
-            && let Some(task) = local.shared_turn.take(|| local.len(), || self.shared.pop(Effort::Thorough))
-        {
-            return Some(task);
+        match local.turns.next() {
+            (Source::Shared, turn) => turn.take(|| local.len(), || self.shared.pop(Effort::Thorough)),
+            (Source::Deques, turn) => turn.take(|| local.len(), || self.lanes.steal(Some(local))),
         }
-        local
-            .oldest_turn
-            .tick()
-            .then(|| local.oldest_turn.take(|| local.len(), || self.lanes.steal(Some(local))))?
     }
 
     /// `take`, while some deque is in use.
-    #[inline(never)]
-    fn take_with_lanes(&self, local: &LaneOwner, effort: Effort, on_taken: impl FnOnce()) -> Option<Task> {
-        let mut task = self.take_in_turn(local);
-        if task.is_none() {
-            if let Some(own) = local.pop() {
-                on_taken();
-                local.credit().earn();
-                return Some(own);
-            }
-            local.shared_turn.settle();
-            local.oldest_turn.settle();
-            task = self.shared.pop(effort).or_else(|| self.lanes.steal(Some(local)));
+    #[inline(always)]
+    fn take_with_lanes(&self, into: &mut Task, local: &LaneOwner, on_taken: impl FnOnce()) -> Took {
+        let is_taken = local.turns.tick() && Took::moving(self.take_in_turn(local), into) == Took::Task;
+        if !is_taken && local.pop_into(into) {
+            on_taken();
+            local.credit().earn();
+            return Took::Task;
         }
-        self.freeing(task.inspect(|_| on_taken()))
+        self.places()
+            .free_if(if is_taken { Took::Task } else { self.take_from_others(into, local) }, on_taken)
+    }
+
+    #[inline(never)]
+    fn take_from_others(&self, into: &mut Task, local: &LaneOwner) -> Took {
+        local.turns.settle();
+        match self.shared.pop_into(into, Effort::Thorough) {
+            Took::Task => Took::Task,
+            _ => Took::moving(self.lanes.steal(Some(local)), into),
+        }
     }
 }
 
@@ -175,12 +179,9 @@ impl Store for HeapStore {
         self.shared.places()
     }
 
-    #[inline]
-    fn offer(&self, task: Task, rank: Rank, local: Option<&LaneOwner>) -> Result<Queued, (Refusal, Task)> {
-        let admission = match self.reserve(local) {
-            Ok(admission) => admission,
-            Err(refusal) => return Err((refusal, task)),
-        };
+    #[inline(always)]
+    fn offer(&self, task: &mut Task, rank: Rank, local: Option<&LaneOwner>) -> Result<Queued, Refusal> {
+        let admission = self.reserve(local)?;
         // Notes would stay behind with the husk of a task that is joined in a deque.
         let may_use_lane = || rank == Rank::Scoped || (self.uses_lanes.load(Relaxed) && !task.has_notes());
         if let Some(local) = local.filter(|local| may_use_lane() && local.has_room()) {
@@ -190,21 +191,23 @@ impl Store for HeapStore {
         self.shared.push(task, rank, admission).inspect_err(|_| self.places().free())
     }
 
-    #[inline]
+    #[inline(always)]
     fn take(
         &self,
+        into: &mut Task,
         local: &LaneOwner,
         effort: Effort,
         _: &(impl Platform + ?Sized),
         on_taken: impl FnOnce(),
-    ) -> Option<Task> {
+    ) -> Took {
         if self.lanes.any_open() {
-            return self.take_with_lanes(local, effort, on_taken);
+            return self.take_with_lanes(into, local, on_taken);
         }
-        let task = self.shared.pop(effort)?;
-        on_taken();
-        self.places().free();
-        Some(task)
+        self.places().free_if(self.shared.pop_into(into, effort), on_taken)
+    }
+
+    fn trim(&self) {
+        self.shared.trim();
     }
 
     fn remove(&self) -> Option<Task> {

@@ -1,6 +1,7 @@
 //! The workers' deques. A lane is a deque and the places that its owner has kept.
 
 use std::cell::Cell;
+use std::mem::ManuallyDrop;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 
@@ -8,7 +9,7 @@ use crossbeam_deque::{Steal, Stealer, Worker};
 use crossbeam_utils::CachePadded;
 
 use super::credit::Credit;
-use super::turn::Turn;
+use super::turn::Turns;
 use crate::sync::{AcqRel, Acquire, AtomicBool, AtomicUsize, Lock, Release, SeqCst, fence};
 use crate::task::{self, Place, Task};
 
@@ -28,8 +29,7 @@ pub(crate) struct LaneOwner {
     lane: Arc<Lane>,
     /// The lane to steal from first.
     next_victim: Cell<usize>,
-    pub(super) shared_turn: Turn,
-    pub(super) oldest_turn: Turn,
+    pub(super) turns: Turns,
 }
 
 pub(super) struct Lanes {
@@ -40,18 +40,23 @@ pub(super) struct Lanes {
     unowned: Lock<Vec<LaneOwner>>,
 }
 
-/// Gives back a task that came out of a deque, or drops it if it is only a husk.
-#[inline]
-fn unless_husk(task: Task) -> Option<Task> {
-    if task.stub().is_none_or(|stub| stub.leave_lane(Place::Nowhere)) {
-        return Some(task);
+/// Whether a task that came out of a deque is to be run. If it is only a husk, it is left empty.
+#[inline(always)]
+fn is_live(task: &mut Task) -> bool {
+    let is_live = task.stub().is_none_or(|stub| stub.leave_lane(Place::Nowhere));
+    if !is_live {
+        drop_husk(task);
     }
+    is_live
+}
+
+#[cold]
+fn drop_husk(husk: &mut Task) {
     // The cell's last holder drops the waker or value that its handle left there.
-    let husk = task.into_stub().map(task::Stub::into_hold);
-    if let Err(payload) = catch_unwind(AssertUnwindSafe(|| drop(husk))) {
+    let hold = husk.take_stub().map(task::Stub::into_hold);
+    if let Err(payload) = catch_unwind(AssertUnwindSafe(|| drop(hold))) {
         task::report_panic(None, payload);
     }
-    None
 }
 
 impl LaneOwner {
@@ -75,24 +80,26 @@ impl LaneOwner {
         &self.lane.credit
     }
 
-    /// Takes the newest task.
-    #[inline]
-    pub(super) fn pop(&self) -> Option<Task> {
-        loop {
-            if let Some(task) = unless_husk(self.deque.pop()?) {
-                return Some(task);
+    /// Moves the newest task `into` an empty one.
+    #[inline(always)]
+    pub(super) fn pop_into(&self, into: &mut Task) -> bool {
+        while let Some(task) = &mut ManuallyDrop::new(self.deque.pop()).as_mut() {
+            into.fill_from(task);
+            if is_live(into) {
+                return true;
             }
         }
+        false
     }
 
     /// Clears the top of the deque of husks, and passes a full barrier.
     pub(super) fn drop_husks(&self) {
-        while let Some(task) = self.deque.pop() {
+        while let Some(mut task) = self.deque.pop() {
             if task.stub().is_none_or(|stub| stub.place() != Place::Husk) {
                 self.deque.push(task);
                 break;
             }
-            drop(unless_husk(task));
+            drop_husk(&mut task);
         }
         fence(SeqCst);
     }
@@ -129,7 +136,7 @@ impl Lane {
     }
 
     fn steal(&self) -> Option<Task> {
-        std::iter::from_fn(|| self.steal_entry()).find_map(unless_husk)
+        std::iter::from_fn(|| self.steal_entry()).find_map(|mut task| is_live(&mut task).then_some(task))
     }
 }
 
@@ -153,7 +160,7 @@ impl Lanes {
             let credit = CachePadded::new(Credit::new());
             let lane = Arc::new(Lane { stealer: deque.stealer(), is_open: AtomicBool::new(false), credit });
             let next_victim = Cell::new(self.all.push(Arc::clone(&lane)));
-            LaneOwner { deque, lane, next_victim, shared_turn: Turn::new(), oldest_turn: Turn::new() }
+            LaneOwner { deque, lane, next_victim, turns: Turns::new() }
         })
     }
 
@@ -163,13 +170,13 @@ impl Lanes {
     }
 
     /// Queues a task that has a place, and passes a full barrier.
-    #[inline]
-    pub(super) fn push(&self, owner: &LaneOwner, task: Task) {
+    #[inline(always)]
+    pub(super) fn push(&self, owner: &LaneOwner, task: &mut Task) {
         task.set_place(Place::Lane);
-        self.push_entry(owner, task);
+        self.push_entry(owner, task.take());
     }
 
-    #[inline]
+    #[inline(always)]
     fn push_entry(&self, owner: &LaneOwner, task: Task) {
         if !owner.is_open() {
             owner.lane.is_open.store(true, Release);

@@ -5,8 +5,6 @@ use crate::task::{Cell, Place, Task};
 /// The index of a node.
 pub(super) type Link = u32;
 const END: Link = Link::MAX;
-/// A node's index must fit a `Place` on 32-bit systems too.
-const MOST_NODES: usize = 1 << 30;
 /// What an emptied arena keeps, to spare small bursts the allocator.
 const KEPT_NODES: usize = 256;
 
@@ -30,7 +28,8 @@ impl List {
 }
 
 struct Node<K> {
-    task: Option<Task>,
+    /// Empty in a node that is free.
+    task: Task,
     key: K,
     previous: Link,
     next: Link,
@@ -55,25 +54,27 @@ impl<K: Copy> Arena<K> {
     /// Makes sure of a node for one push. Returns false if memory cannot be had.
     #[inline]
     pub(super) fn reserve(&mut self) -> bool {
-        self.free != END || (self.nodes.len() < MOST_NODES && self.nodes.try_reserve(1).is_ok())
+        self.free != END || (self.nodes.len() < Place::LIST_LEN && self.nodes.try_reserve(1).is_ok())
     }
 
     #[inline]
-    pub(super) fn push_back(&mut self, list: &mut List, key: K, task: Task) {
+    pub(super) fn push_back(&mut self, list: &mut List, key: K, task: &mut Task) {
         let link = self.insert(key, task);
         self.attach(list, link, |_| false);
     }
 
     /// Makes a node that is in no list yet.
     #[inline]
-    pub(super) fn insert(&mut self, key: K, task: Task) -> Link {
-        let link = if self.free == END { self.nodes.len() as Link } else { self.free };
-        task.set_place(Place::List(link));
-        let node = Node { task: Some(task), key, previous: END, next: END };
-        match self.nodes.get_mut(link as usize) {
-            Some(free) => self.free = std::mem::replace(free, node).next,
-            None => self.nodes.push(node),
+    pub(super) fn insert(&mut self, key: K, task: &mut Task) -> Link {
+        if self.free == END {
+            self.free = self.nodes.len() as Link;
+            self.nodes.push(Node { task: Task::empty(), key, previous: END, next: END });
         }
+        let link = self.free;
+        let node = &mut self.nodes[link as usize];
+        (self.free, node.key) = (node.next, key);
+        task.set_place(Place::List(link));
+        node.task.fill_from(task);
         self.len += 1;
         link
     }
@@ -108,33 +109,12 @@ impl<K: Copy> Arena<K> {
     }
 
     pub(super) fn entries(&self) -> impl Iterator<Item = (Link, K)> {
-        (0..).zip(&self.nodes).filter(|(_, node)| node.task.is_some()).map(|(link, node)| (link, node.key))
-    }
-
-    /// Gives the task at `link` to `receiver`, and leaves it where it is if that returns it.
-    #[inline]
-    pub(super) fn try_move(
-        &mut self,
-        list: &mut List,
-        link: Link,
-        receiver: impl FnOnce(Task) -> Result<(), Task>,
-    ) -> bool {
-        match receiver(self.take_task(link)) {
-            Ok(()) => {
-                self.unlink(list, link);
-                true
-            }
-            Err(task) => {
-                task.set_place(Place::List(link));
-                self.nodes[link as usize].task = Some(task);
-                false
-            }
-        }
+        (0..).zip(&self.nodes).filter(|(_, node)| !node.task.is_empty()).map(|(link, node)| (link, node.key))
     }
 
     #[inline]
     pub(super) fn remove(&mut self, list: &mut List, link: Link) -> Task {
-        let task = self.take_task(link);
+        let task = self.nodes[link as usize].task.take();
         self.unlink(list, link);
         task
     }
@@ -143,12 +123,7 @@ impl<K: Copy> Arena<K> {
     pub(super) fn find(&self, cell: &Cell) -> Option<(Link, K)> {
         let Place::List(link) = cell.place() else { return None };
         let node = self.nodes.get(link as usize)?;
-        std::ptr::eq::<Cell>(&**node.task.as_ref()?.stub()?, cell).then_some((link, node.key))
-    }
-
-    #[inline]
-    fn take_task(&mut self, link: Link) -> Task {
-        self.nodes[link as usize].task.take().expect("a linked node holds a task")
+        node.task.is_of(cell).then_some((link, node.key))
     }
 
     #[inline]

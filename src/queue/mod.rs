@@ -85,16 +85,39 @@ impl Rank {
 /// How hard to look for a task.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Effort {
+    /// As `Quick`, and give up at the first sign of another taker.
+    Glance,
     /// Stay off the submitters' cache line, at the price of missing tasks behind a stalled one.
     Quick,
     Thorough,
 }
 
+/// What came of looking for a task.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[must_use]
+pub(crate) enum Took {
+    Task,
+    Nothing,
+    /// A glance met another taker.
+    Lost,
+}
+
+impl Took {
+    /// Moves a task that was found, if one was, `into` an empty one.
+    #[inline]
+    fn moving(task: Option<Task>, into: &mut Task) -> Self {
+        task.map_or(Self::Nothing, |mut task| {
+            into.fill_from(&mut task);
+            Self::Task
+        })
+    }
+}
+
 /// What a task that was just queued asks of the workers.
 #[derive(Clone, Copy)]
 pub(crate) enum Queued {
-    /// It can be taken now. It has an admission unless it used a place that a worker had kept.
-    Ready(Option<Admission>),
+    /// It can be taken now.
+    Ready(Admission),
     /// It is the earliest timer.
     Earliest(Duration),
     /// An earlier timer is being waited for.
@@ -120,17 +143,19 @@ pub(crate) trait Store {
 
     fn places(&self) -> Places<'_>;
 
-    /// Takes a place and queues `task`. `local` is that of the submitter, if it is a worker.
-    fn offer(&self, task: Task, rank: Rank, local: Option<&Self::Local>) -> Result<Queued, (Refusal, Task)>;
+    /// Takes a place and queues `task`, which is left empty. `local` is that of the submitter, if it
+    /// is a worker.
+    fn offer(&self, task: &mut Task, rank: Rank, local: Option<&Self::Local>) -> Result<Queued, Refusal>;
 
-    /// Takes a worker's next task, and calls `on_taken` before it frees the place.
+    /// Moves a worker's next task `into` an empty one, and calls `on_taken` before it frees the place.
     fn take(
         &self,
+        into: &mut Task,
         local: &Self::Local,
         effort: Effort,
         clock: &(impl Platform + ?Sized),
         on_taken: impl FnOnce(),
-    ) -> Option<Task>;
+    ) -> Took;
 
     /// Takes the next task, due or not, for a thread that is no worker.
     fn remove(&self) -> Option<Task>;
@@ -153,6 +178,9 @@ pub(crate) trait Store {
     fn rest(&self, _local: &Self::Local) -> bool {
         false
     }
+
+    /// Gives back the memory that was kept for more work, when a worker is about to sleep.
+    fn trim(&self) {}
 
     /// The tasks queued or on their way in: never too few, and exact when nothing moves.
     fn len(&self) -> usize {

@@ -5,7 +5,8 @@
 //! makes "the queue is open" and "I have a place" one atomic step. A worker that sees the gate
 //! shut and no place held therefore knows that nothing more will come.
 
-use crate::sync::{AcqRel, Acquire, AtomicUsize, Backoff, Relaxed, Release, const_fn, fence_after_rmw};
+use super::Took;
+use crate::sync::{AcqRel, Acquire, AtomicUsize, Relaxed, Release, const_fn, fence_after_rmw, pause};
 
 /// The pool is shut down.
 const CLOSED: usize = 1;
@@ -37,17 +38,24 @@ pub(crate) enum Refusal {
     Dormant,
 }
 
-/// The serial number of a place.
-#[derive(Clone, Copy)]
-pub(crate) struct Admission(usize);
+/// How a place was granted.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Admission {
+    Ordinary,
+    /// This submitter is to make sure that a backlog is being worked on.
+    Checkpoint,
+}
 
 impl Admission {
     pub(crate) const CHECKPOINT_INTERVAL: usize = 64;
 
-    /// Whether this is one of the admissions that make sure that a backlog is being worked on.
     #[inline]
-    pub(crate) fn is_checkpoint(self) -> bool {
-        (self.0 / PLACE).is_multiple_of(Self::CHECKPOINT_INTERVAL)
+    fn after(admitted: usize) -> Self {
+        if (admitted / PLACE).is_multiple_of(Self::CHECKPOINT_INTERVAL) {
+            Self::Checkpoint
+        } else {
+            Self::Ordinary
+        }
     }
 }
 
@@ -100,20 +108,52 @@ fn check_gate(admitted: usize, origin: Origin) -> Result<(), Refusal> {
 
 impl Places<'_> {
     #[cfg(feature = "std")]
-    #[inline]
+    #[inline(always)]
     pub(crate) fn reserve(self, origin: Origin) -> Result<Admission, Refusal> {
         self.reserve_within(|| self.limit(), origin)
     }
 
     /// For a store that knows its limit without reading it here.
-    #[inline]
+    #[inline(always)]
     pub(super) fn reserve_within(
         self,
         limit: impl Fn() -> usize,
         origin: Origin,
     ) -> Result<Admission, Refusal> {
         let Intake { admitted, freed_seen, .. } = self.intake;
-        let mut backoff = Backoff::new();
+        let before = admitted.load(Acquire);
+        // With a flag raised, or an old freed count that has overtaken ours, this is no small number.
+        let held = before.wrapping_sub(freed_seen.load(Acquire)).rotate_right(PLACE.ilog2());
+        if held >= limit() {
+            self.reserve_with_care(limit, origin)
+        } else if admitted.compare_exchange(before, before.wrapping_add(PLACE), AcqRel, Relaxed).is_ok() {
+            Ok(Admission::after(before))
+        } else {
+            self.give_way();
+            self.reserve_with_care(limit, origin)
+        }
+    }
+
+    /// After a lost race, lets a submitter that is in full flow have the cache lines for a while.
+    #[cold]
+    fn give_way(self) {
+        const PROBE_PAUSES: u32 = 32;
+        const FULL_FLOW: usize = 4;
+        const TURN_PAUSES: u32 = 256;
+        // Loom would only explore these loads.
+        if cfg!(ctlpool_loom) {
+            return;
+        }
+        let before = self.intake.admitted.load(Relaxed);
+        pause(PROBE_PAUSES);
+        if held(self.intake.admitted.load(Relaxed), before & !(PLACE - 1)) >= FULL_FLOW {
+            pause(TURN_PAUSES);
+        }
+    }
+
+    #[cold]
+    fn reserve_with_care(self, limit: impl Fn() -> usize, origin: Origin) -> Result<Admission, Refusal> {
+        let Intake { admitted, freed_seen, .. } = self.intake;
         loop {
             let before = admitted.load(Acquire);
             check_gate(before, origin)?;
@@ -126,9 +166,9 @@ impl Places<'_> {
                 freed_seen.store(freed, Release);
             }
             if admitted.compare_exchange(before, before.wrapping_add(PLACE), AcqRel, Relaxed).is_ok() {
-                return Ok(Admission(before));
+                return Ok(Admission::after(before));
             }
-            backoff.pause();
+            self.give_way();
         }
     }
 
@@ -156,6 +196,25 @@ impl Places<'_> {
     #[inline]
     pub(crate) fn check(self, origin: Origin) -> Result<(), Refusal> {
         check_gate(self.intake.admitted.load(Acquire), origin)
+    }
+
+    /// A reading for `freed_since`.
+    pub(crate) fn freed_ever(self) -> usize {
+        self.freed.load(Relaxed)
+    }
+
+    pub(crate) fn freed_since(self, reading: usize) -> usize {
+        self.freed_ever().wrapping_sub(reading) / PLACE
+    }
+
+    /// Frees the place of a task that was taken, if one was, once `on_taken` has been told.
+    #[inline(always)]
+    pub(super) fn free_if(self, took: Took, on_taken: impl FnOnce()) -> Took {
+        if took == Took::Task {
+            on_taken();
+            self.free();
+        }
+        took
     }
 
     /// The places held: never too few, and exact when nothing moves.

@@ -31,12 +31,12 @@ impl PriorityQueue {
         self.has_tasks.load(Relaxed)
     }
 
-    /// Returns the task if memory cannot be had.
-    pub(super) fn push(&self, task: Task, priority: i64) -> Result<(), Task> {
+    /// Returns false if memory cannot be had.
+    pub(super) fn push(&self, task: &mut Task, priority: i64) -> bool {
         {
             let Levels { arena, lists } = &mut *self.levels.lock();
             if !arena.reserve() {
-                return Err(task);
+                return false;
             }
             if arena.is_empty() {
                 self.has_tasks.store(true, Relaxed);
@@ -44,7 +44,7 @@ impl PriorityQueue {
             arena.push_back(lists.entry(priority).or_insert(List::EMPTY), priority, task);
         }
         fence(SeqCst);
-        Ok(())
+        true
     }
 
     pub(super) fn pop(&self) -> Option<Task> {

@@ -10,8 +10,8 @@ use crossbeam_utils::CachePadded;
 use super::places::{Intake, Places};
 use super::slot::State::{Held, Open, Ready, Vacant};
 use super::slot::{Lap, Slot, Stamp};
-use super::{Effort, FIRST_COUNT};
-use crate::sync::{AcqRel, Acquire, AtomicUsize, Backoff, Relaxed, const_fn, fence_after_rmw};
+use super::{Effort, FIRST_COUNT, Took};
+use crate::sync::{AcqRel, Acquire, AtomicUsize, Backoff, Relaxed, const_fn, fence_after_rmw, prefetch};
 use crate::task::{Place, Task};
 
 /// Slots for each place. The spare ones make up for the holes that stalled threads leave.
@@ -19,6 +19,10 @@ pub(crate) const SLOTS_PER_PLACE: usize = 2;
 
 /// How far back from the tail a clogged ring looks for slots to use again.
 const RECLAIM_REACH: usize = 1024;
+
+/// How many slots ahead each side fetches, to have them by the time it gets there.
+const PUSH_PREFETCH: usize = 16;
+const POP_PREFETCH: usize = 8;
 
 /// A lap and an index. It moves in steps that leave the low bits free for a state.
 type Position = usize;
@@ -81,27 +85,46 @@ impl<S: Slots> Ring<S> {
         Places { intake: &self.back.intake, freed: &self.front.freed }
     }
 
-    /// Appends `task` and passes a full barrier, or returns it if no slot is to be had.
-    #[inline]
-    pub(crate) fn push(&self, mut task: Task) -> Result<(), Task> {
-        loop {
-            let Some(position) = self.claim() else { return Err(task) };
-            let (slot, lap) = self.locate(position);
-            task.set_place(Place::Ring(position));
-            // SAFETY: we claimed the slot, and an open one is empty.
-            unsafe { slot.write(task) };
-            if slot.change(Stamp::new(lap, Open), Stamp::new(lap, Ready)) {
-                fence_after_rmw();
-                return Ok(());
-            }
-            // SAFETY: the claim was abandoned, so the slot is still ours and holds our task.
-            task = unsafe { slot.read() };
+    /// Appends `task` and passes a full barrier, or returns false if no slot is to be had.
+    #[inline(always)]
+    pub(crate) fn push_from(&self, task: &mut Task) -> bool {
+        let tail = self.back.tail.load(Acquire);
+        let (slot, lap) = self.locate(tail);
+        let is_claimed = slot.stamp() == Stamp::new(lap, Open) && self.advance(&self.back.tail, tail);
+        // SAFETY: we claimed the slot.
+        (is_claimed && unsafe { self.publish(tail, (slot, lap), task) }) || self.push_with_care(task)
+    }
+
+    #[cold]
+    fn push_with_care(&self, task: &mut Task) -> bool {
+        // SAFETY: we claimed the slot.
+        core::iter::from_fn(|| self.claim())
+            .any(|position| unsafe { self.publish(position, self.locate(position), task) })
+    }
+
+    /// Returns false, and leaves the task with the caller, if the claim was abandoned.
+    ///
+    /// # Safety
+    ///
+    /// The caller has claimed the slot at `position`.
+    #[inline(always)]
+    unsafe fn publish(&self, position: Position, (slot, lap): (&Slot, Lap), task: &mut Task) -> bool {
+        task.set_place(Place::Ring(position));
+        // SAFETY: the slot is ours, and an open one is empty.
+        unsafe { slot.write(task) };
+        self.prefetch(position, PUSH_PREFETCH);
+        let is_published = slot.change(Stamp::new(lap, Open), Stamp::new(lap, Ready));
+        if is_published {
+            fence_after_rmw();
+        } else {
+            // SAFETY: an abandoned slot is still ours, and holds our task.
+            unsafe { slot.read(task) };
             slot.release(self.lap_length());
         }
+        is_published
     }
 
     /// Takes ownership of an empty slot that comes after every task.
-    #[inline]
     fn claim(&self) -> Option<Position> {
         let mut backoff = Backoff::new();
         loop {
@@ -155,33 +178,60 @@ impl<S: Slots> Ring<S> {
         }
     }
 
-    /// Takes the oldest task. The caller frees its place.
-    #[inline]
+    /// Moves the oldest task `into` an empty one. The caller frees its place.
+    #[inline(always)]
+    pub(crate) fn pop_into(&self, into: &mut Task, effort: Effort) -> Took {
+        let head = self.front.head.load(Acquire);
+        let (slot, lap) = self.locate(head);
+        let stamp = slot.stamp();
+        if stamp == Stamp::new(lap, Ready) && self.take_ready(head, (slot, lap), into) {
+            Took::Task
+        } else if stamp == Stamp::new(lap, Open) && effort != Effort::Thorough {
+            Took::Nothing
+        } else if effort == Effort::Glance && stamp.state() != Vacant {
+            Took::Lost
+        } else {
+            self.pop_with_care(into, effort)
+        }
+    }
+
     pub(crate) fn pop(&self, effort: Effort) -> Option<Task> {
-        let mut backoff = Backoff::new();
+        let mut task = Task::empty();
+        (self.pop_with_care(&mut task, effort) == Took::Task).then_some(task)
+    }
+
+    #[inline(never)]
+    fn pop_with_care(&self, into: &mut Task, effort: Effort) -> Took {
         loop {
             let (head, stamp) = self.first();
             let (slot, lap) = self.locate(head);
-            let held = Stamp::new(lap, Held);
             if stamp == Stamp::new(lap, Ready) {
-                if slot.change(stamp, held) {
-                    self.advance(&self.front.head, head);
-                    // SAFETY: we took a ready slot.
-                    let task = unsafe { slot.read() };
-                    slot.release(self.lap_length());
-                    return Some(task);
+                if self.take_ready(head, (slot, lap), into) {
+                    return Took::Task;
                 }
-                backoff.pause();
             } else if effort == Effort::Thorough
                 && stamp == Stamp::new(lap, Open)
                 && self.has_ready_from(head)
             {
                 // Only a claim that holds up a task is abandoned. Doing so eagerly would livelock.
-                slot.change(stamp, held);
+                slot.change(stamp, Stamp::new(lap, Held));
             } else {
-                return None;
+                return Took::Nothing;
             }
         }
+    }
+
+    #[inline(always)]
+    fn take_ready(&self, head: Position, (slot, lap): (&Slot, Lap), into: &mut Task) -> bool {
+        let is_ours = slot.change(Stamp::new(lap, Ready), Stamp::new(lap, Held));
+        if is_ours {
+            // SAFETY: we took a ready slot.
+            unsafe { slot.read(into) };
+            self.advance(&self.front.head, head);
+            self.prefetch(head, POP_PREFETCH);
+            slot.release(self.lap_length());
+        }
+        is_ours
     }
 
     /// Moves the head past holes, to a slot that is ready, open, or not reached by the tail.
@@ -221,8 +271,9 @@ impl<S: Slots> Ring<S> {
         let (slot, lap) = self.locate(position);
         let open = Stamp::new(lap, Open);
         slot.change(Stamp::new(lap, Ready), open).then(|| {
+            let mut task = Task::empty();
             // SAFETY: we took a ready slot.
-            let task = unsafe { slot.read() };
+            unsafe { slot.read(&mut task) };
             if !slot.change(open, Stamp::new(lap, Vacant)) {
                 slot.release(self.lap_length());
             }
@@ -260,11 +311,20 @@ impl<S: Slots> Ring<S> {
     }
 
     #[inline]
+    fn prefetch(&self, position: Position, ahead: usize) {
+        let (slots, index) = (self.slots.slots(), self.index(position) + ahead);
+        // In a small ring, that slot is one that the other side is using.
+        if let Some(slot) = slots.get(index).filter(|_| slots.len() > 4 * PUSH_PREFETCH) {
+            prefetch(slot);
+        }
+    }
+
+    #[inline]
     fn index(&self, position: Position) -> usize {
         (position & (self.lap_length() - 1)) / STEP
     }
 
-    #[inline]
+    #[inline(always)]
     fn locate(&self, position: Position) -> (&Slot, Lap) {
         (&self.slots.slots()[self.index(position)], Lap(position & !(self.lap_length() - 1)))
     }

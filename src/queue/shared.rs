@@ -8,7 +8,7 @@ use super::ring::{Ring, SLOTS_PER_PLACE};
 use super::slot::Slot;
 use super::spill::Spill;
 use super::timers::TimerQueue;
-use super::{Admission, Effort, Places, Queued, Rank, Refusal, Victim};
+use super::{Admission, Effort, Places, Queued, Rank, Refusal, Took, Victim};
 use crate::platform::Platform;
 use crate::task::{Cell, Place, Task};
 
@@ -30,6 +30,7 @@ pub(super) struct SharedQueue {
     kind: Kind,
 }
 
+#[repr(u8)]
 enum Kind {
     Ring,
     Linked(Spill),
@@ -68,36 +69,55 @@ impl SharedQueue {
     }
 
     /// Queues a task that has a place, and passes a full barrier if it needs a worker.
-    #[inline]
-    pub(super) fn push(
-        &self,
-        task: Task,
-        rank: Rank,
-        admission: Option<Admission>,
-    ) -> Result<Queued, (Refusal, Task)> {
-        let pushed = match &self.kind {
-            Kind::Priority(queue) => queue.push(task, rank.priority()),
-            Kind::Timers(timers) => return timers.push(task, rank),
-            Kind::Linked(spill) if spill.is_in_use() => spill.push(task),
-            kind => self.ring.push(task).or_else(|task| match kind {
+    #[inline(always)]
+    pub(super) fn push(&self, task: &mut Task, rank: Rank, admission: Admission) -> Result<Queued, Refusal> {
+        let is_pushed = (self.ends_in_ring() && self.ring.push_from(task))
+            || match &self.kind {
+                Kind::Ring => false,
                 Kind::Linked(spill) => spill.push(task),
-                _ => Err(task),
-            }),
-        };
-        pushed.map(|()| Queued::Ready(admission)).map_err(|task| (Refusal::NoSlot, task))
+                Kind::Priority(queue) => queue.push(task, rank.priority()),
+                Kind::Timers(timers) => return timers.push(task, rank),
+            };
+        if is_pushed { Ok(Queued::Ready(admission)) } else { Err(Refusal::NoSlot) }
     }
 
-    #[inline]
-    pub(super) fn pop(&self, effort: Effort) -> Option<Task> {
-        self.ring.pop(effort).or_else(|| match &self.kind {
-            Kind::Linked(spill) if spill.is_in_use() => {
+    /// Whether all tasks are in the ring, and the next one goes there.
+    #[inline(always)]
+    fn ends_in_ring(&self) -> bool {
+        matches!(self.kind, Kind::Ring) || matches!(&self.kind, Kind::Linked(spill) if !spill.is_in_use())
+    }
+
+    #[inline(always)]
+    pub(super) fn pop_into(&self, into: &mut Task, effort: Effort) -> Took {
+        match self.ring.pop_into(into, effort) {
+            Took::Nothing if !self.ends_in_ring() => self.pop_beyond_ring(into),
+            took => took,
+        }
+    }
+
+    #[inline(never)]
+    fn pop_beyond_ring(&self, into: &mut Task) -> Took {
+        match &self.kind {
+            Kind::Ring => Took::Nothing,
+            Kind::Linked(spill) => {
                 spill.refill(&self.ring);
-                self.ring.pop(Effort::Thorough)
+                self.ring.pop_into(into, Effort::Thorough)
             }
-            Kind::Priority(queue) => queue.pop(),
-            Kind::Timers(timers) => timers.pop_due(),
-            _ => None,
-        })
+            Kind::Priority(queue) => Took::moving(queue.pop(), into),
+            Kind::Timers(timers) => Took::moving(timers.pop_due(), into),
+        }
+    }
+
+    #[inline(never)]
+    pub(super) fn pop(&self, effort: Effort) -> Option<Task> {
+        let mut task = Task::empty();
+        (self.pop_into(&mut task, effort) == Took::Task).then_some(task)
+    }
+
+    pub(super) fn trim(&self) {
+        if let Kind::Linked(spill) = &self.kind {
+            spill.trim();
+        }
     }
 
     /// Takes the next task, due or not.

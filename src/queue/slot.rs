@@ -62,8 +62,8 @@ impl Stamp {
 #[repr(C)]
 #[cfg_attr(target_pointer_width = "64", repr(align(64)))]
 pub(crate) struct Slot {
-    stamp: AtomicUsize,
     task: UnsafeCell<MaybeUninit<Task>>,
+    stamp: AtomicUsize,
 }
 
 // SAFETY: the stamp gives the task, which is `Send`, one owner at a time.
@@ -97,18 +97,18 @@ impl Slot {
     ///
     /// The caller owns the slot, and it is empty.
     #[inline]
-    pub(super) unsafe fn write(&self, task: Task) {
+    pub(super) unsafe fn write(&self, task: &mut Task) {
         // SAFETY: the caller's promise.
-        self.task.with_mut(|slot| unsafe { (*slot).write(task) });
+        self.task.with_mut(|slot| unsafe { task.move_to(slot.cast()) });
     }
 
     /// # Safety
     ///
     /// The caller owns the slot, and it holds a task.
     #[inline]
-    pub(super) unsafe fn read(&self) -> Task {
+    pub(super) unsafe fn read(&self, into: &mut Task) {
         // SAFETY: the caller's promise.
-        self.task.with(|slot| unsafe { (*slot).assume_init_read() })
+        self.task.with_mut(|slot| into.fill_from(unsafe { (*slot).assume_init_mut() }));
     }
 }
 
@@ -116,7 +116,7 @@ impl Drop for Slot {
     fn drop(&mut self) {
         if self.stamp().state() == State::Ready {
             // SAFETY: a ready slot holds a task, and nobody else is left.
-            drop(unsafe { self.read() });
+            unsafe { self.read(&mut Task::empty()) };
         }
     }
 }

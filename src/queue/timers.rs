@@ -66,7 +66,7 @@ impl TimerQueue {
         Serial(self.pending.lock().next_serial())
     }
 
-    pub(super) fn push(&self, task: Task, rank: Rank) -> Result<Queued, (Refusal, Task)> {
+    pub(super) fn push(&self, task: &mut Task, rank: Rank) -> Result<Queued, Refusal> {
         let (due, serial) = match rank {
             Rank::Due(due) => (due, None),
             Rank::Periodic(due, Serial(serial)) => (due, Some(serial)),
@@ -79,10 +79,12 @@ impl TimerQueue {
         // The next run of a series can be cancelled before it gets here, and must not then wait.
         let is_cancelled = is_periodic && task.stub().is_some_and(|stub| !stub.is_pending());
         if is_cancelled || !pending.kept.keeps(timer, || self.now()) {
-            return Err((Refusal::Closed, task));
+            return Err(Refusal::Closed);
         }
         let earliest = pending.wheel.earliest();
-        pending.wheel.insert(timer, task).map_err(|task| (Refusal::NoSlot, task))?;
+        if !pending.wheel.insert(timer, task) {
+            return Err(Refusal::NoSlot);
+        }
         if earliest.is_some_and(|earliest| earliest <= timer.due) {
             return Ok(Queued::Later);
         }

@@ -2,38 +2,69 @@
 
 use std::cell::Cell;
 
-/// Comes round every so many tasks.
+/// Where a turn looks.
+#[derive(Clone, Copy)]
+pub(super) enum Source {
+    Shared,
+    Deques,
+}
+
+/// Gives each source a turn every so many tasks.
+pub(super) struct Turns {
+    countdown: Cell<u32>,
+    last: Cell<Source>,
+    turns: [Turn; 2],
+}
+
+impl Turns {
+    /// A prime, so that it does not keep step with a pattern of tasks.
+    const INTERVAL: u32 = 31;
+
+    pub(super) fn new() -> Self {
+        let turn = || Turn { settled_len: Cell::new(usize::MAX), put_off: Cell::new(0) };
+        Self {
+            countdown: Cell::new(Self::INTERVAL),
+            last: Cell::new(Source::Deques),
+            turns: [turn(), turn()],
+        }
+    }
+
+    /// Counts one task, and returns whether it is time for the `next` turn.
+    #[inline]
+    pub(super) fn tick(&self) -> bool {
+        self.countdown.set(self.countdown.get() - 1);
+        self.countdown.get() == 0
+    }
+
+    pub(super) fn next(&self) -> (Source, &Turn) {
+        let source = match self.last.get() {
+            Source::Shared => Source::Deques,
+            Source::Deques => Source::Shared,
+        };
+        self.last.set(source);
+        self.countdown.set(Self::INTERVAL);
+        (source, &self.turns[source as usize])
+    }
+
+    /// Notes that the deque is empty, so whatever was taken out of turn is done.
+    pub(super) fn settle(&self) {
+        self.turns.iter().for_each(|turn| turn.settled_len.set(usize::MAX));
+    }
+}
+
+/// The turn of one source.
 ///
 /// An older task taken out of turn is often the root of a large tree. Starting another before that
 /// is done would go through recursive work breadth first and flood the queue, so while the deque
 /// stays longer than it was, the turn is put off: a bounded number of times.
 pub(super) struct Turn {
-    countdown: Cell<u32>,
     /// The deque's length with the last task that was taken out of turn, or one successor of it.
     settled_len: Cell<usize>,
     put_off: Cell<u32>,
 }
 
 impl Turn {
-    /// A prime, so that it does not keep step with a pattern of tasks.
-    const INTERVAL: u32 = 61;
     const MOST_PUT_OFF: u32 = 1024;
-
-    pub(super) fn new() -> Self {
-        Self {
-            countdown: Cell::new(Self::INTERVAL),
-            settled_len: Cell::new(usize::MAX),
-            put_off: Cell::new(0),
-        }
-    }
-
-    /// Counts one task, and returns whether the turn has come.
-    #[inline]
-    pub(super) fn tick(&self) -> bool {
-        let left = self.countdown.get() - 1;
-        self.countdown.set(if left == 0 { Self::INTERVAL } else { left });
-        left == 0
-    }
 
     /// Uses the turn on `take`, unless it is put off.
     pub(super) fn take<T>(
@@ -49,11 +80,5 @@ impl Turn {
         let taken = take();
         self.settled_len.set(if taken.is_some() { deque_len() + 1 } else { usize::MAX });
         taken
-    }
-
-    /// Notes that the deque is empty, so whatever was taken out of turn is done.
-    #[inline]
-    pub(super) fn settle(&self) {
-        self.settled_len.set(usize::MAX);
     }
 }

@@ -59,15 +59,15 @@ impl Wheel {
         self.first_bucket().map(|index| self.buckets[index].earliest)
     }
 
-    /// Returns the task if memory cannot be had.
+    /// Returns false if memory cannot be had.
     #[inline]
-    pub(super) fn insert(&mut self, timer: Timer, task: Task) -> Result<(), Task> {
+    pub(super) fn insert(&mut self, timer: Timer, task: &mut Task) -> bool {
         if !self.arena.reserve() {
-            return Err(task);
+            return false;
         }
         let link = self.arena.insert(timer, task);
         self.file(link);
-        Ok(())
+        true
     }
 
     /// Takes the first timer, if it is due by `now`.

@@ -74,8 +74,8 @@ impl<P: Platform, Q: Storage, W: Staffing> Host for Fixed<P, Q, W> {
 
     /// A thread may be borrowed, so it carries on after a panic instead of being replaced.
     #[inline]
-    fn run(&self, task: Task) -> (Ending, ()) {
-        (contain(|| task.run()).map_or(Ending::Panicked, |()| Ending::Returned), ())
+    fn run(&self, task: &mut Task) -> (Ending, ()) {
+        (contain(|| task.run_in_place()).map_or(Ending::Panicked, |()| Ending::Returned), ())
     }
 
     fn run_inline(&self, task: Task, run: impl FnOnce(Task)) -> Result<(), Task> {

@@ -27,7 +27,7 @@ pub(crate) trait Home: Send + Sync {
     fn panic_hook(&self) -> Option<PanicHook>;
 }
 
-type Content = Storage<64>;
+type Content = Storage<8>;
 
 struct Table {
     /// Replaces the closure by its value.

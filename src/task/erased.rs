@@ -33,7 +33,7 @@ pub trait Job: Sized + Send + 'static {
     fn run(self);
 }
 
-type Body = Storage<{ Task::INLINE_BYTES }>;
+type Body = Storage<{ Task::INLINE_BYTES / size_of::<u64>() }>;
 
 /// A closure or [`Job`] that has not run yet.
 ///
@@ -41,8 +41,9 @@ type Body = Storage<{ Task::INLINE_BYTES }>;
 #[must_use = "a task does nothing until it is run or given to a pool"]
 #[repr(C)]
 pub struct Task {
-    table: &'static Table,
+    // In this order, every copy cuts the body into the same pieces, which processors forward fastest.
     body: Body,
+    table: &'static Table,
     /// The captures may be neither `Sync` nor unwind safe.
     captures: PhantomData<dyn Send>,
 }
@@ -52,26 +53,33 @@ unsafe impl Sync for Task {}
 
 struct Table {
     run: unsafe fn(&mut Body),
-    drop: unsafe fn(&mut Body),
+    drop: Option<unsafe fn(&mut Body)>,
     kind: Kind,
 }
 
 #[derive(Clone, Copy)]
 enum Kind {
-    Closure,
+    Other,
     Job(fn() -> TypeId),
-    #[cfg(feature = "std")]
-    Tracked,
-    #[cfg(feature = "std")]
-    Noted,
     #[cfg(feature = "std")]
     Scoped(unsafe fn(&Body) -> *const Group),
 }
 
+// The hot paths know these tables by their addresses.
+static EMPTY: Table = Table { run: |_| (), drop: None, kind: Kind::Other };
+#[cfg(feature = "std")]
+static TRACKED: Table = <Stub as Content>::TABLE;
+#[cfg(feature = "std")]
+static NOTED: Table = <Noted as Content>::TABLE;
+
 /// What a task can hold. Each implementer is a transparent wrapper, or the value itself.
 trait Content: Send + Sized {
-    const KIND: Kind;
-    const TABLE: Table = Table { run: run_as::<Self>, drop: Body::drop_as::<Self>, kind: Self::KIND };
+    const KIND: Kind = Kind::Other;
+    const TABLE: Table = Table {
+        run: run_as::<Self>,
+        drop: if Body::needs_drop::<Self>() { Some(Body::drop_as::<Self>) } else { None },
+        kind: Self::KIND,
+    };
 
     fn run(self);
 }
@@ -87,8 +95,6 @@ unsafe fn run_as<C: Content>(body: &mut Body) {
 struct Closure<F>(F);
 
 impl<F: FnOnce() + Send> Content for Closure<F> {
-    const KIND: Kind = Kind::Closure;
-
     #[inline]
     fn run(self) {
         (self.0)();
@@ -107,8 +113,6 @@ impl<J: Job> Content for Typed<J> {
 
 #[cfg(feature = "std")]
 impl Content for Stub {
-    const KIND: Kind = Kind::Tracked;
-
     fn run(self) {
         if let Some(claim) = self.claim() {
             drop(claim.run());
@@ -121,8 +125,6 @@ struct Noted(Box<(Notes, Task)>);
 
 #[cfg(feature = "std")]
 impl Content for Noted {
-    const KIND: Kind = Kind::Noted;
-
     fn run(self) {
         let (notes, task) = *self.0;
         notes.span.in_scope(|| task.run());
@@ -159,10 +161,8 @@ impl Task {
 
     /// Does the work on this thread.
     #[inline]
-    pub fn run(self) {
-        let mut this = ManuallyDrop::new(self);
-        // SAFETY: the table is that of the body, which is not used again.
-        unsafe { (this.table.run)(&mut this.body) }
+    pub fn run(mut self) {
+        self.run_in_place();
     }
 
     /// Takes out the job that [`from_job`](Self::from_job) put in.
@@ -175,7 +175,7 @@ impl Task {
             // SAFETY: only `Typed<J>` has this kind.
             Kind::Job(id) if id() == TypeId::of::<J>() => Ok(unsafe { self.into_content::<Typed<J>>() }.0),
             #[cfg(feature = "std")]
-            Kind::Noted => match self.split_notes() {
+            _ if self.has_notes() => match self.split_notes() {
                 (Some(notes), task) => task.downcast().map_err(|task| task.with_notes(notes)),
                 (None, task) => Err(task),
             },
@@ -193,13 +193,22 @@ impl Task {
 
     #[inline]
     fn holding<C: Content>(content: C) -> Self {
+        // SAFETY: the table is that of the content.
+        unsafe { Self::with_table(const { &C::TABLE }, content) }
+    }
+
+    /// # Safety
+    ///
+    /// `table` is that of `C`.
+    #[inline]
+    unsafe fn with_table<C>(table: &'static Table, content: C) -> Self {
         #[cfg(not(feature = "std"))]
         const {
             Self::assert_fits::<C>()
         };
         let mut body = Body::empty();
         body.put(content);
-        Self { table: const { &C::TABLE }, body, captures: PhantomData }
+        Self { table, body, captures: PhantomData }
     }
 
     /// # Safety
@@ -212,39 +221,94 @@ impl Task {
     }
 }
 
+/// The hot paths pass a task by reference, and leave it empty when they have taken it. Passing it
+/// by value copies it at each call, which costs more than all the atomic operations together.
+impl Task {
+    #[inline]
+    pub(crate) const fn empty() -> Self {
+        Self { table: &EMPTY, body: Body::empty(), captures: PhantomData }
+    }
+
+    #[inline]
+    pub(crate) fn is_empty(&self) -> bool {
+        core::ptr::eq(self.table, &EMPTY)
+    }
+
+    #[inline]
+    pub(crate) fn take(&mut self) -> Self {
+        core::mem::replace(self, Self::empty())
+    }
+
+    /// Takes over `from`. This task must be empty, or it is leaked.
+    #[inline(always)]
+    pub(crate) fn fill_from(&mut self, from: &mut Self) {
+        debug_assert!(self.is_empty());
+        // SAFETY: an empty task needs no drop.
+        unsafe { from.move_to(self) }
+    }
+
+    /// # Safety
+    ///
+    /// `to` is valid for writing, and is not this task.
+    #[inline(always)]
+    pub(crate) unsafe fn move_to(&mut self, to: *mut Self) {
+        // SAFETY: the caller's promise. The table and the body are copied apart, as they were written.
+        unsafe {
+            (&raw mut (*to).table).write(core::mem::replace(&mut self.table, &EMPTY));
+            (&raw mut (*to).body).copy_from_nonoverlapping(&self.body, 1);
+        }
+    }
+
+    #[inline]
+    pub(crate) fn run_in_place(&mut self) {
+        let table = core::mem::replace(&mut self.table, &EMPTY);
+        // SAFETY: the table is that of the body, which is not used again.
+        unsafe { (table.run)(&mut self.body) }
+    }
+}
+
 #[cfg(feature = "std")]
 impl Task {
     #[inline]
     pub(crate) fn from_stub(stub: Stub) -> Self {
-        Self::holding(stub)
+        // SAFETY: the table is that of the content.
+        unsafe { Self::with_table(&TRACKED, stub) }
     }
 
     /// The link to this task's handle, if it has one.
     #[inline]
     pub(crate) fn stub(&self) -> Option<&Stub> {
-        match self.table.kind {
-            // SAFETY: only `Stub` has this kind. It is a pointer, and is `Sync`.
-            Kind::Tracked => Some(unsafe { self.body.get() }),
-            // SAFETY: only `Noted` has this kind. It is a pointer.
-            Kind::Noted => unsafe { self.body.get::<Noted>() }.0.1.stub(),
-            _ => None,
+        if core::ptr::eq(self.table, &TRACKED) {
+            // SAFETY: only `Stub` has this table. It is a pointer, and is `Sync`.
+            Some(unsafe { self.body.get() })
+        } else if self.has_notes() {
+            self.noted_stub()
+        } else {
+            None
         }
     }
 
+    #[cold]
+    fn noted_stub(&self) -> Option<&Stub> {
+        // SAFETY: only `Noted` has this table. It is a pointer.
+        self.has_notes().then(|| unsafe { self.body.get::<Noted>() })?.0.1.stub()
+    }
+
     pub(crate) fn with_notes(self, notes: Notes) -> Self {
-        Self::holding(Noted(Box::new((notes, self))))
+        // SAFETY: the table is that of the content.
+        unsafe { Self::with_table(&NOTED, Noted(Box::new((notes, self)))) }
     }
 
     #[inline]
     pub(crate) fn has_notes(&self) -> bool {
-        matches!(self.table.kind, Kind::Noted)
+        core::ptr::eq(self.table, &NOTED)
     }
 
     pub(crate) fn split_notes(self) -> (Option<Notes>, Self) {
         if !self.has_notes() {
             return (None, self);
         }
-        // SAFETY: only `Noted` has this kind.
+        // SAFETY: only `Noted` has this table.
         let (notes, task) = *unsafe { self.into_content::<Noted>() }.0;
         (Some(notes), task)
     }
@@ -265,20 +329,29 @@ impl Task {
         Some(unsafe { group_of(&self.body) })
     }
 
+    /// Takes the stub out of a task that has a handle and no notes.
     #[inline]
-    pub(crate) fn into_stub(self) -> Result<Stub, Self> {
-        match self.table.kind {
-            // SAFETY: only `Stub` has this kind.
-            Kind::Tracked => Ok(unsafe { self.into_content() }),
-            _ => Err(self),
-        }
+    pub(crate) fn take_stub(&mut self) -> Option<Stub> {
+        core::ptr::eq(self.table, &TRACKED).then(|| {
+            self.table = &EMPTY;
+            // SAFETY: only `Stub` has this table, and the body is not used again.
+            unsafe { self.body.take() }
+        })
+    }
+
+    #[inline]
+    pub(crate) fn into_stub(mut self) -> Result<Stub, Self> {
+        self.take_stub().ok_or(self)
     }
 }
 
 impl Drop for Task {
+    #[inline]
     fn drop(&mut self) {
-        // SAFETY: the table is that of the body, which is not used again.
-        unsafe { (self.table.drop)(&mut self.body) }
+        if let Some(drop) = self.table.drop {
+            // SAFETY: the table is that of the body, which is not used again.
+            unsafe { drop(&mut self.body) }
+        }
     }
 }
 

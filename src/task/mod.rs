@@ -12,6 +12,8 @@ mod handle;
 #[cfg(feature = "std")]
 pub(crate) mod interrupt;
 #[cfg(feature = "std")]
+mod lent;
+#[cfg(feature = "std")]
 mod notes;
 #[cfg(feature = "std")]
 mod parker;
@@ -31,6 +33,7 @@ pub(crate) use {
     cell::{Cell, Hold, Home, Receipt, Stub, release_spare_cells},
     error::{PanicHook, Reported, report_panic},
     group::Group,
+    lent::Lent,
     notes::{Notes, Span},
     parker::{block_on, block_on_platform},
     waitlist::{Ticket, Waitlist},
@@ -41,13 +44,19 @@ pub use {error::JoinError, handle::TaskHandle};
 /// What queues tell a task. Only one with a handle cares.
 impl Task {
     /// Notes where the task is about to be queued, so that its handle can take it out again.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn set_place(&self, place: Place) {
         #[cfg(feature = "std")]
         if let Some(stub) = self.stub() {
             stub.set_place(place);
         }
         let _ = place;
+    }
+
+    /// Whether this is the task of `cell`.
+    #[cfg(feature = "std")]
+    pub(crate) fn is_of(&self, cell: &Cell) -> bool {
+        self.stub().is_some_and(|stub| core::ptr::eq(&**stub, cell))
     }
 
     /// Cuts the task loose from the pool that it leaves. Returns false if it must be dropped instead: it

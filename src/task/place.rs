@@ -7,7 +7,7 @@ pub(crate) enum Place {
     Nowhere,
     /// In the ring at this position, a multiple of four.
     Ring(usize),
-    /// In this node of a list.
+    /// In a list or buffer, under this number.
     List(u32),
     /// In some worker's deque.
     Lane,
@@ -17,6 +17,9 @@ pub(crate) enum Place {
 
 #[cfg(feature = "std")]
 impl Place {
+    /// How many list numbers fit a word, on 32-bit systems too.
+    pub(crate) const LIST_LEN: usize = 1 << 30;
+
     #[inline]
     pub(super) fn to_word(self) -> usize {
         match self {

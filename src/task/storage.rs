@@ -7,15 +7,19 @@ use core::mem::MaybeUninit;
 /// Holds a value in place if it fits, and in a box otherwise. It neither knows the type nor drops
 /// the value.
 #[repr(C, align(8))]
-pub(super) struct Storage<const BYTES: usize>(MaybeUninit<[u8; BYTES]>);
+pub(super) struct Storage<const WORDS: usize>(MaybeUninit<[u64; WORDS]>);
 
-impl<const BYTES: usize> Storage<BYTES> {
+impl<const WORDS: usize> Storage<WORDS> {
     pub(super) const fn empty() -> Self {
         Self(MaybeUninit::uninit())
     }
 
     pub(super) const fn fits<T>() -> bool {
-        size_of::<T>() <= BYTES && align_of::<T>() <= align_of::<Self>()
+        size_of::<T>() <= size_of::<Self>() && align_of::<T>() <= align_of::<Self>()
+    }
+
+    pub(super) const fn needs_drop<T>() -> bool {
+        core::mem::needs_drop::<T>() || !Self::fits::<T>()
     }
 
     /// Stores `value`, forgetting whatever was there.

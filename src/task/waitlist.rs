@@ -90,10 +90,16 @@ impl Waitlist {
         next.into_iter().for_each(Waker::wake);
     }
 
+    /// Whether `first` is worth calling. Call after a full barrier.
+    #[inline]
+    pub(crate) fn is_armed(&self) -> bool {
+        self.is_armed.load(Relaxed)
+    }
+
     /// The waker of the first in line, if it is to be woken. Call after a full barrier.
     #[inline]
     pub(crate) fn first(&self) -> Option<Waker> {
-        if !self.is_armed.load(Relaxed) || !self.is_armed.swap(false, AcqRel) {
+        if !self.is_armed() || !self.is_armed.swap(false, AcqRel) {
             return None;
         }
         self.line.lock().wakers.values_mut().next()?.take()

@@ -63,7 +63,7 @@ impl Numbers {
     fn push(&self, number: u32) -> Option<TaskHandle<()>> {
         let ran = self.ran.0.clone();
         let (task, handle) = TaskHandle::new(&self.home, move || ran.send(number).unwrap());
-        self.ring.push(task).ok().map(|()| handle)
+        self.ring.push_from(&mut { task }).then_some(handle)
     }
 
     fn number_of(&self, task: Task) -> u32 {

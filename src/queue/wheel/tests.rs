@@ -51,7 +51,7 @@ impl Pair {
         let timer = Timer { due, serial: self.inserted.reverse_bits(), is_periodic: self.rng.bool() };
         let cell = TaskHandle::unbound::<NoPool, _>(|| ()).0.into_stub().unwrap().into_hold();
         let task = Task::from_stub(cell.new_stub());
-        assert!(self.wheel.insert(timer, task).is_ok());
+        assert!(self.wheel.insert(timer, &mut { task }));
         self.model.insert(timer, cell);
     }
 

@@ -1,0 +1,31 @@
+//! A reference that a thread lends to the code that it calls.
+
+#![allow(unsafe_code)]
+
+use std::cell::Cell;
+use std::ptr;
+use std::thread::LocalKey;
+
+/// A thread-local `Option<&T>`. Unlike `scoped-tls`, reading it compiles to a single load, which
+/// every submission pays.
+pub(crate) struct Lent<T>(Cell<*const T>);
+
+impl<T> Lent<T> {
+    pub(crate) const fn new() -> Self {
+        Self(Cell::new(ptr::null()))
+    }
+
+    /// Lends `value` for as long as `run` runs or unwinds.
+    #[inline(always)]
+    pub(crate) fn lend<R>(key: &'static LocalKey<Self>, value: &T, run: impl FnOnce() -> R) -> R {
+        let outer = key.with(|lent| lent.0.replace(value));
+        let _restore = scopeguard::guard(outer, |outer| key.with(|lent| lent.0.set(outer)));
+        run()
+    }
+
+    #[inline(always)]
+    pub(crate) fn with<R>(key: &'static LocalKey<Self>, borrow: impl FnOnce(Option<&T>) -> R) -> R {
+        // SAFETY: a pointer is set only while `lend`, further up this thread's stack, borrows its value.
+        borrow(unsafe { key.with(|lent| lent.0.get()).as_ref() })
+    }
+}
