@@ -38,12 +38,12 @@ fn drain(pool: &Pool) -> usize {
 
 #[test]
 fn a_submit_against_shutdown_runs_or_is_refused() {
-    check(1, || submit_against(&Plan::threads(1, 1).asleep(), shutdown));
+    check(2, || submit_against(&Plan::threads(1, 1).asleep(), shutdown));
 }
 
 #[test]
 fn a_submit_against_shutdown_now_has_one_fate() {
-    check(1, || submit_against(&Plan::threads(1, 1).asleep(), shutdown_now));
+    check(2, || submit_against(&Plan::threads(1, 1).asleep(), shutdown_now));
 }
 
 #[test]
@@ -61,7 +61,7 @@ fn a_pool_does_not_end_under_its_first_worker() {
 #[test]
 fn a_hand_off_against_the_end_runs_or_is_refused() {
     for end in [shutdown, shutdown_now] {
-        check(1, move || submit_against(&Plan { core: 1, ..Plan::handoff(1) }.asleep(), end));
+        check(2, move || submit_against(&Plan { core: 1, ..Plan::handoff(1) }.asleep(), end));
     }
 }
 
@@ -125,7 +125,7 @@ fn submit_three_generations(pool: &Pool, last: Task, accepted: &Count) {
 #[test]
 fn nested_submits_against_the_end_have_one_fate() {
     for end in [shutdown, shutdown_now] {
-        check(1, move || {
+        check(2, move || {
             let pool = Plan::threads(1, 1).build();
             let accepted = Count::default();
             submit_three_generations(&pool, Task::new(|| ()), &accepted);
