@@ -162,15 +162,27 @@ impl<T> Lock<T> {
 
     #[cfg(feature = "std")]
     #[inline]
+    pub(crate) fn try_lock(&self) -> Option<MutexGuard<'_, T>> {
+        self.0.try_lock().ok()
+    }
+
+    #[cfg(feature = "std")]
+    #[inline]
     pub(crate) fn lock(&self) -> MutexGuard<'_, T> {
+        self.try_lock().unwrap_or_else(|| self.lock_contended())
+    }
+
+    #[cfg(feature = "std")]
+    #[cold]
+    fn lock_contended(&self) -> MutexGuard<'_, T> {
         // The lock is held for nanoseconds. Backing off lets the holder take it many times in a
         // row, where queueing on it would cost a system call each time.
         let mut backoff = Backoff::new();
         for _ in 0..if cfg!(ctlpool_loom) { 0 } else { 8 } {
-            if let Ok(guard) = self.0.try_lock() {
+            backoff.pause();
+            if let Some(guard) = self.try_lock() {
                 return guard;
             }
-            backoff.pause();
         }
         self.0.lock().unwrap_or_else(std::sync::PoisonError::into_inner)
     }

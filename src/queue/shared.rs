@@ -90,19 +90,16 @@ impl SharedQueue {
     #[inline(always)]
     pub(super) fn pop_into(&self, into: &mut Task, effort: Effort) -> Took {
         match self.ring.pop_into(into, effort) {
-            Took::Nothing if !self.ends_in_ring() => self.pop_beyond_ring(into),
+            Took::Nothing if !self.ends_in_ring() => self.pop_beyond_ring(into, effort),
             took => took,
         }
     }
 
     #[inline(never)]
-    fn pop_beyond_ring(&self, into: &mut Task) -> Took {
+    fn pop_beyond_ring(&self, into: &mut Task, effort: Effort) -> Took {
         match &self.kind {
             Kind::Ring => Took::Nothing,
-            Kind::Linked(spill) => {
-                spill.refill(&self.ring);
-                self.ring.pop_into(into, Effort::Thorough)
-            }
+            Kind::Linked(spill) => spill.pop_into(&self.ring, into, effort),
             Kind::Priority(queue) => Took::moving(queue.pop(), into),
             Kind::Timers(timers) => Took::moving(timers.pop_due(), into),
         }

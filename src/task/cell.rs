@@ -17,7 +17,7 @@ use super::error::Panic;
 use super::state::{Cancel, Fate, Settled, Snapshot, State};
 use super::storage::Storage;
 use super::{JoinError, PanicHook, Place, interrupt, report_panic};
-use crate::sync::{AcqRel, Acquire, AtomicUsize, Release, UnsafeCell};
+use crate::sync::{AcqRel, Acquire, AtomicUsize, Release, UnsafeCell, prefetch};
 
 /// The pool that holds a task, as its handle sees it.
 pub(crate) trait Home: Send + Sync {
@@ -45,12 +45,14 @@ unsafe fn run_as<F: FnOnce() -> T, T>(content: &mut Content) {
     content.put(closure());
 }
 
-/// With a closure and a value of up to 40 bytes, a worker touches only the first cache line.
+/// With a closure and a value of up to 32 bytes, a worker touches only the first cache line.
 #[repr(C, align(64))]
 pub(crate) struct Cell {
     state: State,
     place: AtomicUsize,
     table: &'static Table,
+    /// The address of a cell that the submitter was to use soon after this one. It is only prefetched.
+    later: usize,
     content: UnsafeCell<Content>,
     waker: UnsafeCell<Option<Waker>>,
     /// Kept when the cell is reused, which saves counting references to the same pool.
@@ -75,6 +77,12 @@ impl Cell {
     /// its queue place.
     pub(crate) fn leave_lane(&self, to: Place) -> bool {
         self.place.compare_exchange(Place::Lane.to_word(), to.to_word(), AcqRel, Acquire).is_ok()
+    }
+
+    /// In a batch, the thread that is at this cell soon gets to that one.
+    #[inline]
+    fn prefetch_later(&self) {
+        prefetch(std::ptr::without_provenance::<Self>(self.later));
     }
 
     pub(crate) fn is_pending(&self) -> bool {
@@ -133,12 +141,26 @@ impl Cell {
     }
 }
 
+const PREFETCH_AHEAD: usize = 6;
+
 /// Enough for the usual batch of results, at 128 bytes each.
 const MOST_SPARE_CELLS: usize = if cfg!(ctlpool_loom) { 0 } else { 1024 };
 
 thread_local! {
     #[expect(clippy::vec_box, reason = "cells are handed out by address")]
     static SPARE_CELLS: RefCell<Vec<Box<Cell>>> = const { RefCell::new(Vec::new()) };
+}
+
+/// A spare cell, and the address of the one that is due a few submissions later.
+#[inline]
+fn take_spare_cell() -> (Option<Box<Cell>>, usize) {
+    let take = |spare: &RefCell<Vec<Box<Cell>>>| {
+        let mut spare = spare.borrow_mut();
+        let later = spare.get(spare.len().wrapping_sub(PREFETCH_AHEAD));
+        let later = later.map_or(0, |cell| std::ptr::from_ref::<Cell>(cell).addr());
+        (spare.pop(), later)
+    };
+    SPARE_CELLS.try_with(take).unwrap_or_default()
 }
 
 /// Gives this thread's spare cells back to the allocator.
@@ -182,6 +204,7 @@ impl Drop for Hold {
     }
 }
 
+#[inline]
 fn recycle(cell: Box<Cell>, last: Snapshot) {
     // SAFETY: the box is ours alone, and the fate says what the content is.
     unsafe {
@@ -213,18 +236,19 @@ where
     let table = const {
         &Table { run: run_as::<F, T>, drop_closure: Content::drop_as::<F>, drop_value: Content::drop_as::<T> }
     };
-    let spare = SPARE_CELLS.try_with(|spare| spare.borrow_mut().pop()).ok().flatten();
+    let (spare, later) = take_spare_cell();
     let mut cell = spare.unwrap_or_else(|| {
         Box::new(Cell {
             state: State::new(),
             place: AtomicUsize::new(0),
             table,
+            later,
             content: UnsafeCell::new(Content::empty()),
             waker: UnsafeCell::new(None),
             home: UnsafeCell::new(Weak::<H>::new()),
         })
     });
-    cell.table = table;
+    (cell.table, cell.later) = (table, later);
     cell.state.reset();
     cell.set_place(Place::Nowhere);
     // SAFETY: the box is ours alone.
@@ -253,6 +277,7 @@ impl Stub {
     #[inline]
     pub(crate) fn claim(self) -> Option<Claim> {
         let hold = self.into_hold();
+        hold.prefetch_later();
         hold.state.claim().then(|| Claim(Receipt { hold: ManuallyDrop::new(hold), fate: Fate::Discarded }))
     }
 
@@ -377,6 +402,10 @@ impl<T> Receiver<T> {
         self.hold.state.load().fate().is_some()
     }
 
+    pub(super) fn is_awaited(&self) -> bool {
+        self.hold.state.load().is_awaited()
+    }
+
     /// Takes the outcome, if there is one.
     ///
     /// # Panics
@@ -388,6 +417,7 @@ impl<T> Receiver<T> {
         state.fate()?;
         let fate = state.uncollected().expect("`TaskHandle` polled after it finished");
         self.hold.state.collect(state);
+        self.hold.prefetch_later();
         // SAFETY: an ended task's content belongs to its handle, and the fate says what it is.
         Some(unsafe {
             match fate {

@@ -1,5 +1,6 @@
 //! `TaskHandle`: waiting for a task, and cancelling it.
 
+use std::cell::Cell;
 use std::fmt;
 use std::pin::Pin;
 use std::sync::Arc;
@@ -9,6 +10,7 @@ use std::time::Duration;
 use super::cell::{Receiver, track};
 use super::{Hold, Home, JoinError, Task, block_on};
 use crate::platform::{StdPlatform, deadline_after, with_thread_spin};
+use crate::sync::pause;
 
 /// The result of a submitted task, to be joined or awaited on any runtime.
 ///
@@ -113,10 +115,35 @@ impl<T> TaskHandle<T> {
     }
 }
 
+/// Gives a tiny task a microsecond or two to finish, which is far cheaper than waking a runtime's
+/// thread. A thread where that fails tries ever more rarely.
+fn poll_briefly(is_finished: impl Fn() -> bool) {
+    const POLLS: u32 = if cfg!(ctlpool_loom) { 0 } else { 64 };
+    const MOST_SKIPPED: u32 = 1024;
+    thread_local! {
+        /// How many more chances to skip, and how many after the next failure.
+        static SKIPS: Cell<(u32, u32)> = const { Cell::new((0, 0)) };
+    }
+    let finishes = || {
+        (0..POLLS).any(|_| {
+            pause(1);
+            is_finished()
+        })
+    };
+    SKIPS.set(match SKIPS.get() {
+        (0, next) if finishes() => (0, next / 2),
+        (0, next) => (next, MOST_SKIPPED.min(next * 2 + 1)),
+        (left, next) => (left - 1, next),
+    });
+}
+
 impl<T> Future for TaskHandle<T> {
     type Output = Result<T, JoinError>;
 
     fn poll(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<Self::Output> {
+        if !self.is_finished() && !self.0.is_awaited() {
+            poll_briefly(|| self.is_finished());
+        }
         std::task::ready!(self.poll_finished(context.waker()));
         self.0.collect().map_or(Poll::Pending, Poll::Ready)
     }

@@ -52,14 +52,17 @@ impl Snapshot {
         }
     }
 
+    #[inline]
     pub(super) fn is_pending(self) -> bool {
         self.0 & PHASE == PENDING
     }
 
+    #[inline]
     pub(super) fn is_bound(self) -> bool {
         self.0 & BOUND != 0
     }
 
+    #[inline]
     pub(super) fn is_awaited(self) -> bool {
         self.0 & AWAITED != 0
     }
@@ -69,10 +72,12 @@ impl Snapshot {
     }
 
     /// The fate whose value or panic is still in the cell.
+    #[inline]
     pub(super) fn uncollected(self) -> Option<Fate> {
         self.fate().filter(|_| self.0 & COLLECTED == 0)
     }
 
+    #[inline]
     fn has_one_holder(self) -> bool {
         self.0 < 2 * HOLDER
     }
