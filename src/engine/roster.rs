@@ -9,6 +9,7 @@ use super::ctl::{Phase, Snapshot};
 use super::idle::Urgency;
 use super::seat::{Rows, SEATS_PER_ROW, SeatId, SeatRef, Stage, each_row};
 use super::{Engine, Host};
+use crate::platform::Platform;
 use crate::queue::{Effort, Store};
 use crate::sync::{AcqRel, Acquire, Relaxed, Release, SeqCst, fence};
 use crate::task::Task;
@@ -167,6 +168,11 @@ impl<H: Host> Engine<H> {
             self.vacate(seat, &roster);
         }
         self.retirements.fetch_add(1, Release);
+        drop(roster);
+        if !retires && self.counts_spare() {
+            // A submitter counts on this worker, and may need the processor to queue its task.
+            self.platform().yield_now();
+        }
         retires
     }
 
@@ -292,7 +298,7 @@ impl<H: Host> Engine<H> {
                     self.give_spare();
                     self.discard(task);
                 }
-                None => crate::Platform::yield_now(self.platform()),
+                None => self.platform().yield_now(),
             }
         }
     }

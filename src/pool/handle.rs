@@ -94,13 +94,13 @@ impl PoolHandle {
     }
 
     fn dispatch_plainly(&self, task: &mut Task) -> Result<(), Rejected> {
-        self.annotate(task, Rank::DEFAULT, Marks::NONE);
+        self.annotate(task, Rank::DEFAULT, &Marks::NONE);
         self.dispatch(task, Rank::DEFAULT, None)
     }
 
     /// Attaches notes to a task, if anything needs them.
     #[inline(always)]
-    pub(super) fn annotate(&self, task: &mut Task, rank: Rank, marks: Marks) {
+    pub(super) fn annotate(&self, task: &mut Task, rank: Rank, marks: &Marks) {
         let span = Span::current();
         if marks.label.is_some()
             || marks.start_deadline.is_some()
@@ -112,7 +112,7 @@ impl PoolHandle {
     }
 
     #[cold]
-    fn attach_notes(&self, task: &mut Task, rank: Rank, marks: Marks, span: Span) {
+    fn attach_notes(&self, task: &mut Task, rank: Rank, marks: &Marks, span: Span) {
         let host = &self.shared.host;
         let since = rank.due().unwrap_or_else(|| host.platform.now());
         let deadline = marks.start_deadline.or(host.start_deadline).map(|limit| since.saturating_add(limit));

@@ -95,6 +95,7 @@ impl Hooks {
             }
         };
         self.contain(|| notes.span.in_scope(&mut run));
+        #[cfg(feature = "tracing")]
         self.contain(move || drop(notes));
         run();
         let (ending, receipt) = ended.unwrap_or((Ending::Skipped, None));

@@ -52,7 +52,8 @@ impl<T> TaskHandle<T> {
                 due.is_none_or(|due| due <= pool.host.platform.now())
                     .then(|| store.withdraw(hold, Some(&worker.lane)))?
             })?;
-            pool.run_nested(worker.seat, task);
+            // Only a periodic body itself may end its series.
+            let _ = super::watch_for_stop(|| pool.run_nested(worker.seat, task));
             Some(())
         })
         .is_some()

@@ -80,7 +80,7 @@ impl<'a> Options<'a> {
     /// If the pool cannot take the task and the policy gives it back.
     #[inline]
     pub fn execute(&self, closure: impl FnOnce() + Send + 'static) -> Result<(), Rejected> {
-        self.dispatch(&mut Task::new(closure), self.marks)
+        self.dispatch(&mut Task::new(closure), &self.marks)
     }
 
     /// [`PoolHandle::execute_task`] with these settings.
@@ -95,7 +95,7 @@ impl<'a> Options<'a> {
             task.into_stub().map_or_else(Some, |stub| stub.bind(&self.pool.shared).map(Task::from_stub));
         let Some(mut task) = bound else { return Ok(()) };
         let label = self.marks.label.or(notes.and_then(|notes| notes.label));
-        self.dispatch(&mut task, Marks { label, ..self.marks })
+        self.dispatch(&mut task, &Marks { label, ..self.marks })
     }
 
     /// [`PoolHandle::submit`] with these settings.
@@ -110,7 +110,7 @@ impl<'a> Options<'a> {
         T: Send + 'static,
     {
         let (mut task, handle) = TaskHandle::new(&self.pool.shared, closure);
-        self.dispatch(&mut task, self.marks).map(|()| handle)
+        self.dispatch(&mut task, &self.marks).map(|()| handle)
     }
 
     /// [`PoolHandle::execute_async`] with these settings, other than the policy.
@@ -129,11 +129,11 @@ impl<'a> Options<'a> {
     }
 
     fn annotate(&self, mut task: Task) -> Task {
-        self.pool.annotate(&mut task, self.rank, self.marks);
+        self.pool.annotate(&mut task, self.rank, &self.marks);
         task
     }
 
-    fn dispatch(&self, task: &mut Task, marks: Marks) -> Result<(), Rejected> {
+    fn dispatch(&self, task: &mut Task, marks: &Marks) -> Result<(), Rejected> {
         self.pool.annotate(task, self.rank, marks);
         self.pool.dispatch(task, self.rank, self.policy.as_ref())
     }

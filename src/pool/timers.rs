@@ -1,10 +1,31 @@
 //! What a pool does besides, if its queue is a timer wheel.
 
-use super::{PoolHandle, context};
+use std::time::Duration;
+
+use super::PoolHandle;
+use super::options::Marks;
 use crate::queue::{Kept, Rank};
-use crate::{RunState, Task};
+use crate::task::Claim;
+use crate::{Rejected, RunState, Task, TaskHandle};
 
 impl PoolHandle {
+    /// `submit` after a delay, without the cost of going through `Options`.
+    #[inline]
+    pub(crate) fn submit_timer<F, T>(&self, delay: Duration, closure: F) -> Result<TaskHandle<T>, Rejected>
+    where
+        F: FnOnce() -> T + Send + 'static,
+        T: Send + 'static,
+    {
+        let (mut task, handle) = TaskHandle::new(&self.shared, closure);
+        self.dispatch_timer(&mut task, delay).map(|()| handle)
+    }
+
+    fn dispatch_timer(&self, task: &mut Task, delay: Duration) -> Result<(), Rejected> {
+        let rank = Rank::Due(self.shared.host.platform.now().saturating_add(delay));
+        self.annotate(task, rank, &Marks::NONE);
+        self.dispatch(task, rank, None)
+    }
+
     /// Changes which timers outlive `shutdown`, and applies that if it has been called.
     pub(crate) fn keep_after_shutdown(&self, change: impl FnOnce(&mut Kept)) {
         let mut kept = self.shared.host.kept_after_shutdown.lock();
@@ -18,19 +39,20 @@ impl PoolHandle {
 
     /// Cancels the timers that are not `kept`, and refuses such ones from now on.
     pub(super) fn cancel_timers(&self, kept: Kept) {
-        let host = &self.shared.host;
-        // The timers keep their places while they are dropped, so a destructor must not wait for the pool.
-        context::as_part_of(host.id, || host.store.sweep(kept, |task| self.cancel_unqueued(task)));
+        // Destructors run last, with no place held: one may stop the pool, or wait for it.
+        let swept = self.shared.host.store.sweep(kept);
+        let claims: Vec<_> = swept.into_iter().filter_map(|task| self.claim_to_cancel(task)).collect();
         self.shared.after_removal();
+        claims.into_iter().for_each(|claim| self.drop_contained(claim));
     }
 
     /// Queues the next run of a series from the worker that made the last, whatever the limit.
     pub(crate) fn rearm(&self, mut task: Task, rank: Rank) {
-        self.annotate(&mut task, rank, super::options::Marks::NONE);
+        self.annotate(&mut task, rank, &Marks::NONE);
         match self.shared.host.store.rearm(task, rank) {
             Ok(queued) => self.shared.attend(queued),
             Err(task) => {
-                self.cancel_unqueued(task);
+                self.drop_contained(self.claim_to_cancel(task));
                 self.shared.after_removal();
             }
         }
@@ -41,12 +63,9 @@ impl PoolHandle {
         self.shared.host.hooks.contain(|| drop(value));
     }
 
-    fn cancel_unqueued(&self, task: Task) {
-        self.shared.host.hooks.contain(|| {
-            if let Some(claim) = task.split_notes().1.into_stub().ok().and_then(|stub| stub.claim()) {
-                self.shared.count_cancelled();
-                claim.cancel();
-            }
-        });
+    fn claim_to_cancel(&self, task: Task) -> Option<Claim> {
+        let claim = self.shared.host.hooks.contain(|| task.split_notes().1.take_stub()?.claim())??;
+        self.shared.count_cancelled();
+        Some(claim.cancelled())
     }
 }

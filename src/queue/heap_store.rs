@@ -89,13 +89,11 @@ impl HeapStore {
             .inspect_err(|_| self.places().free())
     }
 
-    /// Gives the timers that are not `kept` to `cancel`, and refuses such ones from now on.
-    pub(crate) fn sweep(&self, kept: Kept, cancel: impl Fn(Task)) {
-        for task in self.timers().map(|timers| timers.sweep(kept)).unwrap_or_default() {
-            // The place goes last, so that the pool does not terminate before the handle resolves.
-            cancel(task);
-            self.places().free();
-        }
+    /// Takes out the timers that are not `kept`, and refuses such ones from now on.
+    pub(crate) fn sweep(&self, kept: Kept) -> Vec<Task> {
+        let swept = self.timers().map(|timers| timers.sweep(kept)).unwrap_or_default();
+        swept.iter().for_each(|_| self.places().free());
+        swept
     }
 
     fn freeing(&self, task: Option<Task>) -> Option<Task> {

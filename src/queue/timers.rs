@@ -53,7 +53,7 @@ impl Pending {
 }
 
 fn nanos(time: Duration) -> Nanos {
-    time.as_nanos().try_into().unwrap_or(Nanos::MAX)
+    time.as_secs().saturating_mul(1_000_000_000).saturating_add(time.subsec_nanos().into())
 }
 
 impl TimerQueue {
@@ -66,6 +66,7 @@ impl TimerQueue {
         Serial(self.pending.lock().next_serial())
     }
 
+    #[inline]
     pub(super) fn push(&self, task: &mut Task, rank: Rank) -> Result<Queued, Refusal> {
         let (due, serial) = match rank {
             Rank::Due(due) => (due, None),

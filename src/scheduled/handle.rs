@@ -48,7 +48,7 @@ impl ScheduledHandle {
         F: FnOnce() -> T + Send + 'static,
         T: Send + 'static,
     {
-        self.pool.options().rank(Rank::Due(self.after(delay))).submit(closure)
+        self.pool.submit_timer(delay, closure)
     }
 
     /// Runs `closure` at `instant`, or as soon as it can if that has passed.

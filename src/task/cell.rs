@@ -303,8 +303,9 @@ impl Stub {
 }
 
 impl Drop for Stub {
+    #[inline]
     fn drop(&mut self) {
-        if self.state.claim() {
+        if self.is_pending() && self.state.claim() {
             self.state.hold();
             drop(Claim(Receipt { hold: ManuallyDrop::new(Hold(self.0.0)), fate: Fate::Discarded }));
         }
@@ -315,8 +316,10 @@ impl Drop for Stub {
 pub(crate) struct Claim(Receipt);
 
 impl Claim {
-    pub(crate) fn cancel(mut self) {
+    /// Makes dropping this resolve the handle as cancelled.
+    pub(crate) fn cancelled(mut self) -> Self {
         self.0.fate = Fate::Cancelled;
+        self
     }
 
     /// Drops the closure. The handle learns of the deadline when the receipt is dropped.

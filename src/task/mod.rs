@@ -30,7 +30,7 @@ pub(crate) use place::Place;
 pub use reply::{NoReply, Pending, Reply, ReplySlot};
 #[cfg(feature = "std")]
 pub(crate) use {
-    cell::{Cell, Hold, Home, Receipt, Stub, release_spare_cells},
+    cell::{Cell, Claim, Hold, Home, Receipt, Stub, release_spare_cells},
     error::{PanicHook, Reported, report_panic},
     group::Group,
     lent::Lent,

@@ -150,6 +150,7 @@ impl State {
         outcome(before)
     }
 
+    #[inline]
     pub(super) fn cancel(&self) -> Cancel {
         let change = |state: Snapshot| match state.0 & PHASE {
             PENDING => Some(state.0 | Fate::Cancelled as u32),
