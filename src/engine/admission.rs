@@ -39,7 +39,7 @@ impl<H: Host> Engine<H> {
     }
 
     /// Accepts `task` and leaves it empty, or says why not.
-    #[inline(always)]
+    #[cfg_attr(feature = "std", inline(always))]
     pub(crate) fn admit_from(&self, task: &mut Task, submission: &Submission<'_, H>) -> Result<(), Reason> {
         let is_steady =
             self.ctl.load().admits(submission.origin()) && !self.is_below_core() && !self.counts_spare();
@@ -53,7 +53,7 @@ impl<H: Host> Engine<H> {
         Ok(())
     }
 
-    #[inline(always)]
+    #[cfg_attr(feature = "std", inline(always))]
     fn is_below_core(&self) -> bool {
         H::STARTS_THREADS && self.ctl.load().workers() < self.limits.core()
     }
@@ -118,7 +118,7 @@ impl<H: Host> Engine<H> {
         self.overflow(refusal, task, submission)
     }
 
-    #[inline(always)]
+    #[cfg_attr(feature = "std", inline(always))]
     pub(super) fn enqueue(&self, task: &mut Task, submission: &Submission<'_, H>) -> Result<(), Refusal> {
         let queued = self.store().offer(task, submission.rank, submission.local)?;
         self.attend(queued);
@@ -126,7 +126,7 @@ impl<H: Host> Engine<H> {
     }
 
     /// Sees that a worker will come for a task that has just been queued.
-    #[inline(always)]
+    #[cfg_attr(feature = "std", inline(always))]
     pub(crate) fn attend(&self, queued: Queued) {
         match queued {
             Queued::Ready(_) if !self.idle.has_sleepers() => {}

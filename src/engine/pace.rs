@@ -18,6 +18,8 @@ pub(super) struct Pace {
 }
 
 impl Pace {
+    /// Bare metal would pay in flash for a cure to what only large processors suffer from.
+    const IS_ON: bool = cfg!(feature = "std");
     /// A submitter that waits for each result never gives a worker a longer streak.
     const LONGEST_CHANCE_STREAK: u32 = 2;
     /// In pauses, each of which is about as long as a submission.
@@ -37,14 +39,14 @@ impl Pace {
     pub(super) fn next_effort(&self) -> Effort {
         let streak = self.streak.get().wrapping_add(1);
         self.streak.set(streak);
-        if streak > self.trusting.get() { Effort::Glance } else { Effort::Quick }
+        if Self::IS_ON && streak > self.trusting.get() { Effort::Glance } else { Effort::Quick }
     }
 
     /// After a streak, lets the submitter get ahead, so that slots can be fetched before their turn.
     pub(super) fn lag(&self) {
         let streak = self.streak.replace(0);
         self.trusting.set(self.trusting.get().saturating_sub(streak));
-        if streak > Self::LONGEST_CHANCE_STREAK {
+        if Self::IS_ON && streak > Self::LONGEST_CHANCE_STREAK {
             pause(Self::LONGEST_LAG.min(streak.saturating_mul(Self::LAG_PER_TASK)));
         }
     }
@@ -59,7 +61,7 @@ impl Pace {
             taken > 1 && platform.now().saturating_sub(start) < Self::SOLO_PERIOD.saturating_mul(taken as u32)
         };
         self.streak.set(0);
-        if is_outpaced_during(&|| pause(Self::PROBE_PAUSES)) {
+        if Self::IS_ON && is_outpaced_during(&|| pause(Self::PROBE_PAUSES)) {
             while is_outpaced_during(&|| platform.nap()) {}
             self.trusting.set(0);
         } else {

@@ -91,7 +91,7 @@ impl<H: Host> Engine<H> {
     }
 
     /// The order matters to a caller who joins the handle and submits again at once.
-    #[inline(always)]
+    #[cfg_attr(feature = "std", inline(always))]
     fn run_task(&self, seat: &Seat, task: &mut Task) -> Ending {
         let (ending, receipt) = self.host.run(task);
         self.count(seat, ending);
@@ -122,7 +122,7 @@ impl<H: Host> Engine<H> {
     }
 
     /// Moves the worker's next task `into` an empty one, however long that takes.
-    #[inline(always)]
+    #[cfg_attr(feature = "std", inline(always))]
     fn next_task(&self, worker: &Worker<'_, H>, into: &mut Task) -> Found {
         let took =
             if self.may_take() { self.take(worker, worker.pace.next_effort(), into) } else { Took::Nothing };
@@ -153,7 +153,7 @@ impl<H: Host> Engine<H> {
         !ctl.has_reached(Phase::Stop) && (!H::STARTS_THREADS || ctl.workers() <= self.limits.max())
     }
 
-    #[inline(always)]
+    #[cfg_attr(feature = "std", inline(always))]
     fn take(&self, worker: &Worker<'_, H>, effort: Effort, into: &mut Task) -> Took {
         let on_taken = || worker.seat.progress.enter(Stage::Running);
         let took = self.store().take(into, worker.local, effort, self.platform(), on_taken);

@@ -76,6 +76,11 @@ impl Spin {
             self.sleeps_owed.store(owed, Relaxed);
             return None;
         }
+        if cfg!(not(feature = "std")) {
+            // Timing the yield takes a 64-bit division, which is a lot of flash.
+            platform.yield_now();
+            return Some(());
+        }
         let start = platform.now();
         platform.yield_now();
         let away =

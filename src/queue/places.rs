@@ -108,13 +108,13 @@ fn check_gate(admitted: usize, origin: Origin) -> Result<(), Refusal> {
 
 impl Places<'_> {
     #[cfg(feature = "std")]
-    #[inline(always)]
+    #[cfg_attr(feature = "std", inline(always))]
     pub(crate) fn reserve(self, origin: Origin) -> Result<Admission, Refusal> {
         self.reserve_within(|| self.limit(), origin)
     }
 
     /// For a store that knows its limit without reading it here.
-    #[inline(always)]
+    #[cfg_attr(feature = "std", inline(always))]
     pub(super) fn reserve_within(
         self,
         limit: impl Fn() -> usize,
@@ -208,7 +208,7 @@ impl Places<'_> {
     }
 
     /// Frees the place of a task that was taken, if one was, once `on_taken` has been told.
-    #[inline(always)]
+    #[cfg_attr(feature = "std", inline(always))]
     pub(super) fn free_if(self, took: Took, on_taken: impl FnOnce()) -> Took {
         if took == Took::Task {
             on_taken();

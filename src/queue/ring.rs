@@ -86,7 +86,7 @@ impl<S: Slots> Ring<S> {
     }
 
     /// Appends `task` and passes a full barrier, or returns false if no slot is to be had.
-    #[inline(always)]
+    #[cfg_attr(feature = "std", inline(always))]
     pub(crate) fn push_from(&self, task: &mut Task) -> bool {
         let tail = self.back.tail.load(Acquire);
         let (slot, lap) = self.locate(tail);
@@ -107,7 +107,7 @@ impl<S: Slots> Ring<S> {
     /// # Safety
     ///
     /// The caller has claimed the slot at `position`.
-    #[inline(always)]
+    #[cfg_attr(feature = "std", inline(always))]
     unsafe fn publish(&self, position: Position, (slot, lap): (&Slot, Lap), task: &mut Task) -> bool {
         task.set_place(Place::Ring(position));
         // SAFETY: the slot is ours, and an open one is empty.
@@ -179,7 +179,7 @@ impl<S: Slots> Ring<S> {
     }
 
     /// Moves the oldest task `into` an empty one. The caller frees its place.
-    #[inline(always)]
+    #[cfg_attr(feature = "std", inline(always))]
     pub(crate) fn pop_into(&self, into: &mut Task, effort: Effort) -> Took {
         let head = self.front.head.load(Acquire);
         let (slot, lap) = self.locate(head);
@@ -221,7 +221,7 @@ impl<S: Slots> Ring<S> {
         }
     }
 
-    #[inline(always)]
+    #[cfg_attr(feature = "std", inline(always))]
     fn take_ready(&self, head: Position, (slot, lap): (&Slot, Lap), into: &mut Task) -> bool {
         let is_ours = slot.change(Stamp::new(lap, Ready), Stamp::new(lap, Held));
         if is_ours {
@@ -302,7 +302,7 @@ impl<S: Slots> Ring<S> {
         cursor.compare_exchange(from, self.after(from), AcqRel, Relaxed).is_ok()
     }
 
-    #[inline(always)]
+    #[cfg_attr(feature = "std", inline(always))]
     fn lap_length(&self) -> usize {
         match S::COUNT {
             Some(count) => lap_length(count),
@@ -324,7 +324,7 @@ impl<S: Slots> Ring<S> {
         (position & (self.lap_length() - 1)) / STEP
     }
 
-    #[inline(always)]
+    #[cfg_attr(feature = "std", inline(always))]
     fn locate(&self, position: Position) -> (&Slot, Lap) {
         (&self.slots.slots()[self.index(position)], Lap(position & !(self.lap_length() - 1)))
     }
