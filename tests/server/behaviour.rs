@@ -1,0 +1,115 @@
+//! The tests of `examples/server.rs`: `cargo test --example server`. Each starts a server first.
+
+#[path = "../common/mod.rs"]
+mod common;
+#[path = "process.rs"]
+mod process;
+
+use std::net::Ipv4Addr;
+
+use common::{cases, eventually};
+use process::{HOLD, PANIC, Server};
+
+const BACKENDS: [&str; 4] = ["ctlpool", "spawn_blocking", "semaphore", "rayon"];
+
+fn one_thread(backend: &str, queue: usize) -> Server {
+    Server::start(&format!("--threads 1 --queue {queue} --backend {backend}"))
+}
+
+#[test]
+fn every_backend_gzips_the_body_on_loopback() {
+    for backend in cases(BACKENDS) {
+        let server = one_thread(backend, 1);
+        assert_eq!(server.address.ip(), Ipv4Addr::LOCALHOST);
+        for body in [Vec::new(), (0..=u8::MAX).cycle().take(50_000).collect()] {
+            let answer = server.post(&body).answer();
+            assert_eq!(answer.gunzipped(), body);
+            assert_eq!(answer.header("x-request-id"), Some("7"));
+        }
+    }
+}
+
+#[test]
+fn a_panic_is_a_500_and_the_server_goes_on() {
+    for backend in cases(BACKENDS) {
+        let server = one_thread(backend, 1);
+        assert_eq!(server.post(PANIC).answer().status(), 500);
+        assert_eq!(server.post(b"next").answer().gunzipped(), b"next");
+    }
+}
+
+#[test]
+fn a_body_over_the_limit_is_refused() {
+    let server = one_thread("ctlpool", 1);
+    assert_eq!(server.post(&vec![0; crate::BODY_LIMIT + 1]).answer().status(), 413);
+    assert_eq!(server.metric("pool_completed_total"), Some(0.0));
+}
+
+#[test]
+fn a_full_backend_answers_503_until_it_has_room() {
+    for backend in cases(["ctlpool", "semaphore"]) {
+        let mut server = one_thread(backend, 0);
+        let mut held = server.hold();
+        let refused = server.post(b"late").answer();
+        assert_eq!((refused.status(), refused.header("retry-after")), (503, Some("1")));
+        server.release();
+        assert_eq!(held.answer().gunzipped(), HOLD);
+        assert_eq!(server.post(b"again").answer().gunzipped(), b"again");
+    }
+}
+
+#[test]
+fn the_metrics_follow_the_pool() {
+    let mut server = one_thread("ctlpool", 1);
+    let mut clients = [server.hold(), server.post(b"queued")];
+    eventually(|| server.metric("pool_queued") == Some(1.0));
+    assert_eq!(server.metric("pool_active"), Some(1.0));
+    assert_eq!(server.post(b"late").answer().status(), 503);
+    server.release();
+    assert_eq!(clients.each_mut().map(|client| client.answer().status()), [200, 200]);
+    for (name, value) in [
+        ("pool_queued", 0.0),
+        ("pool_completed_total", 2.0),
+        ("pool_rejected_total", 1.0),
+        ("pool_wait_seconds_count", 2.0),
+        ("pool_run_seconds_bucket{le=\"+Inf\"}", 2.0),
+        ("http_responses_total{status=\"503\"}", 1.0),
+    ] {
+        assert_eq!(server.metric(name), Some(value), "{name}");
+    }
+}
+
+#[test]
+fn a_client_that_hangs_up_frees_its_queue_place() {
+    let mut server = one_thread("ctlpool", 1);
+    let (_held, leaver) = (server.hold(), server.post(b"never mind"));
+    eventually(|| server.metric("pool_queued") == Some(1.0));
+    drop(leaver);
+    eventually(|| server.metric("pool_cancelled_total") == Some(1.0));
+    assert_eq!(server.metric("pool_queued"), Some(0.0));
+}
+
+#[test]
+fn sigterm_answers_every_request_and_exits_0() {
+    for backend in cases(BACKENDS) {
+        let mut server = one_thread(backend, 2);
+        let (running, queued, mut idle) = (server.hold(), server.post(b"queued"), server.connect());
+        server.terminate();
+        idle.send("POST /compress", b"late");
+        server.release();
+        for (mut client, body) in [(running, HOLD), (queued, b"queued"), (idle, b"late")] {
+            let answer = client.answer();
+            assert_eq!(answer.gunzipped(), body);
+            assert_eq!(answer.header("connection"), Some("close"));
+        }
+        assert_eq!(server.exit_code(), Some(0));
+    }
+}
+
+#[test]
+fn a_silent_connection_does_not_hold_up_the_exit() {
+    let mut server = one_thread("ctlpool", 1);
+    let _silent = server.connect();
+    server.terminate();
+    assert_eq!(server.exit_code(), Some(0));
+}
