@@ -4,10 +4,12 @@
 mod common;
 
 mod admission;
+mod awaiting;
 mod blocking;
 mod builder;
 mod cancel;
 mod counters;
+mod deadlines;
 mod dropping;
 mod executor;
 mod factory;
@@ -15,12 +17,14 @@ mod fates;
 mod handles;
 mod hooks;
 mod invoke;
+mod observing;
 mod ordering;
 mod panics;
 mod presets;
 mod reconfigure;
 mod rejection;
 mod scheduled;
+mod scope;
 mod self_waits;
 mod shutdown;
 mod stealing;
