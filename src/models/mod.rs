@@ -6,6 +6,7 @@
 
 mod alarm;
 mod blocking;
+mod group;
 mod handle;
 mod handoff;
 mod lending;
@@ -15,6 +16,7 @@ mod store;
 mod termination;
 mod timers;
 mod waiting;
+mod waitlist;
 mod wake;
 
 use std::sync::Arc;

@@ -4,7 +4,8 @@ use std::cell::RefCell;
 use std::ops::{Deref, Range};
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::rc::Rc;
-use std::sync::{Arc, Mutex, Weak};
+use std::sync::{Arc, Mutex, OnceLock, Weak};
+use std::task::Waker;
 use std::time::Duration;
 
 use loom::thread::JoinHandle;
@@ -13,7 +14,7 @@ use super::{Count, settled};
 use crate::engine::{Dispatch, Ending, Engine, Fallback, Host, RowOf, SeatId, Sizing, Submission, Ticket};
 use crate::platform::StdPlatform;
 use crate::queue::{HeapStore, LaneOwner, Layout, Rank, UNLIMITED};
-use crate::task::{Hold, Home, PanicHook, Receipt, Task, TaskHandle};
+use crate::task::{Hold, Home, PanicHook, Receipt, Task, TaskHandle, Waitlist};
 use crate::{JoinError, Reason, RunState};
 
 /// With a keep-alive like this, a surplus worker times out at any moment that it is idle.
@@ -73,6 +74,7 @@ impl Plan {
                 starts: Count::default(),
                 tidyings: Count::default(),
                 threads: Mutex::default(),
+                room_waiters: OnceLock::new(),
             };
             Engine::new(host, Sizing { core, max, keep_alive, core_times_out }, dispatch)
         }))
@@ -101,6 +103,8 @@ pub(super) struct Modelled {
     starts: Count,
     tidyings: Count,
     threads: Mutex<Vec<JoinHandle<()>>>,
+    /// Only the models that need it pay for its steps.
+    pub(super) room_waiters: OnceLock<Waitlist>,
 }
 
 struct Worker {
@@ -180,6 +184,14 @@ impl Host for Modelled {
     fn run_inline(&self, task: Task, run: impl FnOnce(Task)) -> Result<(), Task> {
         run(task);
         Ok(())
+    }
+
+    fn on_room(&self) {
+        self.room_waiters.get().and_then(Waitlist::first).into_iter().for_each(Waker::wake);
+    }
+
+    fn on_close(&self) {
+        self.room_waiters.get().into_iter().flat_map(Waitlist::all).for_each(Waker::wake);
     }
 
     fn on_tidying(&self) {
