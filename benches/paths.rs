@@ -5,8 +5,8 @@ use std::hint::black_box;
 use std::sync::mpsc;
 use std::time::{Duration, Instant};
 
-use criterion::{Criterion, Throughput, criterion_group, criterion_main};
-use ctlpool::{Policy, PoolHandle, Queue, ThreadPool};
+use criterion::{Bencher, Criterion, Throughput, criterion_group, criterion_main};
+use ctlpool::{Builder, Policy, PoolHandle, Queue, TaskInfo, ThreadPool};
 
 const WORKERS: usize = 2;
 const CAPACITY: usize = 1024;
@@ -19,14 +19,31 @@ fn task() -> impl FnOnce() -> u32 + Send + 'static {
     move || black_box(payload)[0]
 }
 
-fn execute_task(pool: &ThreadPool) -> bool {
+fn unit_task() -> impl FnOnce() + Send + 'static {
     let task = task();
-    pool.execute(move || _ = task()).is_ok()
+    move || _ = task()
+}
+
+fn execute_task(pool: &ThreadPool) -> bool {
+    pool.execute(unit_task()).is_ok()
+}
+
+/// Times submissions, which must all be accepted, until the last has run.
+fn until_idle(bencher: &mut Bencher, pool: &ThreadPool, submit: impl Fn() -> bool) {
+    bencher.iter_custom(|tasks| {
+        let start = Instant::now();
+        (0..tasks).for_each(|_| assert!(submit()));
+        pool.wait_idle();
+        start.elapsed()
+    });
 }
 
 fn started(queue: Queue, policy: Policy) -> ThreadPool {
-    let builder = ThreadPool::builder().threads(WORKERS);
-    let pool = builder.queue(queue).policy(policy).build().unwrap();
+    started_from(ThreadPool::builder().queue(queue).policy(policy))
+}
+
+fn started_from(builder: Builder) -> ThreadPool {
+    let pool = builder.threads(WORKERS).build().unwrap();
     pool.prestart_core_threads();
     pool
 }
@@ -55,14 +72,32 @@ fn execute(c: &mut Criterion) {
         ("handoff", Queue::handoff()),
     ] {
         let pool = started(queue, Policy::Block);
-        group.bench_function(name, |b| {
-            b.iter_custom(|tasks| {
-                let start = Instant::now();
-                (0..tasks).for_each(|_| assert!(execute_task(&pool)));
-                pool.wait_idle();
-                start.elapsed()
-            });
-        });
+        group.bench_function(name, |b| until_idle(b, &pool, || execute_task(&pool)));
+    }
+}
+
+/// What each optional feature adds to `execute`, beside a pool with none of them.
+fn extras(c: &mut Criterion) {
+    const HOUR: Duration = Duration::from_secs(3600);
+    let plain = || ThreadPool::builder().queue(Queue::bounded(CAPACITY)).policy(Policy::Block);
+    let hook = |info: &TaskInfo| _ = black_box(info);
+    let mut group = c.benchmark_group("extras");
+    for (name, builder) in [
+        ("none", plain()),
+        ("hooks", plain().before_task(hook).after_task(hook)),
+        ("histograms", plain().histograms(true)),
+        ("pool_deadline", plain().start_deadline(HOUR)),
+    ] {
+        let pool = started_from(builder);
+        group.bench_function(name, |b| until_idle(b, &pool, || execute_task(&pool)));
+    }
+    let pool = started_from(plain());
+    for (name, options) in [
+        ("default_options", pool.options()),
+        ("task_deadline", pool.options().start_deadline(HOUR)),
+        ("label", pool.options().label("bench")),
+    ] {
+        group.bench_function(name, |b| until_idle(b, &pool, || options.execute(unit_task()).is_ok()));
     }
 }
 
@@ -148,6 +183,6 @@ criterion_group! {
         .warm_up_time(Duration::from_millis(200))
         .measurement_time(Duration::from_secs(1))
         .sample_size(20);
-    targets = execute, reject, submit, cancel, nested, lifecycle
+    targets = execute, extras, reject, submit, cancel, nested, lifecycle
 }
 criterion_main!(paths);
