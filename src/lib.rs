@@ -40,3 +40,7 @@ pub use {
     platform::{ManualClock, StdPlatform},
     task::{JoinError, TaskHandle},
 };
+
+#[cfg(all(doctest, feature = "std"))]
+#[doc = include_str!("../docs/servers.md")]
+struct ServersGuide;
