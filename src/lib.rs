@@ -1,5 +1,40 @@
 //! A thread pool with the semantics of Java's `ThreadPoolExecutor`, on a lock-free, work-stealing,
 //! `no_std` engine.
+//!
+//! ```
+//! # fn main() -> Result<(), Box<dyn std::error::Error>> {
+//! use ctlpool::{Policy, Queue, ThreadPool};
+//!
+//! let pool = ThreadPool::builder()
+//!     .core_threads(2)
+//!     .max_threads(4)
+//!     .queue(Queue::bounded(100))
+//!     .policy(Policy::Block)
+//!     .build()?;
+//! pool.execute(|| println!("hello"))?;
+//! assert_eq!(pool.submit(|| 6 * 7)?.join()?, 42);
+//! # Ok(()) }
+//! ```
+//!
+//! | Pool | For |
+//! |---|---|
+//! | [`ThreadPool`] | Closures and their results, on threads that come and go with the load |
+//! | [`ScheduledPool`] | Delayed and periodic tasks |
+//! | [`StaticPool`] | Firmware, and programs that must not allocate |
+//!
+//! A task gets a new thread while the pool is below its core size, else a place in the queue, else
+//! a new thread while the pool is below its maximum. Failing that it goes to the [`Policy`].
+//!
+//! Every task has exactly one fate. It runs once, comes back in a [`Rejected`] or from
+//! `shutdown_now`, is cancelled, or is discarded and counted.
+//!
+//! # Features
+//!
+//! | Feature | Adds |
+//! |---|---|
+//! | `std` (default) | `ThreadPool`, `ScheduledPool` and a [`Platform`] for the operating system |
+//! | `tracing` | The submitter's span is entered around its task |
+//! | `portable-atomic` | Support for chips without compare-and-swap |
 
 #![cfg_attr(not(feature = "std"), no_std)]
 #![deny(unsafe_code)]
@@ -41,6 +76,19 @@ pub use {
     task::{JoinError, TaskHandle},
 };
 
+/// Compiles the snippets of the guides.
 #[cfg(all(doctest, feature = "std"))]
-#[doc = include_str!("../docs/servers.md")]
-struct ServersGuide;
+mod guides {
+    #[doc = include_str!("../README.md")]
+    struct Readme;
+    #[doc = include_str!("../docs/pools.md")]
+    struct Pools;
+    #[doc = include_str!("../docs/from-java.md")]
+    struct FromJava;
+    #[doc = include_str!("../docs/scheduling.md")]
+    struct Scheduling;
+    #[doc = include_str!("../docs/servers.md")]
+    struct Servers;
+    #[doc = include_str!("../docs/embedded.md")]
+    struct Embedded;
+}

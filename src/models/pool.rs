@@ -287,6 +287,7 @@ impl Pool {
         let stats = self.stats();
         assert_eq!((self.state(), self.host.tidyings.get()), (RunState::Terminated, 1));
         assert_eq!((stats.threads, stats.queued), (0, 0));
+        assert!(crate::queue::Store::places(&self.host.store).is_balanced());
     }
 
     /// Ends a model whose question is answered, along one schedule.

@@ -217,6 +217,12 @@ impl Places<'_> {
         took
     }
 
+    /// Whether each place was freed exactly once, which `held` would not show.
+    #[cfg(all(test, ctlpool_loom))]
+    pub(crate) fn is_balanced(self) -> bool {
+        self.intake.admitted.load(Acquire) & !(PLACE - 1) == self.freed.load(Acquire)
+    }
+
     /// The places held: never too few, and exact when nothing moves.
     pub(crate) fn held(self) -> usize {
         let freed = self.freed.load(Acquire);

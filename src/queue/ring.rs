@@ -225,9 +225,9 @@ impl<S: Slots> Ring<S> {
     fn take_ready(&self, head: Position, (slot, lap): (&Slot, Lap), into: &mut Task) -> bool {
         let is_ours = slot.change(Stamp::new(lap, Ready), Stamp::new(lap, Held));
         if is_ours {
+            self.advance(&self.front.head, head);
             // SAFETY: we took a ready slot.
             unsafe { slot.read(into) };
-            self.advance(&self.front.head, head);
             self.prefetch(head, POP_PREFETCH);
             slot.release(self.lap_length());
         }
