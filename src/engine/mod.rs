@@ -226,6 +226,18 @@ impl<H: Host> Engine<H> {
         self.after_place_freed();
     }
 
+    /// As `after_removal`, when a running worker has dug a task out of the deques.
+    #[cfg(feature = "std")]
+    #[inline]
+    pub(crate) fn after_pick(&self, own_deque_len: usize) {
+        self.give_spare();
+        self.announce_room();
+        if own_deque_len > 0 {
+            // The tasks that were passed over were out of sight for a moment.
+            self.wake(Urgency::Ordinary);
+        }
+    }
+
     /// Does what must follow when a place is freed, other than telling submitters.
     fn after_place_freed(&self) {
         // A searcher may have taken the slot in passing for the end of the queue.

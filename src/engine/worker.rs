@@ -102,11 +102,11 @@ impl<H: Host> Engine<H> {
         ending
     }
 
-    /// Runs a task that the worker at `seat` has withdrawn from the queue, inside its current one.
+    /// Runs a task that the worker at `seat` has taken out of turn, inside its current one.
     #[cfg(feature = "std")]
-    pub(crate) fn run_nested(&self, seat: super::SeatId, mut task: Task) {
-        self.after_removal();
-        let (ending, receipt) = self.host.run(&mut task);
+    #[inline]
+    pub(crate) fn run_nested(&self, seat: super::SeatId, task: &mut Task) {
+        let (ending, receipt) = self.host.run(task);
         self.count(&self.seat(seat), ending);
         self.host.resolve(receipt);
     }

@@ -270,7 +270,8 @@ impl Pool {
             && let Some(task) =
                 handle.while_pending_in(&*self.0, |hold| self.host.store.withdraw(hold, Some(&worker.lane)))
         {
-            self.run_nested(worker.seat, task);
+            self.after_removal();
+            self.run_nested(worker.seat, &mut { task });
         }
         handle.wait(None).unwrap()
     }

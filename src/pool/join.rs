@@ -46,14 +46,15 @@ impl<T> TaskHandle<T> {
             if pool.host.queue.is_handoff() || pool.state() >= RunState::Stop {
                 return None;
             }
-            let task = self.while_pending_in(pool, |hold| {
+            let mut task = self.while_pending_in(pool, |hold| {
                 let store = &pool.host.store;
                 let due = store.timers().and_then(|timers| timers.due_of(hold));
                 due.is_none_or(|due| due <= pool.host.platform.now())
                     .then(|| store.withdraw(hold, Some(&worker.lane)))?
             })?;
+            pool.after_removal();
             // Only a periodic body itself may end its series.
-            let _ = super::watch_for_stop(|| pool.run_nested(worker.seat, task));
+            let _ = super::watch_for_stop(|| pool.run_nested(worker.seat, &mut task));
             Some(())
         })
         .is_some()

@@ -11,7 +11,7 @@ use super::PoolHandle;
 use super::context::{self, WorkerContext};
 use crate::engine::Host;
 use crate::platform::{StdPlatform, deadline_after, with_thread_spin};
-use crate::queue::{Origin, Rank};
+use crate::queue::{Origin, Rank, Took};
 use crate::task::{Group, Task};
 
 /// Spawns tasks that may borrow whatever outlives the call to [`PoolHandle::scope`].
@@ -117,15 +117,16 @@ impl<'scope> Scope<'scope, '_> {
         }
         let Some(worker) = worker else { return false };
         let pool = &self.pool.shared;
-        match pool.host.store.pick(&worker.lane, |task| self.group.waits_for(task)) {
-            Some(task) => pool.run_nested(worker.seat, task),
-            None => {
-                // The tasks that were passed over were out of sight for a moment.
-                pool.wake_if_needed();
-                return false;
-            }
+        let mut task = Task::empty();
+        let took = pool.host.store.pick(&mut task, &worker.lane, |task| self.group.waits_for(task));
+        if took == Took::Task {
+            pool.after_pick(worker.lane.len());
+            pool.run_nested(worker.seat, &mut task);
+        } else {
+            // The tasks that were passed over were out of sight for a moment.
+            pool.wake_if_needed();
         }
-        true
+        took == Took::Task
     }
 }
 

@@ -7,7 +7,7 @@ use super::{Builder, PoolHandle, Queue};
 use crate::engine::MOST_THREADS;
 use crate::error::BuildError;
 use crate::queue::Kept;
-use crate::task::release_spare_cells;
+use crate::task::release_spare_memory;
 
 /// A pool of threads that runs closures. It has every method of [`PoolHandle`].
 ///
@@ -110,6 +110,6 @@ impl Drop for ThreadPool {
                 self.await_termination(Duration::MAX);
             }
         }
-        release_spare_cells();
+        release_spare_memory();
     }
 }

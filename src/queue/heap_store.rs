@@ -66,13 +66,13 @@ impl HeapStore {
 
     /// Takes a task that `is_wanted` from a deque, and frees its place. Others that were looked at
     /// are in the worker's own deque afterwards.
-    #[inline]
-    pub(crate) fn pick(&self, local: &LaneOwner, is_wanted: impl Fn(&Task) -> bool) -> Option<Task> {
-        if let Some(own) = local.pick(&is_wanted) {
+    #[inline(always)]
+    pub(crate) fn pick(&self, into: &mut Task, local: &LaneOwner, is_wanted: impl Fn(&Task) -> bool) -> Took {
+        if local.pick(into, &is_wanted) {
             local.credit().earn();
-            return Some(own);
+            return Took::Task;
         }
-        self.freeing(self.lanes.pick_from_others(local, is_wanted))
+        Took::moving(self.freeing(self.lanes.pick_from_others(local, is_wanted)), into)
     }
 
     #[inline]

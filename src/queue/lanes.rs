@@ -61,7 +61,7 @@ fn drop_husk(husk: &mut Task) {
 
 impl LaneOwner {
     #[inline]
-    pub(super) fn len(&self) -> usize {
+    pub(crate) fn len(&self) -> usize {
         self.deque.len()
     }
 
@@ -83,13 +83,18 @@ impl LaneOwner {
     /// Moves the newest task `into` an empty one.
     #[inline(always)]
     pub(super) fn pop_into(&self, into: &mut Task) -> bool {
-        while let Some(task) = &mut ManuallyDrop::new(self.deque.pop()).as_mut() {
-            into.fill_from(task);
+        while self.pop_entry(into) {
             if is_live(into) {
                 return true;
             }
         }
         false
+    }
+
+    /// As `pop_into`, for an entry that may be a husk.
+    #[inline(always)]
+    fn pop_entry(&self, into: &mut Task) -> bool {
+        ManuallyDrop::new(self.deque.pop()).as_mut().map(|task| into.fill_from(task)).is_some()
     }
 
     /// Clears the top of the deque of husks, and passes a full barrier.
@@ -104,23 +109,20 @@ impl LaneOwner {
         fence(SeqCst);
     }
 
-    /// Takes the newest task that `is_wanted`, which must not be one with a handle.
-    #[inline]
-    pub(super) fn pick(&self, is_wanted: impl Fn(&Task) -> bool) -> Option<Task> {
-        let newest = self.deque.pop()?;
-        if is_wanted(&newest) {
-            return Some(newest);
-        }
-        let older = self.pick_older(&is_wanted);
-        self.deque.push(newest);
-        fence(SeqCst);
-        older
+    /// Moves the newest task that `is_wanted` `into` an empty one. It must not have a handle.
+    #[inline(always)]
+    pub(super) fn pick(&self, into: &mut Task, is_wanted: &impl Fn(&Task) -> bool) -> bool {
+        self.pop_entry(into) && (is_wanted(into) || self.pick_below(into, is_wanted))
     }
 
-    /// Recurses at most as deep as a deque is long.
+    /// Looks under the task in `into`, and puts that back. It recurses as deep as the deque is long.
     #[cold]
-    fn pick_older(&self, is_wanted: &dyn Fn(&Task) -> bool) -> Option<Task> {
-        self.pick(is_wanted)
+    fn pick_below(&self, into: &mut Task, is_wanted: &impl Fn(&Task) -> bool) -> bool {
+        let passed_over = into.take();
+        let is_found = self.pick(into, is_wanted);
+        self.deque.push(passed_over);
+        fence(SeqCst);
+        is_found
     }
 }
 

@@ -312,9 +312,11 @@ impl<S: Slots> Ring<S> {
 
     #[inline]
     fn prefetch(&self, position: Position, ahead: usize) {
-        let (slots, index) = (self.slots.slots(), self.index(position) + ahead);
-        // In a small ring, that slot is one that the other side is using.
-        if let Some(slot) = slots.get(index).filter(|_| slots.len() > 4 * PUSH_PREFETCH) {
+        // In a small ring, the full distance would reach slots that the other side is using.
+        let slots = self.slots.slots();
+        if let Some(slot) =
+            slots.get(self.index(position) + ahead.min(slots.len() * ahead / (4 * PUSH_PREFETCH)))
+        {
             prefetch(slot);
         }
     }

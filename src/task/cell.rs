@@ -164,7 +164,7 @@ fn take_spare_cell() -> (Option<Box<Cell>>, usize) {
 }
 
 /// Gives this thread's spare cells back to the allocator.
-pub(crate) fn release_spare_cells() {
+pub(super) fn release_spare_cells() {
     let _ = SPARE_CELLS.try_with(RefCell::take);
 }
 

@@ -121,12 +121,12 @@ impl Content for Stub {
 }
 
 #[cfg(feature = "std")]
-struct Noted(Box<(Notes, Task)>);
+struct Noted(Notes, Task);
 
 #[cfg(feature = "std")]
 impl Content for Noted {
     fn run(self) {
-        let (notes, task) = *self.0;
+        let Self(notes, task) = self;
         notes.span.in_scope(|| task.run());
     }
 }
@@ -290,13 +290,13 @@ impl Task {
 
     #[cold]
     fn noted_stub(&self) -> Option<&Stub> {
-        // SAFETY: only `Noted` has this table. It is a pointer.
-        self.has_notes().then(|| unsafe { self.body.get::<Noted>() })?.0.1.stub()
+        // SAFETY: only `Noted` has this table, and it is only read.
+        self.has_notes().then(|| unsafe { self.body.get::<Noted>() })?.1.stub()
     }
 
     pub(crate) fn with_notes(self, notes: Notes) -> Self {
         // SAFETY: the table is that of the content.
-        unsafe { Self::with_table(&NOTED, Noted(Box::new((notes, self)))) }
+        unsafe { Self::with_table(&NOTED, Noted(notes, self)) }
     }
 
     #[inline]
@@ -309,7 +309,7 @@ impl Task {
             return (None, self);
         }
         // SAFETY: only `Noted` has this table.
-        let (notes, task) = *unsafe { self.into_content::<Noted>() }.0;
+        let Noted(notes, task) = unsafe { self.into_content() };
         (Some(notes), task)
     }
 

@@ -27,6 +27,8 @@ pub(crate) struct Group {
     parent: *const Group,
     /// Written under the lock of `leftovers`.
     has_orphans: AtomicBool,
+    /// Set before the count of the member that panicked is released.
+    has_panic: AtomicBool,
     leftovers: Lock<Leftovers>,
 }
 
@@ -60,6 +62,7 @@ impl Group {
             unfinished: CachePadded::new(AtomicUsize::new(0)),
             parent: CURRENT.get(),
             has_orphans: AtomicBool::new(false),
+            has_panic: AtomicBool::new(false),
             leftovers: Lock::new(Leftovers::default()),
         }
     }
@@ -108,6 +111,7 @@ impl Group {
         let mut leftovers = self.leftovers.lock();
         if leftovers.first_panic.is_none() {
             leftovers.first_panic = Some(payload);
+            self.has_panic.store(true, Relaxed);
         } else {
             drop(leftovers);
             report_panic(None, payload);
@@ -116,7 +120,7 @@ impl Group {
 
     #[inline]
     pub(crate) fn take_panic(&self) -> Option<Payload> {
-        self.leftovers.lock().first_panic.take()
+        self.has_panic.load(Relaxed).then(|| self.leftovers.lock().first_panic.take())?
     }
 
     /// Takes a member that the pool has dropped, for the group's own thread to run.

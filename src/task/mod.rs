@@ -1,6 +1,8 @@
 //! Tasks, and the handles that wait for their results.
 
 #[cfg(feature = "std")]
+mod blocks;
+#[cfg(feature = "std")]
 mod cell;
 mod erased;
 #[cfg(feature = "std")]
@@ -30,7 +32,7 @@ pub(crate) use place::Place;
 pub use reply::{NoReply, Pending, Reply, ReplySlot};
 #[cfg(feature = "std")]
 pub(crate) use {
-    cell::{Cell, Claim, Hold, Home, Receipt, Stub, release_spare_cells},
+    cell::{Cell, Claim, Hold, Home, Receipt, Stub},
     error::{PanicHook, Reported, report_panic},
     group::Group,
     lent::Lent,
@@ -40,6 +42,13 @@ pub(crate) use {
 };
 #[cfg(feature = "std")]
 pub use {error::JoinError, handle::TaskHandle};
+
+/// Gives back what this thread has kept for later tasks.
+#[cfg(feature = "std")]
+pub(crate) fn release_spare_memory() {
+    cell::release_spare_cells();
+    blocks::release();
+}
 
 /// What queues tell a task. Only one with a handle cares.
 impl Task {

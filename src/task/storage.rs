@@ -4,6 +4,9 @@
 
 use core::mem::MaybeUninit;
 
+#[cfg(feature = "std")]
+use super::blocks::Block;
+
 /// Holds a value in place if it fits, and in a box otherwise. It neither knows the type nor drops
 /// the value.
 #[repr(C, align(8))]
@@ -27,8 +30,8 @@ impl<const WORDS: usize> Storage<WORDS> {
     pub(super) fn put<T>(&mut self, value: T) {
         #[cfg(feature = "std")]
         if !Self::fits::<T>() {
-            // SAFETY: a box of a sized type is one pointer, which fits.
-            return unsafe { self.0.as_mut_ptr().cast::<Box<T>>().write(Box::new(value)) };
+            // SAFETY: a block is one pointer, which fits.
+            return unsafe { self.0.as_mut_ptr().cast::<Block<T>>().write(Block::new(value)) };
         }
         assert!(Self::fits::<T>());
         // SAFETY: size and alignment were just checked.
@@ -43,7 +46,7 @@ impl<const WORDS: usize> Storage<WORDS> {
         #[cfg(feature = "std")]
         if !Self::fits::<T>() {
             // SAFETY: `put` boxed this type.
-            return *unsafe { self.0.as_ptr().cast::<Box<T>>().read() };
+            return unsafe { self.0.as_ptr().cast::<Block<T>>().read() }.into_inner();
         }
         // SAFETY: `put` wrote this type in place.
         unsafe { self.0.as_ptr().cast::<T>().read() }
@@ -65,7 +68,7 @@ impl<const WORDS: usize> Storage<WORDS> {
     pub(super) unsafe fn get<T>(&self) -> &T {
         if !Self::fits::<T>() {
             // SAFETY: `put` boxed this type.
-            return unsafe { &*self.0.as_ptr().cast::<Box<T>>() };
+            return unsafe { &*self.0.as_ptr().cast::<Block<T>>() }.get();
         }
         // SAFETY: `put` wrote this type in place.
         unsafe { &*self.0.as_ptr().cast::<T>() }
