@@ -106,6 +106,8 @@ pub(super) struct Idle {
     /// Rarely written under load, so a submitter that reads zero here misses no cache line.
     sleeping: CachePadded<AtomicUsize>,
     searching: CachePadded<AtomicUsize>,
+    /// Searchers that are leaving the processor to others for a while. It only guides a guess.
+    napping: AtomicUsize,
     /// How many places had been freed when a submitter last found a backlog.
     progress_seen: CachePadded<AtomicUsize>,
 }
@@ -113,13 +115,22 @@ pub(super) struct Idle {
 impl Idle {
     const_fn! {
         pub(super) fn new() -> Self {
-            Self { sleeping: CachePadded::new(AtomicUsize::new(0)), searching: CachePadded::new(AtomicUsize::new(0)), progress_seen: CachePadded::new(AtomicUsize::new(0)) }
+            Self { sleeping: CachePadded::new(AtomicUsize::new(0)), searching: CachePadded::new(AtomicUsize::new(0)), napping: AtomicUsize::new(0),progress_seen: CachePadded::new(AtomicUsize::new(0)) }
         }
     }
 
     #[inline]
     pub(super) fn has_sleepers(&self) -> bool {
         self.sleeping.load(Acquire) != 0
+    }
+
+    /// For a searcher: naps, if another one stays awake.
+    pub(super) fn make_way(&self, platform: &(impl Platform + ?Sized)) {
+        let one_more = |napping| (napping + 1 < self.searching.load(Relaxed)).then_some(napping + 1);
+        if self.napping.fetch_update(Relaxed, Relaxed, one_more).is_ok() {
+            platform.nap();
+            self.napping.fetch_sub(1, Relaxed);
+        }
     }
 
     /// Whether `progress` is what it was at the last call.

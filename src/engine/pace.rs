@@ -6,7 +6,7 @@
 use core::cell::Cell;
 use core::time::Duration;
 
-use crate::platform::Platform;
+use crate::platform::{Platform, Spin};
 use crate::queue::{Effort, Places};
 use crate::sync::pause;
 
@@ -43,10 +43,10 @@ impl Pace {
     }
 
     /// After a streak, lets the submitter get ahead, so that slots can be fetched before their turn.
-    pub(super) fn lag(&self) {
+    pub(super) fn lag(&self, spin: &Spin) {
         let streak = self.streak.replace(0);
         self.trusting.set(self.trusting.get().saturating_sub(streak));
-        if Self::IS_ON && streak > Self::LONGEST_CHANCE_STREAK {
+        if Self::IS_ON && streak > Self::LONGEST_CHANCE_STREAK && !spin.is_crowded() {
             pause(Self::LONGEST_LAG.min(streak.saturating_mul(Self::LAG_PER_TASK)));
         }
     }

@@ -136,7 +136,7 @@ impl<H: Host> Engine<H> {
         self.note_lull();
         match took {
             Took::Lost => worker.pace.stand_by(self.store().places(), self.platform()),
-            _ => worker.pace.lag(),
+            _ => worker.pace.lag(&worker.spin),
         }
         let found = self.search(worker, into);
         self.idle.end_search();
@@ -176,8 +176,14 @@ impl<H: Host> Engine<H> {
 
     /// Polls and sleeps in turn. The worker counts as searching before and after.
     fn search(&self, worker: &Worker<'_, H>, into: &mut Task) -> Found {
-        let poll =
-            || (!self.may_take() || self.take(worker, Effort::Quick, into) == Took::Task).then_some(());
+        let poll = || {
+            let is_over = !self.may_take() || self.take(worker, Effort::Quick, into) == Took::Task;
+            if cfg!(feature = "std") && !is_over && worker.spin.is_crowded() {
+                // Whoever shares our processor had it just now, and has no work for us.
+                self.idle.make_way(self.platform());
+            }
+            is_over.then_some(())
+        };
         worker.spin.poll(self.platform(), poll);
         if !into.is_empty() {
             return Found::Task;

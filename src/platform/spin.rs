@@ -53,7 +53,8 @@ impl Spin {
     ) -> Option<T> {
         let pauses = pauses.max(1);
         for _ in 0..self.rounds.load(Relaxed) {
-            for _ in 0..Self::PAUSES_PER_ROUND.div_ceil(pauses) {
+            let polls = if self.is_crowded() { 0 } else { Self::PAUSES_PER_ROUND.div_ceil(pauses) };
+            for _ in 0..polls {
                 pause(pauses);
                 if let Some(found) = poll() {
                     return Some(found);
@@ -95,6 +96,12 @@ impl Spin {
             );
         }
         Some(())
+    }
+
+    /// Whether the last yield let another thread run. If that is the one we wait for, pausing is in vain.
+    #[inline]
+    pub(crate) fn is_crowded(&self) -> bool {
+        self.shared_micros.load(Relaxed) > 0
     }
 
     pub(crate) fn give_up(&self) {

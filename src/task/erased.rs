@@ -41,7 +41,6 @@ type Body = Storage<{ Task::INLINE_BYTES / size_of::<u64>() }>;
 #[must_use = "a task does nothing until it is run or given to a pool"]
 #[repr(C)]
 pub struct Task {
-    // In this order, every copy cuts the body into the same pieces, which processors forward fastest.
     body: Body,
     table: &'static Table,
     /// The captures may be neither `Sync` nor unwind safe.
@@ -252,10 +251,10 @@ impl Task {
     /// `to` is valid for writing, and is not this task.
     #[inline(always)]
     pub(crate) unsafe fn move_to(&mut self, to: *mut Self) {
-        // SAFETY: the caller's promise. The table and the body are copied apart, as they were written.
+        // SAFETY: the caller's promise.
         unsafe {
             (&raw mut (*to).table).write(core::mem::replace(&mut self.table, &EMPTY));
-            (&raw mut (*to).body).copy_from_nonoverlapping(&self.body, 1);
+            self.body.copy_to(&raw mut (*to).body);
         }
     }
 

@@ -25,6 +25,18 @@ impl<const WORDS: usize> Storage<WORDS> {
         core::mem::needs_drop::<T>() || !Self::fits::<T>()
     }
 
+    /// # Safety
+    ///
+    /// `to` is valid for writing.
+    #[inline(always)]
+    pub(super) unsafe fn copy_to(&self, to: *mut Self) {
+        let (from, to) = (self.0.as_ptr().cast::<MaybeUninit<u64>>(), to.cast::<MaybeUninit<u64>>());
+        // A wide load of bytes that were just stored in narrower pieces stalls. Volatile reads keep
+        // the compiler from widening these.
+        // SAFETY: both hold this many words.
+        (0..WORDS).for_each(|word| unsafe { to.add(word).write(from.add(word).read_volatile()) });
+    }
+
     /// Stores `value`, forgetting whatever was there.
     #[inline]
     pub(super) fn put<T>(&mut self, value: T) {
