@@ -1,12 +1,13 @@
 //! Criterion benchmarks of the pool's own paths: `cargo bench --bench paths [FILTER]`.
 //! For the comparison with other pools, see `benches/peers`.
 
+use std::collections::VecDeque;
 use std::hint::black_box;
 use std::sync::mpsc;
 use std::time::{Duration, Instant};
 
 use criterion::{Bencher, Criterion, Throughput, criterion_group, criterion_main};
-use ctlpool::{Builder, Policy, PoolHandle, Queue, TaskInfo, ThreadPool};
+use ctlpool::{Builder, ManualClock, Policy, PoolHandle, Queue, ScheduledPool, TaskInfo, ThreadPool};
 
 const WORKERS: usize = 2;
 const CAPACITY: usize = 1024;
@@ -168,6 +169,39 @@ fn nested(c: &mut Criterion) {
     }
 }
 
+/// The cost of a timer, as the number of pending ones grows.
+fn timers(c: &mut Criterion) {
+    const HOUR: Duration = Duration::from_secs(3600);
+    let mut group = c.benchmark_group("timers");
+    for pending in [1_000, 100_000, 1_000_000] {
+        let pool = ScheduledPool::new(WORKERS).unwrap();
+        let schedule = || pool.schedule(HOUR, task()).unwrap();
+        let mut handles: VecDeque<_> = (0..pending).map(|_| schedule()).collect();
+        group.bench_function(format!("cancel_newest/{pending}"), |b| b.iter(|| assert!(schedule().cancel())));
+        group.bench_function(format!("cancel_oldest/{pending}"), |b| {
+            b.iter(|| {
+                handles.push_back(schedule());
+                assert!(handles.pop_front().unwrap().cancel());
+            })
+        });
+        group.bench_function(format!("fire/{pending}"), |b| {
+            b.iter_custom(|timers| {
+                let clock = ManualClock::new();
+                let pool = ScheduledPool::builder().core_threads(1).platform(clock.clone()).build().unwrap();
+                let (batches, start) = (timers.div_ceil(pending), Instant::now());
+                for _ in 0..batches {
+                    (0..pending).for_each(|_| {
+                        drop(pool.schedule(HOUR.mul_f64(0.5 + fastrand::f64() / 2.0), task()).unwrap())
+                    });
+                    clock.advance(HOUR);
+                    pool.wait_idle();
+                }
+                start.elapsed().mul_f64(timers as f64 / (batches * pending) as f64)
+            })
+        });
+    }
+}
+
 fn lifecycle(c: &mut Criterion) {
     let pool = started(Queue::bounded(CAPACITY), Policy::Abort);
     c.bench_function("stats", |b| b.iter(|| pool.stats()));
@@ -183,6 +217,6 @@ criterion_group! {
         .warm_up_time(Duration::from_millis(200))
         .measurement_time(Duration::from_secs(1))
         .sample_size(20);
-    targets = execute, extras, reject, submit, cancel, nested, lifecycle
+    targets = execute, extras, reject, submit, cancel, nested, timers, lifecycle
 }
 criterion_main!(paths);
