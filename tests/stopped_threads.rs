@@ -55,12 +55,12 @@ impl Drop for Stop {
 struct Traffic {
     pool: PoolHandle,
     accepted: AtomicUsize,
-    ran: &'static AtomicUsize,
+    ran: Arc<AtomicUsize>,
 }
 
 impl Traffic {
     fn offer(&self) {
-        let ran = self.ran;
+        let ran = self.ran.clone();
         let task = move || {
             ran.fetch_add(1, SeqCst);
         };
@@ -98,11 +98,8 @@ fn stop_repeatedly(victim: &Victim, capacity: usize) {
     pool.gate.open();
     pool.wait_idle();
 
-    let traffic = Arc::new(Traffic {
-        pool: pool.handle(),
-        accepted: AtomicUsize::new(0),
-        ran: Box::leak(Box::default()),
-    });
+    let traffic =
+        Arc::new(Traffic { pool: pool.handle(), accepted: AtomicUsize::new(0), ran: Arc::default() });
     let shared = traffic.clone();
     let producer = thread::spawn(move || {
         while shared.pool.state() == ctlpool::RunState::Running {

@@ -196,10 +196,11 @@ fn termination_waits_for_every_thread_ever_started_to_exit() {
 #[test]
 fn the_terminated_hook_runs_once_while_tidying_and_before_waiters_wake() {
     let (handle, seen) = (Arc::new(OnceLock::<PoolHandle>::new()), Log::default());
-    let (own, log, hook) = (handle.clone(), seen.clone(), Gate::default());
+    // A hook that owned a handle to its pool would keep the pool allocated for ever.
+    let (own, log, hook) = (Arc::downgrade(&handle), seen.clone(), Gate::default());
     let in_hook = hook.clone();
     let builder = sized(3, 3).on_terminated(move || {
-        let pool = own.get().unwrap();
+        let pool = own.upgrade().unwrap().get().unwrap().clone();
         log.push((pool.state(), pool.stats().threads));
         in_hook.pass();
     });

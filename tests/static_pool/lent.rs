@@ -125,8 +125,7 @@ fn wait_idle_returns_once_a_task_and_its_successor_have_run() {
 #[test]
 fn every_task_has_one_fate_while_submitters_workers_and_shutdown_race() {
     for _ in 0..20 {
-        let pool: &StaticPool<StdPlatform, Fifo<5>, Lent<2>> =
-            Box::leak(Box::new(StaticPool::new(StdPlatform)));
+        let pool = StaticPool::<StdPlatform, Fifo<5>, Lent<2>>::new(StdPlatform);
         let (probe, refused) = (Probe::default(), AtomicUsize::new(0));
         let submit = |tasks| {
             let refusals = (0..tasks).filter(|_| pool.execute(probe.task()).is_err()).count();
