@@ -6,7 +6,7 @@ use std::hint::black_box;
 use std::sync::mpsc;
 use std::time::{Duration, Instant};
 
-use criterion::{Bencher, Criterion, Throughput, criterion_group, criterion_main};
+use criterion::{Bencher, Criterion, SamplingMode, Throughput, criterion_group, criterion_main};
 use ctlpool::{Builder, ManualClock, Policy, PoolHandle, Queue, ScheduledPool, TaskInfo, ThreadPool};
 
 const WORKERS: usize = 2;
@@ -79,6 +79,7 @@ fn execute(c: &mut Criterion) {
 
 /// What each optional feature adds to `execute`, beside a pool with none of them.
 fn extras(c: &mut Criterion) {
+    const PENDING: [u64; 3] = [1_000, 100_000, 1_000_000];
     const HOUR: Duration = Duration::from_secs(3600);
     let plain = || ThreadPool::builder().queue(Queue::bounded(CAPACITY)).policy(Policy::Block);
     let hook = |info: &TaskInfo| _ = black_box(info);
@@ -173,7 +174,7 @@ fn nested(c: &mut Criterion) {
 fn timers(c: &mut Criterion) {
     const HOUR: Duration = Duration::from_secs(3600);
     let mut group = c.benchmark_group("timers");
-    for pending in [1_000, 100_000, 1_000_000] {
+    for pending in PENDING {
         let pool = ScheduledPool::new(WORKERS).unwrap();
         let schedule = || pool.schedule(HOUR, task()).unwrap();
         let mut handles: VecDeque<_> = (0..pending).map(|_| schedule()).collect();
@@ -184,19 +185,17 @@ fn timers(c: &mut Criterion) {
                 assert!(handles.pop_front().unwrap().cancel());
             })
         });
-        group.bench_function(format!("fire/{pending}"), |b| {
-            b.iter_custom(|timers| {
-                let clock = ManualClock::new();
-                let pool = ScheduledPool::builder().core_threads(1).platform(clock.clone()).build().unwrap();
-                let (batches, start) = (timers.div_ceil(pending), Instant::now());
-                for _ in 0..batches {
-                    (0..pending).for_each(|_| {
-                        drop(pool.schedule(HOUR.mul_f64(0.5 + fastrand::f64() / 2.0), task()).unwrap())
-                    });
-                    clock.advance(HOUR);
-                    pool.wait_idle();
-                }
-                start.elapsed().mul_f64(timers as f64 / (batches * pending) as f64)
+    }
+    group.sample_size(10).sampling_mode(SamplingMode::Flat);
+    for pending in PENDING {
+        let clock = ManualClock::new();
+        let pool = ScheduledPool::builder().core_threads(1).platform(clock.clone()).build().unwrap();
+        group.throughput(Throughput::Elements(pending)).bench_function(format!("fire/{pending}"), |b| {
+            b.iter(|| {
+                let delays = (0..pending).map(|_| HOUR.mul_f64(fastrand::f64()));
+                delays.for_each(|delay| drop(pool.schedule(delay, task()).unwrap()));
+                clock.advance(HOUR);
+                pool.wait_idle();
             })
         });
     }
