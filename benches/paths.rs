@@ -79,7 +79,6 @@ fn execute(c: &mut Criterion) {
 
 /// What each optional feature adds to `execute`, beside a pool with none of them.
 fn extras(c: &mut Criterion) {
-    const PENDING: [u64; 3] = [1_000, 100_000, 1_000_000];
     const HOUR: Duration = Duration::from_secs(3600);
     let plain = || ThreadPool::builder().queue(Queue::bounded(CAPACITY)).policy(Policy::Block);
     let hook = |info: &TaskInfo| _ = black_box(info);
@@ -172,6 +171,7 @@ fn nested(c: &mut Criterion) {
 
 /// The cost of a timer, as the number of pending ones grows.
 fn timers(c: &mut Criterion) {
+    const PENDING: [u64; 3] = [1_000, 100_000, 1_000_000];
     const HOUR: Duration = Duration::from_secs(3600);
     let mut group = c.benchmark_group("timers");
     for pending in PENDING {
