@@ -2,7 +2,7 @@
 
 use std::panic::{self, AssertUnwindSafe};
 
-use ctlpool::{Reason, RunState, ThreadPool};
+use ctlpool::{Growth, Queue, Reason, RunState, ThreadPool};
 
 use crate::common::*;
 
@@ -100,4 +100,19 @@ fn hooks_are_freed_with_the_last_handle() {
     assert_eq!(refusal(handle.execute(|| ())), Some(Reason::Shutdown));
     drop(handle);
     assert_eq!(probe.drops(), 1);
+}
+
+#[test]
+fn a_dropped_pool_still_starts_a_thread_for_a_task_that_its_busy_worker_waits_for() {
+    for builder in cases([sized(1, 2).queue(Queue::handoff()), sized(1, 2).growth(Growth::ThreadsFirst)]) {
+        let (pool, gate) = (builder.build().unwrap(), Gate::default());
+        let handle = pool.handle();
+        let parent = pool.submit(gate.then(|| resolve(own_pool().submit(|| 7).unwrap()).unwrap()));
+        let dropping = background(move || drop(pool));
+        eventually(|| handle.state() == RunState::Shutdown);
+        stays(|| !dropping.is_finished());
+        gate.open();
+        assert_eq!(resolve(parent.unwrap()).unwrap(), 7);
+        dropping.finish();
+    }
 }
