@@ -128,8 +128,13 @@ impl TimerQueue {
 
     /// Takes out the timers that are not `kept`, and refuses such ones from now on.
     pub(super) fn sweep(&self, kept: Kept) -> Vec<Task> {
-        let (kept, now) = (self.narrow(kept), self.now());
-        self.take_out(|wheel| wheel.remove_all(|timer| !kept.keeps(timer, || now)))
+        let kept = self.narrow(kept);
+        // A timer that comes in from here on is judged by `push`, at a later time than ours.
+        let last_serial = self.pending.lock().last_serial;
+        let now = self.now();
+        self.take_out(|wheel| {
+            wheel.remove_all(|timer| timer.serial <= last_serial && !kept.keeps(timer, || now))
+        })
     }
 
     fn now(&self) -> Nanos {

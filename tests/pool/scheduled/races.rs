@@ -93,3 +93,51 @@ fn a_timer_that_races_shutdown_is_refused_or_cancelled() {
         probe.assert_dropped_unrun(20);
     }
 }
+
+/// A clock that holds up a marked thread between reading the time and returning it.
+struct SlowToAnswer(ManualClock, Gate);
+
+thread_local!(static IS_MARKED: std::cell::Cell<bool> = const { std::cell::Cell::new(false) });
+
+impl Platform for SlowToAnswer {
+    fn now(&self) -> Duration {
+        let now = self.0.now();
+        IS_MARKED.take().then(|| self.1.pass());
+        now
+    }
+
+    fn wait(&self, word: &ctlpool::WaitWord, expected: u32, deadline: Option<Duration>) {
+        self.0.wait(word, expected, deadline);
+    }
+
+    fn wake_all(&self, word: &ctlpool::WaitWord) {
+        self.0.wake_all(word);
+    }
+}
+
+#[test]
+fn a_task_that_a_worker_submits_while_the_pool_is_dropped_is_not_swept_as_early() {
+    let (clock, probe) = (ManualClock::new(), Probe::default());
+    let [reading, before, after] = [(); 3].map(|()| Gate::default());
+    let pool = threads(1).platform(SlowToAnswer(clock.clone(), reading.clone())).build().unwrap();
+    let (handle, child, hold) = (pool.handle(), probe.task(), after.task());
+    let far = pool.schedule(HOUR, || ()).unwrap();
+    let parent = before.then(move || {
+        handle.execute(child).unwrap();
+        hold();
+    });
+    pool.execute(parent).unwrap();
+    let dropping = background(move || {
+        IS_MARKED.set(true);
+        drop(pool);
+    });
+    reading.await_arrivals(1);
+    clock.advance(SECOND);
+    before.open();
+    after.await_arrivals(1);
+    reading.open();
+    assert_cancelled(resolve(far));
+    after.open();
+    dropping.finish();
+    probe.assert_ran(1);
+}
