@@ -147,11 +147,11 @@ impl<H: Host> Engine<H> {
         }
     }
 
-    /// Wakes a worker whoever searches, unless a task has been taken since the last such call.
+    /// Wakes a worker whoever searches, unless a task has ended since the last such call.
     fn wake_for_backlog(&self) {
         if self.idle.has_sleepers() {
-            let freed = self.store().places().freed_ever();
-            self.wake(if self.idle.is_stuck_at(freed) { Urgency::Forced } else { Urgency::Ordinary });
+            let is_stuck = self.idle.is_stuck_at(self.completed_by_workers());
+            self.wake(if is_stuck { Urgency::Forced } else { Urgency::Ordinary });
         }
     }
 

@@ -108,7 +108,7 @@ pub(super) struct Idle {
     searching: CachePadded<AtomicUsize>,
     /// Searchers that are leaving the processor to others for a while. It only guides a guess.
     napping: AtomicUsize,
-    /// How many places had been freed when a submitter last found a backlog.
+    /// How many tasks had been completed when a submitter last found a backlog.
     progress_seen: CachePadded<AtomicUsize>,
 }
 

@@ -53,11 +53,17 @@ impl Pace {
 
     /// After a lost race, stays out of the way for as long as the others get through tasks at a
     /// rate that this worker would only lower. The caller counts as searching.
-    pub(super) fn stand_by(&self, places: Places<'_>, platform: &(impl Platform + ?Sized)) {
+    pub(super) fn stand_by(
+        &self,
+        places: Places<'_>,
+        completed: impl Fn() -> usize,
+        platform: &(impl Platform + ?Sized),
+    ) {
         let is_outpaced_during = |wait: &dyn Fn()| {
-            let (start, freed) = (platform.now(), places.freed_ever());
+            let (start, freed, done) = (platform.now(), places.freed_ever(), completed());
             wait();
-            let taken = places.freed_since(freed);
+            // Evicted tasks were not worked on, and those of a deque are not contended for.
+            let taken = places.freed_since(freed).min(completed().saturating_sub(done));
             taken > 1 && platform.now().saturating_sub(start) < Self::SOLO_PERIOD.saturating_mul(taken as u32)
         };
         self.streak.set(0);

@@ -27,6 +27,13 @@ pub(crate) struct Row<S: ?Sized = [CachePadded<Seat>]> {
     pub(super) seats: S,
 }
 
+impl Row {
+    /// How many seats there are up to the last that is taken.
+    pub(super) fn seats_in_use(&self) -> usize {
+        SEATS_PER_ROW - self.taken.load(Relaxed).leading_zeros() as usize
+    }
+}
+
 /// A row of `N` seats, at most `SEATS_PER_ROW`.
 pub(crate) type RowOf<const N: usize> = Row<[CachePadded<Seat>; N]>;
 

@@ -4,7 +4,7 @@ use core::time::Duration;
 
 use crossbeam_utils::CachePadded;
 
-use super::seat::{Seat, Stage, each_seat};
+use super::seat::{Seat, Stage, each_row, each_seat};
 use super::{Ending, Engine, Host};
 use crate::queue::{Store, UNLIMITED};
 use crate::sync::{AtomicUsize, Counter, Relaxed, const_fn};
@@ -110,6 +110,14 @@ impl<H: Host> Engine<H> {
     #[cfg(feature = "std")]
     pub(crate) fn count_cancelled(&self) {
         self.tally.cancelled.increment();
+    }
+
+    /// A reading that moves as the present workers end tasks. Freed places are no sign of that:
+    /// cancelling and evicting free them too.
+    pub(super) fn completed_by_workers(&self) -> usize {
+        each_row(self.host.rows())
+            .flat_map(|row| row.seats.iter().take(row.seats_in_use()))
+            .fold(0, |sum, seat| sum.wrapping_add(seat.completed.get() as usize))
     }
 
     pub(super) fn queued(&self) -> usize {

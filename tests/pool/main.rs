@@ -27,6 +27,7 @@ mod scheduled;
 mod scope;
 mod self_waits;
 mod shutdown;
+mod stalled_waker;
 mod stealing;
 #[cfg(target_os = "linux")]
 mod wakeups;
