@@ -39,7 +39,7 @@ struct Counter {
 
 impl Counter {
     fn new() -> Arc<Self> {
-        Arc::new(Self { line: Waitlist::new(), places: AtomicUsize::new(0) })
+        Arc::new(Self { line: Waitlist::new(None), places: AtomicUsize::new(0) })
     }
 
     fn poll(&self, ticket: &mut Ticket, waker: &Waker) -> Poll<()> {

@@ -43,7 +43,7 @@ impl Waiter {
 }
 
 fn line(pool: &Pool) -> &Waitlist {
-    pool.host.room_waiters.get_or_init(Waitlist::new)
+    pool.host.room_waiters.get_or_init(|| Waitlist::new(None))
 }
 
 /// Runs `model` on a pool whose worker is held, with the tasks that fill its queue.

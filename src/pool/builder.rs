@@ -230,13 +230,13 @@ impl Builder {
                 sizes: self.sizes,
                 policy: PolicySlot::new(self.policy),
                 notes_every_task: self.start_deadline.is_some() || self.hooks.recorders.is_some(),
+                room_waiters: Waitlist::new(self.hooks.on_panic.clone()),
+                termination_waiters: Waitlist::new(self.hooks.on_panic.clone()),
                 hooks: self.hooks,
                 launcher: self.launcher,
                 threads: Threads::default(),
                 start_deadline: self.start_deadline,
                 kept_after_shutdown: Lock::new(Kept::ALL),
-                room_waiters: Waitlist::new(),
-                termination_waiters: Waitlist::new(),
             };
             host.choose_lanes(max);
             Shared::new(host, sizing, dispatch)

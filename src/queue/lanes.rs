@@ -2,7 +2,6 @@
 
 use std::cell::Cell;
 use std::mem::ManuallyDrop;
-use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 
 use crossbeam_deque::{Steal, Stealer, Worker};
@@ -54,9 +53,7 @@ fn is_live(task: &mut Task) -> bool {
 fn drop_husk(husk: &mut Task) {
     // The cell's last holder drops the waker or value that its handle left there.
     let hold = husk.take_stub().map(task::Stub::into_hold);
-    if let Err(payload) = catch_unwind(AssertUnwindSafe(|| drop(hold))) {
-        task::report_panic(None, payload);
-    }
+    task::contain(None, || drop(hold));
 }
 
 impl LaneOwner {

@@ -16,6 +16,13 @@ pub(crate) fn report_panic(hook: Option<&PanicHook>, payload: Payload) {
     drop_payload(payload);
 }
 
+/// Runs user code. Its panic goes to `hook` and no further.
+pub(crate) fn contain(hook: Option<&PanicHook>, user_code: impl FnOnce()) {
+    if let Err(payload) = catch_unwind(AssertUnwindSafe(user_code)) {
+        report_panic(hook, payload);
+    }
+}
+
 fn show_panic(hook: Option<&PanicHook>, payload: &Payload) {
     if let Some(hook) = hook
         && let Err(from_hook) = catch_unwind(AssertUnwindSafe(|| hook(&**payload)))

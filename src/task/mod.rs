@@ -33,7 +33,7 @@ pub use reply::{NoReply, Pending, Reply, ReplySlot};
 #[cfg(feature = "std")]
 pub(crate) use {
     cell::{Cell, Claim, Hold, Home, Receipt, Stub},
-    error::{PanicHook, Reported, report_panic},
+    error::{PanicHook, Reported, contain, report_panic},
     group::Group,
     lent::Lent,
     notes::{Notes, Span},

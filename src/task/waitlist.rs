@@ -6,6 +6,7 @@
 use std::collections::BTreeMap;
 use std::task::{Poll, Waker};
 
+use super::{PanicHook, contain};
 use crate::sync::{AcqRel, Acquire, AtomicBool, Lock, Relaxed, Release, SeqCst, fence};
 
 /// A future's place in the line, while it has one.
@@ -18,6 +19,7 @@ pub(crate) struct Waitlist {
     /// Written under the lock.
     is_empty: AtomicBool,
     line: Lock<Line>,
+    on_panic: Option<PanicHook>,
 }
 
 #[derive(Default)]
@@ -27,11 +29,12 @@ struct Line {
 }
 
 impl Waitlist {
-    pub(crate) fn new() -> Self {
+    pub(crate) fn new(on_panic: Option<PanicHook>) -> Self {
         Self {
             is_armed: AtomicBool::new(false),
             is_empty: AtomicBool::new(true),
             line: Lock::new(Line::default()),
+            on_panic,
         }
     }
 
@@ -87,7 +90,8 @@ impl Waitlist {
             .filter(|(first, _)| **first > ticket)
             .and_then(|(_, waker)| waker.take());
         drop((line, old_waker));
-        next.into_iter().for_each(Waker::wake);
+        // The caller may have a task in hand, which somebody else's waker must not cost it.
+        contain(self.on_panic.as_ref(), || next.into_iter().for_each(Waker::wake));
     }
 
     /// Whether `first` is worth calling. Call after a full barrier.

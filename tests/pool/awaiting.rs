@@ -147,14 +147,28 @@ fn a_worker_does_not_wait_for_room_in_its_own_pool() {
     }
 }
 
+struct Explosive;
+
+impl Wake for Explosive {
+    fn wake(self: Arc<Self>) {
+        boom();
+    }
+}
+
+#[test]
+fn the_waker_of_the_next_in_line_cannot_unwind_into_a_waiter_that_leaves() {
+    let (panics, probe) = (Log::default(), Probe::default());
+    let log = panics.clone();
+    let pool = Held::new(sized(1, 1).queue(Queue::handoff()).on_panic(move |p| log.push(message(p))), 1);
+    let (first, mut next) = (waiting(pool.execute_async(probe.task())), Box::pin(pool.execute_async(|| ())));
+    assert!(next.as_mut().poll(&mut Context::from_waker(&Arc::new(Explosive).into())).is_pending());
+    first.future.into_task().unwrap().run();
+    probe.assert_ran(1);
+    assert_eq!(panics.take(), ["boom"]);
+}
+
 #[test]
 fn a_waker_that_panics_does_not_cost_a_task() {
-    struct Explosive;
-    impl Wake for Explosive {
-        fn wake(self: Arc<Self>) {
-            boom();
-        }
-    }
     let (panics, probe) = (Log::default(), Probe::default());
     let log = panics.clone();
     let pool = Held::new(sized(1, 1).queue(Queue::bounded(1)).on_panic(move |p| log.push(message(p))), 1);
