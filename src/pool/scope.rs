@@ -12,7 +12,7 @@ use super::context::{self, WorkerContext};
 use crate::engine::Host;
 use crate::platform::{StdPlatform, deadline_after, with_thread_spin};
 use crate::queue::{Origin, Rank, Took};
-use crate::task::{Group, Task};
+use crate::task::{Group, Task, report_panic};
 
 /// Spawns tasks that may borrow whatever outlives the call to [`PoolHandle::scope`].
 pub struct Scope<'scope, 'env: 'scope> {
@@ -43,7 +43,8 @@ impl PoolHandle {
     ///
     /// # Panics
     ///
-    /// With the first panic of `body` or a task, after all tasks have ended.
+    /// With the first panic of `body` or a task, after all tasks have ended. Later ones go to
+    /// [`on_panic`](crate::Builder::on_panic).
     pub fn scope<'env, R>(&'env self, body: impl for<'scope> FnOnce(&'scope Scope<'scope, 'env>) -> R) -> R {
         context::with_worker_of(&self.shared, |worker| {
             let owner = if worker.is_some() { Origin::Worker } else { Origin::Outside };
@@ -53,9 +54,12 @@ impl PoolHandle {
             let abort_on_unwind = scopeguard::guard((), |()| std::process::abort());
             scope.finish(worker);
             scopeguard::ScopeGuard::into_inner(abort_on_unwind);
-            if let Some(payload) = scope.group.take_panic() {
-                drop(value);
-                resume_unwind(payload);
+            if let Some((first, later)) = scope.group.take_panics() {
+                later
+                    .into_iter()
+                    .for_each(|panic| report_panic(self.shared.host.hooks.on_panic.as_ref(), panic));
+                self.drop_contained(value);
+                resume_unwind(first);
             }
             value.expect("a body that did not panic has returned")
         })

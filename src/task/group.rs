@@ -14,8 +14,8 @@ use std::time::Duration;
 
 use crossbeam_utils::CachePadded;
 
+use super::Task;
 use super::error::Payload;
-use super::{Task, report_panic};
 use crate::platform::{Signal, StdPlatform};
 use crate::sync::{
     AcqRel, Acquire, AtomicBool, AtomicUsize, Lock, Relaxed, Release, SeqCst, fence, fence_after_rmw,
@@ -36,7 +36,7 @@ pub(crate) struct Group {
 struct Leftovers {
     /// Members that the pool has dropped.
     orphans: Vec<Task>,
-    first_panic: Option<Payload>,
+    panics: Vec<Payload>,
 }
 
 // SAFETY: the parent is only read, and is a `Group` too.
@@ -108,19 +108,17 @@ impl Group {
 
     #[cold]
     fn keep_panic(&self, payload: Payload) {
-        let mut leftovers = self.leftovers.lock();
-        if leftovers.first_panic.is_none() {
-            leftovers.first_panic = Some(payload);
-            self.has_panic.store(true, Relaxed);
-        } else {
-            drop(leftovers);
-            report_panic(None, payload);
-        }
+        self.leftovers.lock().panics.push(payload);
+        self.has_panic.store(true, Relaxed);
     }
 
+    /// The first panic and the later ones, for one call once the group is finished.
     #[inline]
-    pub(crate) fn take_panic(&self) -> Option<Payload> {
-        self.has_panic.load(Relaxed).then(|| self.leftovers.lock().first_panic.take())?
+    pub(crate) fn take_panics(&self) -> Option<(Payload, Vec<Payload>)> {
+        self.has_panic.load(Relaxed).then(|| {
+            let mut panics = std::mem::take(&mut self.leftovers.lock().panics);
+            (panics.remove(0), panics)
+        })
     }
 
     /// Takes a member that the pool has dropped, for the group's own thread to run.

@@ -204,3 +204,12 @@ fn a_panicking_destructor_of_a_waker_left_in_a_deque_is_contained() {
     assert!(resolve(parent.unwrap()).unwrap());
     terminate(&pool);
 }
+
+#[test]
+fn the_panics_that_a_scope_does_not_resume_reach_the_hook() {
+    let panics = Log::default();
+    let log = panics.clone();
+    let pool = sized(2, 2).on_panic(move |payload| log.push(message(payload))).build().unwrap();
+    std::panic::catch_unwind(|| pool.scope(|scope| (0..3).for_each(|_| scope.spawn(boom)))).unwrap_err();
+    assert_eq!(panics.take(), ["boom"; 2]);
+}
