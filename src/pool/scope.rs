@@ -11,7 +11,7 @@ use super::PoolHandle;
 use super::context::{self, WorkerContext};
 use crate::engine::Host;
 use crate::platform::{StdPlatform, deadline_after, with_thread_spin};
-use crate::queue::{Origin, Rank, Took};
+use crate::queue::{Effort, Origin, Rank, Took};
 use crate::task::{Group, Task, report_panic};
 
 /// Spawns tasks that may borrow whatever outlives the call to [`PoolHandle::scope`].
@@ -97,9 +97,11 @@ impl<'scope> Scope<'scope, '_> {
         // Nobody tells a sleeping worker of new tasks that it could help with, so it looks now and then.
         const NAPS: std::ops::Range<Duration> = Duration::from_micros(50)..Duration::from_millis(20);
         let mut nap = NAPS.start;
-        let poll = || (self.group.is_finished() || self.run_one(worker)).then_some(());
+        let poll = || (self.group.is_finished() || self.run_one(worker, Effort::Quick)).then_some(());
         while !self.group.is_finished() {
-            if self.run_one(worker) {
+            // After this long, the task may be under a worker that waits for us.
+            let effort = if nap == NAPS.end { Effort::Thorough } else { Effort::Quick };
+            if self.run_one(worker, effort) {
                 nap = NAPS.start;
                 continue;
             }
@@ -114,7 +116,7 @@ impl<'scope> Scope<'scope, '_> {
     }
 
     /// Runs a task that this scope waits for, if one is to be had.
-    fn run_one(&self, worker: Option<&WorkerContext>) -> bool {
+    fn run_one(&self, worker: Option<&WorkerContext>, effort: Effort) -> bool {
         if let Some(orphan) = self.group.take_orphan() {
             orphan.run();
             return true;
@@ -122,7 +124,7 @@ impl<'scope> Scope<'scope, '_> {
         let Some(worker) = worker else { return false };
         let pool = &self.pool.shared;
         let mut task = Task::empty();
-        let took = pool.host.store.pick(&mut task, &worker.lane, |task| self.group.waits_for(task));
+        let took = pool.host.store.pick(&mut task, &worker.lane, effort, |task| self.group.waits_for(task));
         if took == Took::Task {
             pool.after_pick(worker.lane.len());
             pool.run_nested(worker.seat, &mut task);

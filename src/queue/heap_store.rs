@@ -67,12 +67,18 @@ impl HeapStore {
     /// Takes a task that `is_wanted` from a deque, and frees its place. Others that were looked at
     /// are in the worker's own deque afterwards.
     #[inline(always)]
-    pub(crate) fn pick(&self, into: &mut Task, local: &LaneOwner, is_wanted: impl Fn(&Task) -> bool) -> Took {
+    pub(crate) fn pick(
+        &self,
+        into: &mut Task,
+        local: &LaneOwner,
+        effort: Effort,
+        is_wanted: impl Fn(&Task) -> bool,
+    ) -> Took {
         if local.pick(into, &is_wanted) {
             local.credit().earn();
             return Took::Task;
         }
-        Took::moving(self.freeing(self.lanes.pick_from_others(local, is_wanted)), into)
+        Took::moving(self.freeing(self.lanes.pick_from_others(local, effort, is_wanted)), into)
     }
 
     #[inline]

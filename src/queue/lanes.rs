@@ -1,12 +1,13 @@
 //! The workers' deques. A lane is a deque and the places that its owner has kept.
 
-use std::cell::Cell;
+use std::cell::{Cell, RefCell};
 use std::mem::ManuallyDrop;
 use std::sync::Arc;
 
 use crossbeam_deque::{Steal, Stealer, Worker};
 use crossbeam_utils::CachePadded;
 
+use super::Effort;
 use super::credit::Credit;
 use super::turn::Turns;
 use crate::sync::{AcqRel, Acquire, AtomicBool, AtomicUsize, Lock, Release, SeqCst, fence};
@@ -28,6 +29,8 @@ pub(crate) struct LaneOwner {
     lane: Arc<Lane>,
     /// The lane to steal from first.
     next_victim: Cell<usize>,
+    /// Empty except during a `pick`.
+    passed_over: RefCell<Vec<Task>>,
     pub(super) turns: Turns,
 }
 
@@ -112,14 +115,17 @@ impl LaneOwner {
         self.pop_entry(into) && (is_wanted(into) || self.pick_below(into, is_wanted))
     }
 
-    /// Looks under the task in `into`, and puts that back. It recurses as deep as the deque is long.
+    /// Looks under the task in `into`, and puts that back.
     #[cold]
     fn pick_below(&self, into: &mut Task, is_wanted: &impl Fn(&Task) -> bool) -> bool {
-        let passed_over = into.take();
-        let is_found = self.pick(into, is_wanted);
-        self.deque.push(passed_over);
+        let mut passed_over = self.passed_over.borrow_mut();
+        while !into.is_empty() && !is_wanted(into) {
+            passed_over.push(into.take());
+            self.pop_entry(into);
+        }
+        passed_over.drain(..).rev().for_each(|task| self.deque.push(task));
         fence(SeqCst);
-        is_found
+        !into.is_empty()
     }
 }
 
@@ -159,7 +165,7 @@ impl Lanes {
             let credit = CachePadded::new(Credit::new());
             let lane = Arc::new(Lane { stealer: deque.stealer(), is_open: AtomicBool::new(false), credit });
             let next_victim = Cell::new(self.all.push(Arc::clone(&lane)));
-            LaneOwner { deque, lane, next_victim, turns: Turns::new() }
+            LaneOwner { deque, lane, next_victim, passed_over: RefCell::default(), turns: Turns::new() }
         })
     }
 
@@ -216,14 +222,19 @@ impl Lanes {
     }
 
     /// Steals until a task `is_wanted`, which must not be one with a handle. A deque can only be
-    /// looked into by taking from it, so the rest move to the thief's.
+    /// looked into by taking from it, so the rest move to the thief's. Only a thorough look lets
+    /// that outgrow its capacity.
     pub(super) fn pick_from_others(
         &self,
         thief: &LaneOwner,
+        effort: Effort,
         is_wanted: impl Fn(&Task) -> bool,
     ) -> Option<Task> {
         let others = self.lanes().filter(|&lane| !std::ptr::eq(lane, &*thief.lane));
-        for task in others.take_while(|_| thief.has_room()).filter_map(Lane::steal_entry) {
+        for task in others
+            .take_while(|_| effort == Effort::Thorough || thief.has_room())
+            .filter_map(Lane::steal_entry)
+        {
             if is_wanted(&task) {
                 return Some(task);
             }

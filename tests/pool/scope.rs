@@ -319,3 +319,25 @@ fn scopes_that_race_evictions_and_shutdown_now_run_every_task_once() {
         }
     }
 }
+
+#[test]
+fn a_waiting_worker_with_a_full_deque_still_reaches_its_task_in_a_blocked_workers() {
+    let pool = sized(2, 2).build().unwrap();
+    assert_eq!(pool.prestart_core_threads(), 2);
+    let parent = pool.submit(|| {
+        let (pool, blocker, runs) = (own_pool(), Gate::default(), AtomicUsize::new(0));
+        pool.scope(|scope| {
+            // The other worker steals this, and then takes the newest of what it has queued.
+            scope.spawn(|| {
+                (0..3).for_each(|_| pool.execute(|| ()).unwrap());
+                branch(scope, &runs, 1, 1);
+                pool.execute(blocker.task()).unwrap();
+            });
+            blocker.await_arrivals(1);
+            (0..MANY).for_each(|_| pool.execute(|| ()).unwrap());
+        });
+        blocker.open();
+        runs.into_inner()
+    });
+    assert_eq!(resolve(parent.unwrap()).unwrap(), 1);
+}
