@@ -58,6 +58,8 @@ struct Table {
 
 #[derive(Clone, Copy)]
 enum Kind {
+    /// Tells `EMPTY` from the table of a closure that does nothing. Equal tables may share an address.
+    Empty,
     Other,
     Job(fn() -> TypeId),
     #[cfg(feature = "std")]
@@ -65,7 +67,7 @@ enum Kind {
 }
 
 // The hot paths know these tables by their addresses.
-static EMPTY: Table = Table { run: |_| (), drop: None, kind: Kind::Other };
+static EMPTY: Table = Table { run: |_| (), drop: None, kind: Kind::Empty };
 #[cfg(feature = "std")]
 static TRACKED: Table = <Stub as Content>::TABLE;
 #[cfg(feature = "std")]
