@@ -115,9 +115,8 @@ impl<T> Block<T> {
     }
 
     #[inline]
-    pub(super) fn get(&self) -> &T {
-        // SAFETY: the block holds our value.
-        unsafe { self.0.as_ref() }
+    pub(super) fn as_ptr(&self) -> *const T {
+        self.0.as_ptr()
     }
 
     #[inline]

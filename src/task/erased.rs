@@ -135,7 +135,7 @@ impl Content for Noted {
 #[cfg(feature = "std")]
 impl<F: FnOnce() + Send> Content for Member<F> {
     // SAFETY: this is called on the body of a task of this type, and reads only the pointer.
-    const KIND: Kind = Kind::Scoped(|body| unsafe { body.get::<Self>() }.group);
+    const KIND: Kind = Kind::Scoped(|body| unsafe { (*body.as_ptr::<Self>()).group });
 
     #[inline]
     fn run(self) {
@@ -281,7 +281,7 @@ impl Task {
     pub(crate) fn stub(&self) -> Option<&Stub> {
         if core::ptr::eq(self.table, &TRACKED) {
             // SAFETY: only `Stub` has this table. It is a pointer, and is `Sync`.
-            Some(unsafe { self.body.get() })
+            Some(unsafe { &*self.body.as_ptr() })
         } else if self.has_notes() {
             self.noted_stub()
         } else {
@@ -292,7 +292,7 @@ impl Task {
     #[cold]
     fn noted_stub(&self) -> Option<&Stub> {
         // SAFETY: only `Noted` has this table, and it is only read.
-        self.has_notes().then(|| unsafe { self.body.get::<Noted>() })?.1.stub()
+        self.has_notes().then(|| unsafe { &*self.body.as_ptr::<Noted>() })?.1.stub()
     }
 
     pub(crate) fn with_notes(self, notes: Notes) -> Self {

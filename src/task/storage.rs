@@ -74,15 +74,14 @@ impl<const WORDS: usize> Storage<WORDS> {
 
     /// # Safety
     ///
-    /// As for `take`, and nothing that is stored in place is changed through the reference.
+    /// As for `take`.
     #[cfg(feature = "std")]
     #[inline]
-    pub(super) unsafe fn get<T>(&self) -> &T {
+    pub(super) unsafe fn as_ptr<T>(&self) -> *const T {
         if !Self::fits::<T>() {
             // SAFETY: `put` boxed this type.
-            return unsafe { &*self.0.as_ptr().cast::<Block<T>>() }.get();
+            return unsafe { &*self.0.as_ptr().cast::<Block<T>>() }.as_ptr();
         }
-        // SAFETY: `put` wrote this type in place.
-        unsafe { &*self.0.as_ptr().cast::<T>() }
+        self.0.as_ptr().cast()
     }
 }
