@@ -47,6 +47,9 @@ pub struct Task {
     captures: PhantomData<dyn Send>,
 }
 
+// Nothing in a task is ever pinned.
+impl Unpin for Task {}
+
 // SAFETY: no method that takes `&self` touches the closure or job.
 unsafe impl Sync for Task {}
 

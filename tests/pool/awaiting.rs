@@ -250,3 +250,14 @@ fn a_guarded_handle_can_be_awaited_joined_or_unguarded() {
     joined.join().unwrap();
     probe.assert_ran(3);
 }
+
+#[test]
+fn a_rejection_can_be_kept_in_a_future_that_is_unpin() {
+    let pool = Held::single(Queue::handoff());
+    let refused = pool.execute(|| ());
+    let mut kept = std::future::poll_fn({
+        let mut refused = Some(refused);
+        move |_| std::task::Poll::Ready(refused.take())
+    });
+    assert_eq!(block_on(&mut kept).and_then(refusal), Some(Reason::Full));
+}
