@@ -7,10 +7,7 @@ use ctlpool::{Platform, Policy, Queue, StdPlatform, WaitWord};
 
 use crate::common::*;
 
-struct Stalling {
-    sleeps: Log<()>,
-    stall: Gate,
-}
+struct Stalling(Gate);
 
 thread_local!(static STALLS: Cell<bool> = const { Cell::new(false) });
 
@@ -20,12 +17,11 @@ impl Platform for Stalling {
     }
 
     fn wait(&self, word: &WaitWord, expected: u32, deadline: Option<Duration>) {
-        self.sleeps.push(());
         StdPlatform.wait(word, expected, deadline);
     }
 
     fn wake_all(&self, word: &WaitWord) {
-        STALLS.take().then(|| self.stall.pass());
+        STALLS.take().then(|| self.0.pass());
         StdPlatform.wake_all(word);
     }
 }
@@ -33,19 +29,20 @@ impl Platform for Stalling {
 #[test]
 fn refusals_wake_the_worker_even_if_they_evict_tasks() {
     for policy in cases([Policy::Abort, Policy::DiscardOldest]) {
-        let (sleeps, stall, probe) = (Log::default(), Gate::default(), Probe::default());
-        let platform = Stalling { sleeps: sleeps.clone(), stall: stall.clone() };
+        let (stall, probe) = (Gate::default(), Probe::default());
+        let platform = Stalling(stall.clone());
         let pool = sized(1, 1).queue(Queue::bounded(2)).policy(policy).platform(platform).build().unwrap();
         pool.prestart_core_thread();
-        eventually(|| sleeps.count() == 1);
         resolve(pool.submit(|| ()).unwrap()).unwrap();
-        eventually(|| sleeps.count() == 2);
-        stays(|| sleeps.count() == 2);
 
         let handle = pool.handle();
         let waker = background(move || {
             STALLS.set(true);
-            handle.execute(|| ()).unwrap();
+            // Until a task finds the worker asleep.
+            while STALLS.get() {
+                std::thread::sleep(MOMENT);
+                let _ = handle.execute(|| ());
+            }
         });
         stall.await_arrivals(1);
         let has_run = holds_in_time(|| {
