@@ -101,8 +101,14 @@ fn factory(ledger: &Arc<Ledger>) -> impl Fn(Worker) -> io::Result<JoinHandle<()>
         let worker = match fastrand::u32(..odds) {
             0 => return Err(io::Error::other("injected")),
             1 => fail("injected"),
-            2 => Some(worker).and_then(|_| None),
-            3 => Some(worker).map(Worker::run).and(None),
+            2 => {
+                drop(worker);
+                None
+            }
+            3 => {
+                worker.run();
+                None
+            }
             _ => Some(worker),
         };
         let (exit, seed) = (Exit(ledger.clone()), fastrand::u64(..));
