@@ -135,10 +135,10 @@ impl<H: Host> Engine<H> {
         self.idle.begin_search();
         self.note_lull();
         match took {
-            _ => worker.pace.lag(&worker.spin),
             Took::Lost => {
                 worker.pace.stand_by(self.store().places(), || self.completed_by_workers(), self.platform())
             }
+            _ => worker.pace.lag(&worker.spin),
         }
         let found = self.search(worker, into);
         self.idle.end_search();
