@@ -107,6 +107,10 @@ impl<T> Completions<T> {
         }
     }
 
+    pub(super) fn into_handles(self) -> impl Iterator<Item = TaskHandle<T>> {
+        self.handles.into_values()
+    }
+
     pub(super) fn next_until(&mut self, deadline: Option<Duration>) -> Option<Result<T, JoinError>> {
         while !self.is_empty() {
             if let Some(result) = self.try_next() {

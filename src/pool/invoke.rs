@@ -86,7 +86,10 @@ impl PoolHandle {
         let cancel_all = |handles: &[Option<TaskHandle<T>>]| {
             handles.iter().rev().flatten().for_each(|handle| _ = handle.cancel())
         };
-        let mut handles = guard(Vec::new(), |handles| cancel_all(&handles));
+        let mut handles = guard(Vec::new(), |handles| {
+            cancel_all(&handles);
+            self.drop_each(handles);
+        });
         for task in tasks {
             handles.push(self.submit_before(deadline, task)?);
         }
@@ -140,9 +143,12 @@ impl PoolHandle {
         E: Send + 'static,
     {
         let deadline = deadline_after(&StdPlatform, limit);
-        let mut tasks = tasks.into_iter().fuse();
-        let mut running = guard(Completions::new(), |running| running.cancel_all());
-        let mut failure = InvokeError::Empty;
+        let mut tasks = guard(tasks.into_iter().fuse(), |tasks| self.drop_contained(tasks));
+        let mut running = guard(Completions::new(), |running| {
+            running.cancel_all();
+            self.drop_each(running.into_handles());
+        });
+        let mut failure = guard(InvokeError::Empty, |failure| self.drop_contained(failure));
         loop {
             let result = if let Some(result) = running.try_next() {
                 result
@@ -154,16 +160,22 @@ impl PoolHandle {
                 );
                 continue;
             } else if running.is_empty() {
-                return Err(failure);
+                return Err(ScopeGuard::into_inner(failure));
             } else {
                 running.next_until(deadline).ok_or(InvokeError::TimedOut)?
             };
-            failure = match result {
+            let latest = match result {
                 Ok(Ok(value)) => return Ok(value),
                 Ok(Err(error)) => InvokeError::Failed(error),
                 Err(error) => InvokeError::Aborted(error),
             };
+            self.drop_contained(std::mem::replace(&mut *failure, latest));
         }
+    }
+
+    /// A panic in the destructor of an unwanted result would leak what the caller is being returned.
+    fn drop_each(&self, unwanted: impl IntoIterator) {
+        unwanted.into_iter().for_each(|one| self.drop_contained(one));
     }
 
     /// Submits, or returns `None` at the deadline, which also bounds a blocking policy.

@@ -147,3 +147,25 @@ fn completions_report_tasks_that_never_ran() {
     let was_cancelled = completions.map(|outcome| outcome.unwrap_err().is_cancelled());
     assert!(was_cancelled.eq([true, false]));
 }
+
+#[test]
+fn a_result_that_panics_when_dropped_does_not_cost_the_caller_its_rejected_task() {
+    for is_for_any in cases([false, true]) {
+        let (pool, probe) = (sized(1, 1).build().unwrap(), Probe::default());
+        let tasks = (0..2).map(|index| {
+            if index == 1 {
+                terminate(&pool);
+            }
+            let task = probe.task();
+            move || Err::<(), _>((task(), Bomb))
+        });
+        let rejected = if is_for_any {
+            let Err(InvokeError::Rejected(rejected)) = pool.invoke_any(tasks) else { panic!("no rejection") };
+            rejected
+        } else {
+            pool.invoke_all(tasks).err().unwrap()
+        };
+        drop(rejected);
+        assert_eq!((probe.runs(), probe.drops()), (1, 2));
+    }
+}
