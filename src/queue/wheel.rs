@@ -80,7 +80,11 @@ impl Wheel {
             }
             self.cursor = self.cursor.max(earliest);
             if index < BUCKETS_PER_LEVEL {
-                return list.first().map(|link| self.remove(link));
+                // Emptying the wheel moves the cursor past the clock, so its bucket may hold later timers.
+                let first = list.first()?;
+                let due = self.arena.key(first).due;
+                self.buckets[index].earliest = due;
+                return (due <= now).then(|| self.remove(first));
             }
             self.clear(index);
             while let Some(link) = list.first() {

@@ -216,7 +216,11 @@ impl Round {
                 let (delay, start) = (moment(), Instant::now());
                 let submitted = self.submit(depth, |task| {
                     pool.schedule(delay, move || {
-                        assert!(start.elapsed() >= delay, "a timer fired early");
+                        assert!(
+                            start.elapsed() >= delay,
+                            "a timer fired early: {:?}",
+                            crate::common::own_pool()
+                        );
                         task()
                     })
                 });

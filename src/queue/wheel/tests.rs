@@ -147,3 +147,17 @@ fn the_wheel_agrees_with_a_sorted_map() {
         pair.assert_earliest_is_a_lower_bound();
     }
 }
+
+#[test]
+fn a_timer_is_not_early_although_the_wheel_was_emptied_ahead_of_time() {
+    let mut wheel = Wheel::new();
+    let insert = |wheel: &mut Wheel, due| {
+        assert!(wheel.insert(Timer { due, serial: due, is_periodic: false }, &mut Task::new(|| ())));
+    };
+    insert(&mut wheel, 1000);
+    assert!(wheel.pop(Nanos::MAX).is_some());
+    [10, 500].into_iter().for_each(|due| insert(&mut wheel, due));
+    assert!(wheel.pop(20).is_some());
+    assert!(wheel.pop(20).is_none());
+    assert_eq!(wheel.earliest(), Some(500));
+}
