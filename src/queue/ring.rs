@@ -22,7 +22,7 @@ const RECLAIM_REACH: usize = 1024;
 
 /// How many slots ahead each side fetches, to have them by the time it gets there.
 const PUSH_PREFETCH: usize = 16;
-const POP_PREFETCH: usize = 8;
+const POP_PREFETCH: usize = 4;
 
 /// A lap and an index. It moves in steps that leave the low bits free for a state.
 type Position = usize;

@@ -27,6 +27,11 @@ use crate::sync::pause;
 #[doc(alias("Future", "FutureTask"))]
 pub struct TaskHandle<T>(Receiver<T>);
 
+thread_local! {
+    /// How many joins in a row have found their task finished.
+    static READY_STREAK: Cell<u32> = const { Cell::new(0) };
+}
+
 impl<T> TaskHandle<T> {
     /// Makes a task for `home` and the handle to its result.
     #[inline]
@@ -86,14 +91,22 @@ impl<T> TaskHandle<T> {
     /// Waits until the task ends, or returns `None` at the deadline.
     #[inline]
     pub(crate) fn wait(&mut self, deadline: Option<Duration>) -> Option<Result<T, JoinError>> {
-        if !self.is_finished() {
+        if self.is_finished() {
+            READY_STREAK.set(READY_STREAK.get().wrapping_add(1));
+        } else {
             self.block(deadline);
         }
         self.0.collect()
     }
 
     fn block(&mut self, deadline: Option<Duration>) {
+        const LONGEST_LAG: u32 = 128;
         with_thread_spin(|spin| {
+            // Having caught up with a worker in a batch, let it get ahead rather than fight for each cell.
+            let streak = READY_STREAK.replace(0);
+            if streak > 2 && !spin.is_crowded() {
+                pause(streak.min(LONGEST_LAG));
+            }
             let _ = spin.poll(&StdPlatform, || self.is_finished().then_some(())).or_else(|| {
                 spin.time(&StdPlatform, || block_on(deadline, |waker| self.poll_finished(waker)))
             });
