@@ -1,0 +1,265 @@
+//! The cell that a task and its handle share: first the closure, then its outcome.
+//!
+//! `state.rs` decides who may touch each field. The types here turn its answers into ownership.
+
+#![allow(unsafe_code)]
+
+mod receiver;
+mod stub;
+
+use std::cell::RefCell;
+use std::marker::PhantomData;
+use std::ops::Deref;
+use std::ptr::NonNull;
+use std::sync::{Arc, Weak};
+use std::task::Waker;
+
+use super::error::Panic;
+use super::state::{Fate, Snapshot, State};
+use super::storage::Storage;
+use super::{PanicHook, Place};
+use crate::sync::{AcqRel, Acquire, AtomicUsize, Release, UnsafeCell, prefetch};
+
+pub(super) use receiver::Receiver;
+pub(crate) use stub::{Claim, Receipt, Stub};
+
+/// The pool that holds a task, as its handle sees it.
+pub(crate) trait Home: Send + Sync {
+    /// Counts a cancelled task and frees its queue place.
+    fn cancel(&self, task: &Hold);
+
+    fn panic_hook(&self) -> Option<PanicHook>;
+}
+
+type Content = Storage<8>;
+
+struct Table {
+    /// Replaces the closure by its value.
+    run: unsafe fn(&mut Content),
+    drop_closure: unsafe fn(&mut Content),
+    drop_value: unsafe fn(&mut Content),
+}
+
+/// # Safety
+///
+/// `content` holds an `F`. It holds a `T` afterwards, or nothing after a panic.
+unsafe fn run_as<F: FnOnce() -> T, T>(content: &mut Content) {
+    // SAFETY: the caller's promise.
+    let closure = unsafe { content.take::<F>() };
+    content.put(closure());
+}
+
+/// With a closure and a value of up to 32 bytes, a worker touches only the first cache line.
+#[repr(C, align(64))]
+pub(crate) struct Cell {
+    state: State,
+    place: AtomicUsize,
+    table: &'static Table,
+    /// The address of a cell that the submitter was to use soon after this one. It is only prefetched.
+    later: usize,
+    content: UnsafeCell<Content>,
+    waker: UnsafeCell<Option<Waker>>,
+    /// Kept when the cell is reused, which saves counting references to the same pool.
+    home: UnsafeCell<Weak<dyn Home>>,
+}
+
+// SAFETY: the state gives each field one user at a time, or readers only. The content is `Send`.
+unsafe impl Sync for Cell {}
+
+impl Cell {
+    #[inline]
+    pub(crate) fn place(&self) -> Place {
+        Place::from_word(self.place.load(Acquire))
+    }
+
+    #[inline]
+    pub(crate) fn set_place(&self, place: Place) {
+        self.place.store(place.to_word(), Release);
+    }
+
+    /// Settles the race between a worker and the handle for a task in a deque. The winner frees
+    /// its queue place.
+    pub(crate) fn leave_lane(&self, to: Place) -> bool {
+        self.place.compare_exchange(Place::Lane.to_word(), to.to_word(), AcqRel, Acquire).is_ok()
+    }
+
+    /// In a batch, the thread that is at this cell soon gets to that one.
+    #[inline]
+    fn prefetch_later(&self) {
+        prefetch(std::ptr::without_provenance::<Self>(self.later));
+    }
+
+    pub(crate) fn is_pending(&self) -> bool {
+        self.state.load().is_pending()
+    }
+
+    pub(super) fn is_interrupted(&self) -> bool {
+        self.state.load().is_interrupted()
+    }
+
+    /// # Safety
+    ///
+    /// Nobody may change the home meanwhile.
+    unsafe fn home(&self) -> Option<Arc<dyn Home>> {
+        // SAFETY: the caller's promise.
+        self.home.with(|home| unsafe { &*home }.upgrade())
+    }
+
+    /// # Safety
+    ///
+    /// Nobody else may use the home meanwhile.
+    #[inline]
+    unsafe fn set_home<H: Home + 'static>(&self, pool: Option<&Arc<H>>) {
+        self.home.with_mut(|home| {
+            // SAFETY: the caller's promise.
+            let home = unsafe { &mut *home };
+            if pool.is_none_or(|pool| !std::ptr::addr_eq(home.as_ptr(), Arc::as_ptr(pool))) {
+                *home = pool.map_or_else(Weak::<H>::new, Arc::downgrade);
+            }
+        });
+    }
+
+    /// # Safety
+    ///
+    /// The caller owns the content.
+    #[inline]
+    unsafe fn with_content<R>(&self, use_content: impl FnOnce(&mut Content) -> R) -> R {
+        // SAFETY: the caller's promise.
+        self.content.with_mut(|content| use_content(unsafe { &mut *content }))
+    }
+
+    /// # Safety
+    ///
+    /// The caller owns the content, which is the closure.
+    unsafe fn drop_closure(&self) {
+        // SAFETY: the caller's promise.
+        unsafe { self.with_content(|content| (self.table.drop_closure)(content)) }
+    }
+
+    /// # Safety
+    ///
+    /// The task ended while it was awaited, so the waker is only read from here on.
+    unsafe fn wake(&self) {
+        // SAFETY: the caller's promise.
+        self.waker.with(|waker| unsafe { &*waker }.iter().for_each(Waker::wake_by_ref));
+    }
+}
+
+const PREFETCH_AHEAD: usize = 6;
+
+/// Enough for the usual batch of results, at 128 bytes each.
+const MOST_SPARE_CELLS: usize = if cfg!(ctlpool_loom) { 0 } else { 1024 };
+
+thread_local! {
+    #[expect(clippy::vec_box, reason = "cells are handed out by address")]
+    static SPARE_CELLS: RefCell<Vec<Box<Cell>>> = const { RefCell::new(Vec::new()) };
+}
+
+/// A spare cell, and the address of the one that is due a few submissions later.
+#[inline]
+fn take_spare_cell() -> (Option<Box<Cell>>, usize) {
+    let take = |spare: &RefCell<Vec<Box<Cell>>>| {
+        let mut spare = spare.borrow_mut();
+        let later = spare.get(spare.len().wrapping_sub(PREFETCH_AHEAD));
+        let later = later.map_or(0, |cell| std::ptr::from_ref::<Cell>(cell).addr());
+        (spare.pop(), later)
+    };
+    SPARE_CELLS.try_with(take).unwrap_or_default()
+}
+
+/// Gives this thread's spare cells back to the allocator.
+pub(super) fn release_spare_cells() {
+    let _ = SPARE_CELLS.try_with(RefCell::take);
+}
+
+/// One count of the cell's holders.
+pub(crate) struct Hold(NonNull<Cell>);
+
+// SAFETY: the cell is `Sync`, and all that it holds is `Send`.
+unsafe impl Send for Hold {}
+// SAFETY: as above.
+unsafe impl Sync for Hold {}
+
+impl Hold {
+    /// Another stub for a task whose first one stays behind as a husk.
+    pub(crate) fn new_stub(&self) -> Stub {
+        self.state.hold();
+        Stub(Self(self.0))
+    }
+}
+
+impl Deref for Hold {
+    type Target = Cell;
+
+    #[inline]
+    fn deref(&self) -> &Cell {
+        // SAFETY: the cell lives while it has a holder.
+        unsafe { self.0.as_ref() }
+    }
+}
+
+impl Drop for Hold {
+    #[inline]
+    fn drop(&mut self) {
+        if let Some(last) = self.state.let_go() {
+            // SAFETY: the cell came from a box, and we were its last holder.
+            recycle(unsafe { Box::from_raw(self.0.as_ptr()) }, last);
+        }
+    }
+}
+
+#[inline]
+fn recycle(cell: Box<Cell>, last: Snapshot) {
+    // SAFETY: the box is ours alone, and the fate says what the content is.
+    unsafe {
+        match last.uncollected() {
+            Some(Fate::Returned) => cell.with_content(|content| (cell.table.drop_value)(content)),
+            Some(Fate::Panicked) => cell.with_content(|content| content.drop_as::<Panic>()),
+            _ => {}
+        }
+        if last.is_awaited() {
+            drop(cell.waker.with_mut(|waker| (*waker).take()));
+        }
+    }
+    let _ = SPARE_CELLS.try_with(|spare| {
+        let mut spare = spare.borrow_mut();
+        if spare.len() < MOST_SPARE_CELLS {
+            spare.push(cell);
+        }
+    });
+}
+
+/// Makes a cell for `closure`, bound to `home`.
+#[inline]
+pub(super) fn track<H, F, T>(home: Option<&Arc<H>>, closure: F) -> (Stub, Receiver<T>)
+where
+    H: Home + 'static,
+    F: FnOnce() -> T + Send + 'static,
+    T: Send + 'static,
+{
+    let table = const {
+        &Table { run: run_as::<F, T>, drop_closure: Content::drop_as::<F>, drop_value: Content::drop_as::<T> }
+    };
+    let (spare, later) = take_spare_cell();
+    let mut cell = spare.unwrap_or_else(|| {
+        Box::new(Cell {
+            state: State::new(),
+            place: AtomicUsize::new(0),
+            table,
+            later,
+            content: UnsafeCell::new(Content::empty()),
+            waker: UnsafeCell::new(None),
+            home: UnsafeCell::new(Weak::<H>::new()),
+        })
+    });
+    (cell.table, cell.later) = (table, later);
+    cell.state.reset();
+    cell.set_place(Place::Nowhere);
+    // SAFETY: the box is ours alone.
+    unsafe {
+        cell.set_home(home);
+        cell.with_content(|content| content.put(closure));
+    }
+    let cell = NonNull::from(Box::leak(cell));
+    (Stub(Hold(cell)), Receiver { hold: Hold(cell), value: PhantomData })
+}

@@ -1,0 +1,115 @@
+//! The handle's side of a cell.
+
+use std::marker::PhantomData;
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::task::Waker;
+
+use super::{Cell, Hold};
+use crate::task::error::Panic;
+use crate::task::state::{Cancel, Fate};
+use crate::task::{JoinError, interrupt, report_panic};
+
+/// The side of a cell that the handle owns.
+pub(in crate::task) struct Receiver<T> {
+    pub(super) hold: Hold,
+    pub(super) value: PhantomData<fn() -> T>,
+}
+
+impl<T> Receiver<T> {
+    #[inline]
+    pub(in crate::task) fn is_finished(&self) -> bool {
+        self.hold.state.load().fate().is_some()
+    }
+
+    pub(in crate::task) fn is_awaited(&self) -> bool {
+        self.hold.state.load().is_awaited()
+    }
+
+    /// Takes the outcome, if there is one.
+    ///
+    /// # Panics
+    ///
+    /// If it was taken before.
+    #[inline]
+    pub(in crate::task) fn collect(&mut self) -> Option<Result<T, JoinError>> {
+        let state = self.hold.state.load();
+        state.fate()?;
+        let fate = state.uncollected().expect("`TaskHandle` polled after it finished");
+        self.hold.state.collect(state);
+        self.hold.prefetch_later();
+        // SAFETY: an ended task's content belongs to its handle, and the fate says what it is.
+        Some(unsafe {
+            match fate {
+                Fate::Returned => Ok(self.hold.with_content(|content| content.take())),
+                Fate::Panicked => Err(self.hold.with_content(|content| content.take::<Panic>()).into()),
+                Fate::Cancelled => Err(JoinError::CANCELLED),
+                Fate::Discarded => Err(JoinError::DISCARDED),
+                Fate::Expired => Err(JoinError::EXPIRED),
+            }
+        })
+    }
+
+    /// Has `waker` woken when the task ends. Returns false if it has already.
+    pub(in crate::task) fn register(&mut self, waker: &Waker) -> bool {
+        let cell: &Cell = &self.hold;
+        if cell.state.load().is_awaited() {
+            // SAFETY: a published waker is only read.
+            let same =
+                cell.waker.with(|old| unsafe { &*old }.as_ref().is_some_and(|old| old.will_wake(waker)));
+            if same {
+                return !self.is_finished();
+            } else if !cell.state.retract_waker() {
+                return false;
+            }
+        }
+        // SAFETY: an unpublished waker belongs to the handle.
+        let replace = |new| drop(cell.waker.with_mut(|old| unsafe { old.replace(new) }));
+        replace(Some(waker.clone()));
+        let published = cell.state.publish_waker();
+        if !published {
+            replace(None);
+        }
+        published
+    }
+
+    pub(in crate::task) fn cancel(&self) -> bool {
+        let cell: &Cell = &self.hold;
+        let before = match cell.state.cancel() {
+            Cancel::Won(before) => before,
+            Cancel::Interrupted => {
+                interrupt::wake_sleepers(cell);
+                return false;
+            }
+            Cancel::TooLate => return false,
+        };
+        // SAFETY: only a pending task is unbound, so a bound one now keeps its home.
+        let home = before.is_bound().then(|| unsafe { cell.home() }).flatten();
+        if let Some(home) = &home {
+            home.cancel(&self.hold);
+        }
+        // SAFETY: cancelling won the content, which is still the closure.
+        let drop_closure = || unsafe { cell.drop_closure() };
+        if let Err(payload) = catch_unwind(AssertUnwindSafe(drop_closure)) {
+            report_panic(home.and_then(|home| home.panic_hook()).as_ref(), payload);
+        }
+        if before.is_awaited() {
+            // SAFETY: the task ended while it was awaited.
+            unsafe { cell.wake() };
+        }
+        true
+    }
+
+    /// Runs `look_up` if the task is pending in `pool`, and keeps it from entering another.
+    pub(in crate::task) fn while_pending_in<H, R>(
+        &mut self,
+        pool: &H,
+        look_up: impl FnOnce(&Hold) -> Option<R>,
+    ) -> Option<R> {
+        let in_pool = || {
+            // SAFETY: a pinned task keeps its home.
+            let is_home = self.hold.home.with(|home| std::ptr::addr_eq(unsafe { &*home }.as_ptr(), pool));
+            is_home.then(|| look_up(&self.hold))?
+        };
+        self.hold.state.pinned(in_pool)?
+    }
+}
