@@ -271,7 +271,10 @@ impl<H: Host> Engine<H> {
         let first = seat.first_task.lock().take();
         let submission = super::Submission { rank: crate::queue::Rank::DEFAULT, local: None };
         let stranded = match first {
-            Some(mut task) if !self.is_handoff() => self.enqueue(&mut task, &submission).err().map(|_| task),
+            // A scope's worker would not find its task in the shared queue, but gets one that is dropped.
+            Some(mut task) if !self.is_handoff() && !task.is_scoped() => {
+                self.enqueue(&mut task, &submission).err().map(|_| task)
+            }
             first => first,
         };
         match stranded {

@@ -7,6 +7,7 @@ use std::task::{Poll, Wake, Waker};
 use std::time::Duration;
 
 use super::context;
+use super::join::next_look;
 use crate::platform::{StdPlatform, deadline_after};
 use crate::sync::Lock;
 use crate::task::{JoinError, TaskHandle, block_on};
@@ -118,22 +119,36 @@ impl<T> Completions<T> {
             } else if deadline.is_none() && self.run_one_here() {
                 continue;
             }
-            block_on(deadline, |waker| {
+            let looks_again = deadline.is_none()
+                && self.next_to_run < self.next_key
+                && context::with_worker(|worker| worker.is_some());
+            let finished = block_on(if looks_again { next_look() } else { deadline }, |waker| {
                 let mut finished = self.finished.lock();
                 finished.reader = Some(waker.clone());
                 if finished.keys.is_empty() { Poll::Pending } else { Poll::Ready(()) }
-            })?;
+            });
+            if finished.is_none() && !looks_again {
+                break;
+            }
         }
         None
     }
 
     /// As `join` does, so that a worker that waits for its own pool cannot deadlock it.
     fn run_one_here(&mut self) -> bool {
-        context::with_worker(|worker| worker.is_some())
-            && self.handles.range_mut(self.next_to_run..).any(|(key, handle)| {
-                self.next_to_run = key + 1;
-                handle.run_if_queued_here()
-            })
+        if context::with_worker(|worker| worker.is_none()) {
+            return false;
+        }
+        let mut first_awaited = None;
+        for (&key, handle) in self.handles.range_mut(self.next_to_run..) {
+            if handle.run_if_queued_here() {
+                self.next_to_run = first_awaited.unwrap_or(key + 1);
+                return true;
+            }
+            first_awaited = first_awaited.or_else(|| handle.may_yet_queue_here().then_some(key));
+        }
+        self.next_to_run = first_awaited.unwrap_or(self.next_key);
+        false
     }
 }
 

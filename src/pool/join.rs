@@ -1,10 +1,17 @@
 //! Joining a task, which on a worker means running it if nobody else has.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use super::context;
 use crate::RunState;
+use crate::platform::{StdPlatform, deadline_after};
 use crate::task::{JoinError, TaskHandle, block_on_platform};
+
+/// When a worker looks again for a task that may yet be queued. Nobody tells it of that.
+pub(super) fn next_look() -> Option<Duration> {
+    deadline_after(&StdPlatform, Duration::from_millis(10))
+}
 
 impl<T> TaskHandle<T> {
     /// Waits for the task, and returns its value.
@@ -18,11 +25,21 @@ impl<T> TaskHandle<T> {
     #[doc(alias = "get")]
     #[inline]
     pub fn join(mut self) -> Result<T, JoinError> {
-        if !self.is_finished() {
+        while !self.is_finished() {
             self.wait_until_due_here();
-            self.run_if_queued_here();
+            if self.run_if_queued_here() || !self.may_yet_queue_here() {
+                break;
+            } else if let Some(outcome) = self.wait(next_look()) {
+                return outcome;
+            }
         }
         self.wait(None).expect("a wait without a deadline ends with the task")
+    }
+
+    /// Whether the task is this worker's pool's, and has not started. It may be with a submitter, or
+    /// with a new thread that will fail.
+    pub(super) fn may_yet_queue_here(&mut self) -> bool {
+        context::with_worker(|worker| self.while_pending_in(&*worker?.pool, |_| Some(()))).is_some()
     }
 
     /// If the task is a timer of this worker's pool, waits until it is due or has ended.

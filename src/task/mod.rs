@@ -68,13 +68,18 @@ impl Task {
         self.stub().is_some_and(|stub| core::ptr::eq(&**stub, cell))
     }
 
+    #[cfg(feature = "std")]
+    pub(crate) fn is_scoped(&self) -> bool {
+        self.group().is_some()
+    }
+
     /// Cuts the task loose from the pool that it leaves. Returns false if it must be dropped instead: it
     /// was cancelled there, or belongs to a scope.
     pub(crate) fn unbind(&self) -> bool {
         #[cfg(feature = "std")]
         if let Some(stub) = self.stub() {
             return stub.unbind();
-        } else if self.group().is_some() {
+        } else if self.is_scoped() {
             return false;
         }
         true

@@ -125,3 +125,30 @@ fn waiting_for_the_own_pool_to_idle_panics() {
     let panics = || panic::catch_unwind(|| own_pool().wait_idle()).is_err();
     assert!(on_worker(&ThreadPool::single(), panics));
 }
+
+#[test]
+fn a_worker_gets_the_task_that_it_waits_for_back_from_a_thread_that_never_ran() {
+    let waits: [fn(); 3] = [
+        || own_pool().submit(|| ()).unwrap().join().unwrap(),
+        || own_pool().invoke_any([|| Ok::<_, ()>(())]).unwrap(),
+        || own_pool().scope(|scope| scope.spawn(|| ())),
+    ];
+    for wait in waits {
+        let (gate, starts) = (Gate::default(), Log::default());
+        let dud = gate.clone();
+        let builder = sized(2, 2).thread_factory(move |worker| {
+            starts.push(());
+            match starts.count() {
+                1 => spawn(worker),
+                2 => Ok(std::thread::spawn(dud.then(|| drop(worker)))),
+                _ => Err(std::io::ErrorKind::Other.into()),
+            }
+        });
+        let pool = builder.build().unwrap();
+        let parent = pool.submit(wait).unwrap();
+        gate.await_arrivals(1);
+        stays(|| !parent.is_finished());
+        gate.open();
+        resolve(parent).unwrap();
+    }
+}
