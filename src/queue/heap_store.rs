@@ -109,7 +109,7 @@ impl HeapStore {
     #[inline(always)]
     fn reserve(&self, local: Option<&LaneOwner>) -> Result<Admission, Refusal> {
         let origin = if local.is_some() { Origin::Worker } else { Origin::Outside };
-        if local.is_some_and(|local| local.credit().spend()) {
+        if local.is_some_and(|local| local.credit().spend()) && self.keep_within_limit() {
             return self.pass_gate(origin);
         }
         match self.places().reserve(origin) {
@@ -124,10 +124,9 @@ impl HeapStore {
         loop {
             let gains = self.lanes.gains();
             if self.lanes.any_open() && self.lanes.spend_any() {
-                if !self.places().is_over_limit() {
+                if self.keep_within_limit() {
                     return self.pass_gate(origin);
                 }
-                self.places().free();
                 continue;
             }
             match self.places().reserve(origin) {
@@ -135,6 +134,16 @@ impl HeapStore {
                 reserved => return reserved,
             }
         }
+    }
+
+    /// Whether a kept place that was just spent may be used. One beyond a lowered limit is freed.
+    #[inline]
+    fn keep_within_limit(&self) -> bool {
+        let is_over_limit = self.places().is_over_limit();
+        if is_over_limit {
+            self.places().free();
+        }
+        !is_over_limit
     }
 
     /// A kept place did not come through the gate just now, so check it after taking the place.

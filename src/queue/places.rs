@@ -236,8 +236,12 @@ impl Places<'_> {
 
     /// Whether more places are held than a limit that was lowered allows.
     #[cfg(feature = "std")]
+    #[inline]
     pub(super) fn is_over_limit(self) -> bool {
-        held(self.intake.admitted.load(Acquire), self.freed.load(Acquire)) > self.limit()
+        let admitted = self.intake.admitted.load(Acquire);
+        let is_over = |freed: &AtomicUsize| held(admitted, freed.load(Acquire)) > self.limit();
+        // The old count mostly settles it, without the workers' cache line.
+        is_over(&self.intake.freed_seen) && is_over(self.freed)
     }
 
     #[cfg(feature = "std")]

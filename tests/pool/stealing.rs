@@ -3,7 +3,7 @@
 use std::sync::mpsc;
 use std::time::Duration;
 
-use ctlpool::Policy;
+use ctlpool::{Policy, Reason};
 
 use crate::common::*;
 
@@ -106,4 +106,22 @@ fn a_task_for_another_pool_runs_on_that_pools_threads() {
     let other = second.handle();
     let hop = move || other.submit(|| own_pool().stats().max_threads).unwrap().join();
     assert_eq!(resolve(first.submit(hop).unwrap()).unwrap().unwrap(), 3);
+}
+
+#[test]
+fn a_lowered_queue_limit_binds_a_worker_that_takes_from_its_own_deque() {
+    for queue in fifo_queues(8) {
+        let (pool, refusals) = (Held::new(sized(2, 2).queue(queue), 1), Log::default());
+        let log = refusals.clone();
+        pool.execute(move || {
+            for _ in 0..3 {
+                let log = log.clone();
+                own_pool().execute(move || log.push(refusal(own_pool().execute(|| ())))).unwrap();
+            }
+            own_pool().set_queue_limit(1).unwrap();
+        })
+        .unwrap();
+        eventually(|| refusals.count() == 3);
+        assert_eq!(refusals.take(), [Some(Reason::Full), Some(Reason::Full), None]);
+    }
 }
