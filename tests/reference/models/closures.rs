@@ -43,6 +43,15 @@ enum Entry {
     Make,
 }
 
+/// What is done with a task that the pool gave back.
+#[derive(Clone, Copy)]
+enum Use {
+    Drop,
+    Run,
+    Resubmit,
+    Downcast,
+}
+
 type Handle = Box<dyn AnyHandle>;
 type Value = Box<dyn Any>;
 
@@ -146,7 +155,9 @@ pub fn closures(mut dice: Dice) {
     while !dice.is_spent() {
         match traced(dice.below(16)) {
             0..7 => run.offer(&mut dice),
-            7..10 => run.use_loose(&mut dice),
+            7..10 => {
+                run.use_loose(dice.pick(&[Use::Drop, Use::Run, Use::Resubmit, Use::Downcast]), &mut dice)
+            }
             10 => run.drain(),
             11 => run.scope(&mut dice),
             12 | 13 => run.use_queued_handle(&mut dice),
@@ -229,23 +240,23 @@ impl Run {
         self.queue == Queue::linked(LIMIT)
     }
 
-    fn use_loose(&mut self, dice: &mut Dice) {
+    fn use_loose(&mut self, how: Use, dice: &mut Dice) {
         let Some(index) = dice.pick_from(0..self.loose.len()) else { return };
         let (parcel, task) = self.loose.swap_remove(index);
-        match dice.below(4) {
-            0 => {
+        match how {
+            Use::Drop => {
                 contain(|| drop(task));
                 expect(parcel, Outcome::Discarded);
             }
-            1 => {
+            Use::Run => {
                 contain(|| task.run());
                 self.note_run(parcel);
             }
-            2 => match self.pool.execute_task(task) {
+            Use::Resubmit => match self.pool.execute_task(task) {
                 Ok(()) => self.queued.push_back(parcel),
                 Err(rejected) => self.loose.push((parcel, rejected.into_task())),
             },
-            _ => {
+            Use::Downcast => {
                 let guess = if dice.one_in(2) { dice.below(SHAPES.len()) } else { parcel.shape };
                 let job = SHAPES[guess].downcast(task);
                 assert_eq!(job.is_ok(), guess == parcel.shape && parcel.entry == Entry::Job);
@@ -318,8 +329,7 @@ impl Run {
         self.stage.release(0);
         assert!(self.pool.await_termination(DEADLINE));
         while !self.loose.is_empty() || !self.finished.is_empty() {
-            // Alternately run and drop what came back.
-            self.use_loose(&mut Dice::new(&[self.loose.len() as u8 % 2; 2]));
+            self.use_loose([Use::Run, Use::Drop][self.loose.len() % 2], &mut Dice::new(&[]));
             self.use_finished_handle(&mut Dice::new(&[]));
             self.check();
         }

@@ -6,19 +6,25 @@ use std::sync::LazyLock;
 use arbitrary::Unstructured;
 
 /// Once the input is used up, every choice is the first.
-pub struct Dice<'a>(Unstructured<'a>);
+pub struct Dice<'a> {
+    input: Unstructured<'a>,
+    /// A fixed sequence that shifts each choice. A fuzzer's inputs are full of runs of one byte,
+    /// which would otherwise repeat one operation.
+    shifts: fastrand::Rng,
+}
 
 impl<'a> Dice<'a> {
     pub fn new(input: &'a [u8]) -> Self {
-        Self(Unstructured::new(input))
+        Self { input: Unstructured::new(input), shifts: fastrand::Rng::with_seed(0) }
     }
 
     pub(super) fn is_spent(&self) -> bool {
-        self.0.is_empty()
+        self.input.is_empty()
     }
 
     pub(super) fn below(&mut self, bound: usize) -> usize {
-        self.0.choose_index(bound).expect("there is something to choose")
+        let shift = if self.is_spent() { 0 } else { self.shifts.usize(..bound) };
+        (self.input.choose_index(bound).expect("there is something to choose") + shift) % bound
     }
 
     pub(super) fn one_in(&mut self, odds: usize) -> bool {

@@ -42,7 +42,8 @@ pub fn queues(mut dice: Dice) {
             }
             116..120 => run.cancel(dice.below(run.model.next_id() + 1), None),
             120..127 => run.set_limit(dice.pick(LIMITS)),
-            _ => run.shut_down(&mut dice),
+            _ if dice.one_in(3) => run.shut_down(&mut dice),
+            _ => {}
         }
     }
     run.finish();
@@ -73,7 +74,8 @@ pub fn pool(mut dice: Dice) {
             120..122 => run.prestart(),
             122..124 => run.set_core_timeout(dice.one_in(2)),
             124..127 => run.refuse_threads(dice.one_in(3)),
-            _ => run.shut_down(&mut dice),
+            _ if dice.one_in(3) => run.shut_down(&mut dice),
+            _ => {}
         }
     }
     run.finish();

@@ -179,8 +179,8 @@ pub fn timers(mut dice: Dice) {
             94..104 => run.advance(span(&mut dice)),
             104..124 => run.advance(until_next - u64::from(dice.one_in(3))),
             124..126 => run.keep(dice.one_in(2), dice.one_in(2)),
-            126 => run.shutdown(),
-            _ if dice.one_in(2) => run.shutdown_now(),
+            126 if dice.one_in(2) => run.shutdown(),
+            127 if dice.one_in(4) => run.shutdown_now(),
             _ => {}
         }
     }
