@@ -197,9 +197,12 @@ impl Store for HeapStore {
         let admission = self.reserve(local)?;
         // Notes would stay behind with the husk of a task that is joined in a deque.
         let may_use_lane = || rank == Rank::Scoped || (self.uses_lanes.load(Relaxed) && !task.has_notes());
-        if let Some(local) = local.filter(|local| may_use_lane() && local.has_room()) {
-            self.lanes.push(local, task);
-            return Ok(Queued::Ready(admission));
+        if let Some(local) = local.filter(|_| may_use_lane()) {
+            if local.has_room() {
+                self.lanes.push(local, task);
+                return Ok(Queued::Ready(admission));
+            }
+            local.turns.overflow();
         }
         self.shared.push(task, rank, admission).inspect_err(|_| self.places().free())
     }

@@ -32,7 +32,7 @@ pub(crate) enum Origin {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Refusal {
     Full,
-    /// There was a place, but no memory or ring slot for the task.
+    /// There was a place, but no memory for the task.
     NoSlot,
     Closed,
     Dormant,

@@ -32,8 +32,8 @@ pub(super) struct SharedQueue {
 
 #[repr(u8)]
 enum Kind {
-    Ring,
-    Linked(Spill),
+    /// The spill of a bounded ring is used only while the holes of cancelled tasks clog it.
+    Fifo(Spill),
     // These two use only the ring's gate.
     Priority(PriorityQueue),
     Timers(TimerQueue),
@@ -47,8 +47,8 @@ pub(super) fn withdraw_from_ring(ring: &HeapRing, cell: &Cell) -> Option<Task> {
 impl SharedQueue {
     pub(super) fn new(layout: Layout, limit: usize) -> Result<Self, TryReserveError> {
         let (slot_count, kind) = match layout {
-            Layout::Ring => (limit * SLOTS_PER_PLACE, Kind::Ring),
-            Layout::Linked => (LINKED_RING_SLOTS.min(limit * SLOTS_PER_PLACE), Kind::Linked(Spill::new())),
+            Layout::Ring => (limit * SLOTS_PER_PLACE, Kind::Fifo(Spill::new())),
+            Layout::Linked => (LINKED_RING_SLOTS.min(limit * SLOTS_PER_PLACE), Kind::Fifo(Spill::new())),
             Layout::Priority => (1, Kind::Priority(PriorityQueue::new())),
             Layout::Timers(clock) => (1, Kind::Timers(TimerQueue::new(clock))),
         };
@@ -73,8 +73,7 @@ impl SharedQueue {
     pub(super) fn push(&self, task: &mut Task, rank: Rank, admission: Admission) -> Result<Queued, Refusal> {
         let is_pushed = (self.ends_in_ring() && self.ring.push_from(task))
             || match &self.kind {
-                Kind::Ring => false,
-                Kind::Linked(spill) => spill.push(task),
+                Kind::Fifo(spill) => spill.push(task),
                 Kind::Priority(queue) => queue.push(task, rank.priority()),
                 Kind::Timers(timers) => return timers.push(task, rank),
             };
@@ -84,7 +83,7 @@ impl SharedQueue {
     /// Whether all tasks are in the ring, and the next one goes there.
     #[inline(always)]
     fn ends_in_ring(&self) -> bool {
-        matches!(self.kind, Kind::Ring) || matches!(&self.kind, Kind::Linked(spill) if !spill.is_in_use())
+        matches!(&self.kind, Kind::Fifo(spill) if !spill.is_in_use())
     }
 
     #[inline(always)]
@@ -98,8 +97,7 @@ impl SharedQueue {
     #[inline(never)]
     fn pop_beyond_ring(&self, into: &mut Task, effort: Effort) -> Took {
         match &self.kind {
-            Kind::Ring => Took::Nothing,
-            Kind::Linked(spill) => spill.pop_into(&self.ring, into, effort),
+            Kind::Fifo(spill) => spill.pop_into(&self.ring, into, effort),
             Kind::Priority(queue) => Took::moving(queue.pop(), into),
             Kind::Timers(timers) => Took::moving(timers.pop_due(), into),
         }
@@ -112,7 +110,7 @@ impl SharedQueue {
     }
 
     pub(super) fn trim(&self) {
-        if let Kind::Linked(spill) = &self.kind {
+        if let Kind::Fifo(spill) = &self.kind {
             spill.trim();
         }
     }
@@ -131,8 +129,7 @@ impl SharedQueue {
 
     pub(super) fn withdraw(&self, cell: &Cell) -> Option<Task> {
         withdraw_from_ring(&self.ring, cell).or_else(|| match &self.kind {
-            Kind::Ring => None,
-            Kind::Linked(spill) => spill.withdraw(&self.ring, cell),
+            Kind::Fifo(spill) => spill.withdraw(&self.ring, cell),
             Kind::Priority(queue) => queue.withdraw(cell),
             Kind::Timers(timers) => timers.withdraw(cell),
         })
@@ -142,7 +139,7 @@ impl SharedQueue {
     pub(super) fn has_ready(&self, effort: Effort) -> bool {
         // Tasks move from the spill to the ring, so look in that order.
         match &self.kind {
-            Kind::Linked(spill) if spill.is_in_use() => true,
+            Kind::Fifo(spill) if spill.is_in_use() => true,
             Kind::Priority(queue) => queue.has_tasks(),
             _ => self.ring.has_ready(effort),
         }

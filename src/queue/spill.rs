@@ -1,4 +1,4 @@
-//! The part of a linked queue that does not fit its ring.
+//! The part of a FIFO queue that does not fit its ring.
 //!
 //! Every task here is younger than every task in the ring: submitters come here for as long as
 //! anything is spilled, and workers only once the ring is empty. Each side has a buffer and a lock
@@ -220,7 +220,8 @@ impl Spill {
 
     /// Gives back the memory that was kept for another burst.
     pub(super) fn trim(&self) {
-        self.older.lock().buffer.trim();
-        self.newer.lock().trim();
+        // Every worker comes here on its way to sleep, and must not wait for one that has stalled.
+        self.older.try_lock().into_iter().for_each(|mut older| older.buffer.trim());
+        self.newer.try_lock().into_iter().for_each(|mut newer| newer.trim());
     }
 }

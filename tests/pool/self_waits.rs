@@ -152,3 +152,17 @@ fn a_worker_gets_the_task_that_it_waits_for_back_from_a_thread_that_never_ran() 
         resolve(parent).unwrap();
     }
 }
+
+#[test]
+fn recursive_joins_do_not_fill_a_ring_with_the_holes_that_they_leave() {
+    fn leaves(levels: u32) -> u32 {
+        if levels == 0 {
+            return 1;
+        }
+        let pool = ThreadPool::current().unwrap();
+        let halves = [(); 2].map(|()| pool.submit(move || leaves(levels - 1)).unwrap());
+        halves.into_iter().map(|half| half.join().unwrap()).sum()
+    }
+    let pool = ThreadPool::builder().threads(1).queue(Queue::bounded(16)).build().unwrap();
+    assert_eq!(on_worker(&pool, || leaves(10)), 1024);
+}

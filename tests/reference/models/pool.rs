@@ -168,7 +168,6 @@ impl Run {
     }
 
     fn submit(&mut self, script: Script, policy: &Policy, from: Option<Id>) {
-        let policy = if self.model.may_be_clogged() { &Policy::Abort } else { policy };
         let id = self.model.next_id();
         traced(("submit", id, script, policy, from));
         let (stage, token) = (self.stage.clone(), self.events.token(id));

@@ -48,8 +48,6 @@ pub struct Model {
     queue: BTreeSet<Rank>,
     /// Queued tasks that may be in a deque, and so have no place in the order.
     unordered: BTreeSet<Id>,
-    /// Cancelled tasks that may still have a slot of the ring.
-    holes: BTreeSet<Id>,
     /// The held tasks, and whether each has been told to stop.
     pub running: BTreeMap<Id, bool>,
     /// What the real pool did in this step. It settles the choices that are the pool's to make.
@@ -70,7 +68,6 @@ impl Model {
             tasks: Vec::new(),
             queue: BTreeSet::new(),
             unordered: BTreeSet::new(),
-            holes: BTreeSet::new(),
             running: BTreeMap::new(),
             seen: Vec::new(),
             expected: Vec::new(),
@@ -102,16 +99,6 @@ impl Model {
     pub fn state(&self) -> RunState {
         let has_ended = self.phase != RunState::Running && self.stats.threads == 0;
         if has_ended { RunState::Terminated } else { self.phase }
-    }
-
-    /// Whether tasks and the holes behind them may fill the ring, which then may refuse early.
-    pub fn may_be_clogged(&mut self) -> bool {
-        let Kind::Ring { capacity } = self.kind else { return false };
-        let first = self.queued().next().unwrap_or(Id::MAX);
-        while self.holes.first().is_some_and(|&hole| hole < first) {
-            self.holes.pop_first();
-        }
-        self.queue.len() + self.holes.len() >= 2 * capacity
     }
 
     pub fn submit(&mut self, script: Script, policy: &Policy, from: Option<Id>) -> Result<(), Reason> {
@@ -151,7 +138,7 @@ impl Model {
             self.start(id);
         } else if self.stats.threads == 0 {
             return Err(Reason::NoThread);
-        } else if self.has_room_for(id) {
+        } else if self.has_room() {
             self.queue.insert(self.rank(id));
             if from.is_some() && !self.strict_fifo && max > 1 && self.kind != Kind::Priority {
                 self.unordered.insert(id);
@@ -164,9 +151,8 @@ impl Model {
         Ok(())
     }
 
-    fn has_room_for(&mut self, id: Id) -> bool {
-        let is_clogged = self.may_be_clogged() && self.was_seen(id);
-        !is_clogged && self.stats.queue_limit.is_none_or(|limit| self.queue.len() < limit)
+    fn has_room(&self) -> bool {
+        self.stats.queue_limit.is_none_or(|limit| self.queue.len() < limit)
     }
 
     fn evict_for(&mut self, newcomer: Id, from: Option<Id>) {
@@ -188,7 +174,6 @@ impl Model {
         self.running.entry(id).and_modify(|is_told| *is_told = true);
         let was_queued = self.dequeue(id);
         if was_queued {
-            self.holes.insert(id);
             self.stats.cancelled += 1;
             self.end(id, Outcome::Cancelled);
         }
