@@ -104,7 +104,7 @@ impl<T> TaskHandle<T> {
         with_thread_spin(|spin| {
             // Having caught up with a worker in a batch, let it get ahead rather than fight for each cell.
             let streak = READY_STREAK.replace(0);
-            if streak > 2 && !spin.is_crowded() {
+            if streak > 2 && !cfg!(ctlpool_loom) && !spin.is_crowded() {
                 pause(streak.min(LONGEST_LAG));
             }
             let _ = spin.poll(&StdPlatform, || self.is_finished().then_some(())).or_else(|| {
