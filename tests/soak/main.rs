@@ -64,6 +64,8 @@ fn every_task_has_one_fate_and_nothing_is_left_over() {
         SEED.store(seed, Relaxed);
         tasks += watch(seed);
         rounds += 1;
+        // Dropping a pool frees the blocks that all pools share, which the round may have kept since.
+        drop(ctlpool::ThreadPool::single());
         retained = LIVE_BYTES.load(Relaxed).saturating_sub(bytes_at_start);
         assert!(retained < RETAINED_BY_DEPENDENCIES, "{retained} bytes are left over");
     }
