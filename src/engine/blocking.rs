@@ -79,6 +79,7 @@ impl<H: Host> Engine<H> {
                 platform,
                 (places.limit() / 2).min(Outflow::LONGEST_PAUSE) as u32,
                 poll,
+                || (),
             )
         };
         if polled.is_none() {

@@ -178,15 +178,9 @@ impl<H: Host> Engine<H> {
 
     /// Polls and sleeps in turn. The worker counts as searching before and after.
     fn search(&self, worker: &Worker<'_, H>, into: &mut Task) -> Found {
-        let poll = || {
-            let is_over = !self.may_take() || self.take(worker, Effort::Quick, into) == Took::Task;
-            if cfg!(feature = "std") && !is_over && worker.spin.is_crowded() {
-                // Whoever shares our processor had it just now, and has no work for us.
-                self.idle.make_way(self.platform());
-            }
-            is_over.then_some(())
-        };
-        worker.spin.poll(self.platform(), poll);
+        let poll =
+            || (!self.may_take() || self.take(worker, Effort::Quick, into) == Took::Task).then_some(());
+        worker.spin.poll_every(self.platform(), 1, poll, || self.idle.make_way(self.platform()));
         if !into.is_empty() {
             return Found::Task;
         }

@@ -34,27 +34,29 @@ impl Spin {
     }
 
     /// Polls until `poll` gives a value or the budget is spent.
+    #[cfg(feature = "std")]
     #[inline]
     pub(crate) fn poll<T>(
         &self,
         platform: &(impl Platform + ?Sized),
         poll: impl FnMut() -> Option<T>,
     ) -> Option<T> {
-        self.poll_every(platform, 1, poll)
+        self.poll_every(platform, 1, poll, || ())
     }
 
-    /// As `poll`, with `pauses` before each look.
+    /// As `poll`, with `pauses` before each look. It calls `in_the_way` when a yield has let another
+    /// thread run, and that was not the one we wait for.
     #[inline]
     pub(crate) fn poll_every<T>(
         &self,
         platform: &(impl Platform + ?Sized),
         pauses: u32,
         mut poll: impl FnMut() -> Option<T>,
+        in_the_way: impl Fn(),
     ) -> Option<T> {
         let pauses = pauses.max(1);
         for _ in 0..self.rounds.load(Relaxed) {
-            let polls = if self.is_crowded() { 0 } else { Self::PAUSES_PER_ROUND.div_ceil(pauses) };
-            for _ in 0..polls {
+            for _ in 0..Self::PAUSES_PER_ROUND.div_ceil(pauses) {
                 pause(pauses);
                 if let Some(found) = poll() {
                     return Some(found);
@@ -63,6 +65,8 @@ impl Spin {
             self.try_yield(platform)?;
             if let Some(found) = poll() {
                 return Some(found);
+            } else if cfg!(feature = "std") && self.is_crowded() {
+                in_the_way();
             }
         }
         None

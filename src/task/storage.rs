@@ -30,6 +30,10 @@ impl<const WORDS: usize> Storage<WORDS> {
     /// `to` is valid for writing.
     #[inline(always)]
     pub(super) unsafe fn copy_to(&self, to: *mut Self) {
+        if cfg!(not(feature = "std")) {
+            // SAFETY: the caller's promise.
+            return unsafe { to.copy_from_nonoverlapping(self, 1) };
+        }
         let (from, to) = (self.0.as_ptr().cast::<MaybeUninit<u64>>(), to.cast::<MaybeUninit<u64>>());
         // A wide load of bytes that were just stored in narrower pieces stalls. Volatile reads keep
         // the compiler from widening these.
