@@ -224,7 +224,7 @@ fn an_inline_join_against_shutdown_now_gives_the_task_one_fate() {
 
 #[test]
 fn an_inline_join_against_a_thief_runs_the_task_once() {
-    check(1, || {
+    check(2, || {
         let pool = Plan::threads(2, 2).build();
         assert!(pool.prestart());
         pool.execute(pool.task(|pool| assert_eq!(pool.join(pool.submit(|| 7)).unwrap(), 7))).unwrap();

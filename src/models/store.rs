@@ -191,8 +191,12 @@ fn a_submitter_finds_a_slot_while_the_head_passes_the_vacant_ones() {
         let shelf = Shelf::new(Layout::Ring, 2);
         shelf.push(0).unwrap();
         (0..3).for_each(|_| assert!(shelf.push_tracked(9).cancel()));
-        let (taken, pushed) = shelf.race(|shelf| [shelf.pop(), shelf.pop()], |shelf| shelf.push(1));
-        assert_eq!((pushed, shelf.empty_after(taken)), (Ok(()), vec![0, 1]));
+        let pop_both = |shelf: &Arc<Shelf>| [shelf.pop(), shelf.pop()];
+        let (taken, mut handle) = shelf.race(pop_both, |shelf| shelf.push_tracked(1));
+        // The spill would take the task too, but that allocates.
+        let place = handle.while_pending_in(&*shelf, |hold| Some(hold.place()));
+        assert!(matches!(place, None | Some(crate::task::Place::Ring(_))));
+        assert_eq!(shelf.empty_after(taken), [0, 1]);
     });
 }
 
