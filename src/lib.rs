@@ -28,6 +28,8 @@
 //! Every task has exactly one fate. It runs once, comes back in a [`Rejected`] or from
 //! `shutdown_now`, is cancelled, or is discarded and counted.
 //!
+//! The guides, such as "Coming from Java", are in the `docs` folder of the crate's source.
+//!
 //! # Features
 //!
 //! | Feature | Adds |
@@ -76,7 +78,7 @@ pub use {
     task::{JoinError, TaskHandle},
 };
 
-/// Compiles the snippets of the guides.
+/// Compiles the snippets of the guides. `.ci/snippets` checks that no page is missing.
 #[cfg(all(doctest, feature = "std"))]
 mod guides {
     #[doc = include_str!("../README.md")]

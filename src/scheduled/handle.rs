@@ -53,7 +53,7 @@ impl ScheduledHandle {
 
     /// Runs `closure` at `instant`, or as soon as it can if that has passed.
     ///
-    /// On another [platform](crate::ScheduledBuilder::platform) than the system's, the two clocks
+    /// On a [platform](crate::ScheduledBuilder::platform) other than the system's, the two clocks
     /// are taken to have agreed when the pool was built.
     ///
     /// # Errors

@@ -118,6 +118,7 @@ impl Drop for EndGuard {
     }
 }
 
+/// The body and its schedule, which pass from each run to the next.
 struct Run {
     body: Box<dyn FnMut() + Send>,
     pool: PoolId,
@@ -129,6 +130,7 @@ struct Run {
     series: EndGuard,
 }
 
+/// Queues the first run of a series.
 pub(super) fn start(
     handle: &ScheduledHandle,
     due: Duration,

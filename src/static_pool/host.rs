@@ -8,6 +8,7 @@ use crate::queue::UNLIMITED;
 use crate::sync::{AtomicU32, Relaxed};
 use crate::task::Task;
 
+/// A host whose queue and seats are all inside it.
 pub(super) struct Fixed<P, Q: Storage, W: Staffing> {
     pub(super) platform: P,
     pub(super) store: Q::Store,

@@ -96,7 +96,7 @@ impl<P: Platform, Q: StaticQueue, const MAX: usize, R: StaticPolicy> StaticPool<
         Self { engine: Engine::new(host, threads.sizing, dispatch), policy: PhantomData }
     }
 
-    /// Starts the core threads that are missing, and returns how many that were.
+    /// Starts the core threads that are missing, and returns how many it started.
     #[doc(alias = "prestartAllCoreThreads")]
     pub fn prestart_core_threads(&'static self) -> usize {
         let engine = self.bound_engine();

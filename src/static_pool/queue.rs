@@ -4,6 +4,7 @@
 
 use crate::platform::Platform;
 use crate::queue::{FixedRing, FixedSorted, Rank, Store};
+use crate::task::Task;
 
 /// A lock-free ring for `CAPACITY` tasks, which start in order of submission.
 #[derive(Debug)]
@@ -36,7 +37,7 @@ pub(super) trait Storage: 'static {
     }
 
     /// Takes out a queued task that must not outlive a shutdown.
-    fn remove_periodic(_store: &Self::Store) -> Option<crate::Task> {
+    fn remove_periodic(_store: &Self::Store) -> Option<Task> {
         None
     }
 }
@@ -66,7 +67,7 @@ impl<const CAPACITY: usize> Storage for Timers<CAPACITY> {
         Rank::Due(clock.now())
     }
 
-    fn remove_periodic(store: &Self::Store) -> Option<crate::Task> {
+    fn remove_periodic(store: &Self::Store) -> Option<Task> {
         store.remove_booked()
     }
 }

@@ -5,10 +5,10 @@ use core::time::Duration;
 
 use super::submit::in_slot;
 use super::{StaticPolicy, StaticPool, Timers, Workers};
-use crate::engine::{Fallback, Submission};
+use crate::engine::{Fallback, RunState, Submission};
 use crate::error::{Reason, Rejected};
 use crate::platform::Platform;
-use crate::queue::{Rank, Tenure};
+use crate::queue::{Rank, Store, Tenure};
 use crate::task::Task;
 
 /// A time in 8 bytes instead of 16, which leaves a periodic closure more of its slot.
@@ -130,7 +130,7 @@ impl<P: Platform, const N: usize, W: Workers, R: StaticPolicy> StaticPool<P, Tim
 
     /// When the earliest task is due on the platform's clock: how long a main loop may sleep.
     pub fn next_due(&self) -> Option<Duration> {
-        crate::queue::Store::next_due(&self.engine.host.store)
+        self.engine.host.store.next_due()
     }
 
     fn after(&self, delay: Duration) -> Duration {
@@ -146,8 +146,7 @@ impl<P: Platform, const N: usize, W: Workers, R: StaticPolicy> StaticPool<P, Tim
     ) -> Result<(), Rejected> {
         assert!(!period.is_zero(), "a periodic task's period must be above 0");
         if !self.engine.host.store.book() {
-            let reason =
-                if self.state() == crate::RunState::Running { Reason::Full } else { Reason::Shutdown };
+            let reason = if self.state() == RunState::Running { Reason::Full } else { Reason::Shutdown };
             let submission = Submission { rank: Rank::DEFAULT, local: None };
             return self.engine.reject((reason, in_slot(move || _ = body())), &submission, Fallback::Abort);
         }

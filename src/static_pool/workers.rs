@@ -89,10 +89,10 @@ impl<const MAX: usize> Staffing for Lent<MAX> {
 
 impl<const MAX: usize> Staffing for Started<MAX> {
     type Seats = RowOf<MAX>;
-    type Starter = Launcher<MAX>;
+    type Starter = ThreadStarter<MAX>;
 
     const SEATS: RowOf<MAX> = RowOf::new();
-    const STARTER: Launcher<MAX> = Launcher {
+    const STARTER: ThreadStarter<MAX> = ThreadStarter {
         is_bound: AtomicBool::new(false),
         bound: Lock::new(None),
         postings: [const { Posting::new() }; MAX],
@@ -121,14 +121,15 @@ pub(super) trait Starter: Sync {
 
 impl Starter for () {}
 
-pub(super) struct Launcher<const MAX: usize> {
+/// Passes each new thread its ticket through its seat, since a platform carries only one pointer.
+pub(super) struct ThreadStarter<const MAX: usize> {
     is_bound: AtomicBool,
     bound: Lock<Option<(&'static dyn Employer, &'static [Posting; MAX])>>,
     postings: [Posting; MAX],
     tickets: [Lock<Option<Ticket>>; MAX],
 }
 
-impl<const MAX: usize> Starter for Launcher<MAX> {
+impl<const MAX: usize> Starter for ThreadStarter<MAX> {
     #[inline]
     fn bind(&'static self, pool: &'static impl Employer, prepare: impl FnOnce()) {
         if !self.is_bound.load(Acquire) {
