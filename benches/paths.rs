@@ -1,9 +1,8 @@
-//! Criterion benchmarks of the pool's own paths: `cargo bench --bench paths [FILTER]`.
-//! For the comparison with other pools, see `benches/peers`.
+//! Criterion benchmarks of the paths that `benches/peers` does not time:
+//! `cargo bench --bench paths [FILTER]`.
 
 use std::collections::VecDeque;
 use std::hint::black_box;
-use std::sync::mpsc;
 use std::time::{Duration, Instant};
 
 use criterion::{Bencher, Criterion, SamplingMode, Throughput, criterion_group, criterion_main};
@@ -11,7 +10,6 @@ use ctlpool::{Builder, ManualClock, Policy, PoolHandle, Queue, ScheduledPool, Ta
 
 const WORKERS: usize = 2;
 const CAPACITY: usize = 1024;
-const BATCH: u64 = 1000;
 const LEVELS: u32 = 16;
 
 /// An empty task that captures 28 bytes.
@@ -49,32 +47,9 @@ fn started_from(builder: Builder) -> ThreadPool {
     pool
 }
 
-/// Calls `measure` while every worker is busy, so that nothing leaves the queue.
-fn with_workers_held(pool: &ThreadPool, measure: impl FnOnce()) {
-    let hold_one = |_| {
-        let (gate, wait) = mpsc::sync_channel(0);
-        pool.execute(move || wait.iter().for_each(drop)).unwrap();
-        // The channel has no buffer, so this returns once the task is running.
-        gate.send(()).unwrap();
-        gate
-    };
-    let _gates: Vec<_> = (0..WORKERS).map(hold_one).collect();
-    measure();
-}
-
-fn execute(c: &mut Criterion) {
-    let mut group = c.benchmark_group("execute");
-    for (name, queue) in [
-        ("bounded", Queue::bounded(CAPACITY)),
-        ("linked", Queue::linked(CAPACITY)),
-        ("unbounded", Queue::unbounded()),
-        ("priority", Queue::priority(CAPACITY)),
-        ("priority_unbounded", Queue::priority_unbounded()),
-        ("handoff", Queue::handoff()),
-    ] {
-        let pool = started(queue, Policy::Block);
-        group.bench_function(name, |b| until_idle(b, &pool, || execute_task(&pool)));
-    }
+fn bounded_priority(c: &mut Criterion) {
+    let pool = started(Queue::priority(CAPACITY), Policy::Block);
+    c.bench_function("bounded_priority", |b| until_idle(b, &pool, || execute_task(&pool)));
 }
 
 /// What each optional feature adds to `execute`, beside a pool with none of them.
@@ -102,51 +77,6 @@ fn extras(c: &mut Criterion) {
     }
 }
 
-fn reject(c: &mut Criterion) {
-    let mut group = c.benchmark_group("reject");
-    for (name, policy) in [
-        ("abort", Policy::Abort),
-        ("caller_runs", Policy::CallerRuns),
-        ("discard", Policy::Discard),
-        ("discard_oldest", Policy::DiscardOldest),
-        ("custom", Policy::custom(|rejected, _| Err(rejected))),
-    ] {
-        let pool = started(Queue::bounded(CAPACITY), policy);
-        with_workers_held(&pool, || {
-            (0..CAPACITY).for_each(|_| assert!(execute_task(&pool)));
-            group.bench_function(name, |b| b.iter(|| execute_task(&pool)));
-        });
-    }
-}
-
-fn submit(c: &mut Criterion) {
-    let pool = started(Queue::bounded(CAPACITY), Policy::Block);
-    let submit = || pool.submit(task()).unwrap();
-    let mut group = c.benchmark_group("submit");
-    group.bench_function("join", |b| b.iter(|| submit().join().unwrap()));
-    group.throughput(Throughput::Elements(BATCH));
-    group.bench_function("batch", |b| {
-        b.iter(|| {
-            let handles: Vec<_> = (0..BATCH).map(|_| submit()).collect();
-            handles.into_iter().map(|h| h.join().unwrap()).sum::<u32>()
-        });
-    });
-}
-
-fn cancel(c: &mut Criterion) {
-    let mut group = c.benchmark_group("submit_and_cancel");
-    for (name, queue) in [
-        ("bounded", Queue::bounded(CAPACITY)),
-        ("linked", Queue::linked(CAPACITY)),
-        ("priority", Queue::priority(CAPACITY)),
-    ] {
-        let pool = started(queue, Policy::Abort);
-        with_workers_held(&pool, || {
-            group.bench_function(name, |b| b.iter(|| assert!(pool.submit(task()).unwrap().cancel())));
-        });
-    }
-}
-
 fn branch(pool: &'static PoolHandle, levels: u32) {
     let children = if levels > 1 { 2 } else { 0 };
     let task = move || (0..children).for_each(|_| branch(pool, levels - 1));
@@ -156,17 +86,15 @@ fn branch(pool: &'static PoolHandle, levels: u32) {
 fn nested(c: &mut Criterion) {
     let mut group = c.benchmark_group("nested");
     group.throughput(Throughput::Elements((1 << LEVELS) - 1));
-    for (name, queue) in [("bounded", Queue::bounded(1 << LEVELS)), ("unbounded", Queue::unbounded())] {
-        let pool = started(queue, Policy::Abort);
-        // Leaked, or every task would pay for a reference count.
-        let handle: &PoolHandle = Box::leak(Box::new(pool.handle()));
-        group.bench_function(name, |b| {
-            b.iter(|| {
-                branch(handle, LEVELS);
-                pool.wait_idle();
-            });
+    let pool = started(Queue::bounded(1 << LEVELS), Policy::Abort);
+    // Leaked, or every task would pay for a reference count.
+    let handle: &PoolHandle = Box::leak(Box::new(pool.handle()));
+    group.bench_function("bounded", |b| {
+        b.iter(|| {
+            branch(handle, LEVELS);
+            pool.wait_idle();
         });
-    }
+    });
 }
 
 /// The cost of a timer, as the number of pending ones grows.
@@ -201,13 +129,8 @@ fn timers(c: &mut Criterion) {
     }
 }
 
-fn lifecycle(c: &mut Criterion) {
-    let pool = started(Queue::bounded(CAPACITY), Policy::Abort);
-    c.bench_function("stats", |b| b.iter(|| pool.stats()));
-    let mut group = c.benchmark_group("build_and_drop");
-    group
-        .bench_function("no_threads", |b| b.iter(|| ThreadPool::builder().threads(WORKERS).build().unwrap()));
-    group.bench_function("started", |b| b.iter(|| started(Queue::bounded(CAPACITY), Policy::Abort)));
+fn unused_pool(c: &mut Criterion) {
+    c.bench_function("unused_pool", |b| b.iter(|| ThreadPool::builder().threads(WORKERS).build().unwrap()));
 }
 
 criterion_group! {
@@ -216,6 +139,6 @@ criterion_group! {
         .warm_up_time(Duration::from_millis(200))
         .measurement_time(Duration::from_secs(1))
         .sample_size(20);
-    targets = execute, extras, reject, submit, cancel, nested, timers, lifecycle
+    targets = bounded_priority, extras, nested, timers, unused_pool
 }
 criterion_main!(paths);

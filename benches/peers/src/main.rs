@@ -3,6 +3,7 @@
 //! ```text
 //! cargo run --release -p peers                             # every row; needs a JDK
 //! cargo run --release -p peers -- --no-java --chart ratios.svg
+//! cargo run --release -p peers -- --shapes                 # and other sizes of pool and load
 //! cargo run --release -p peers -- --list                   # the rows, and the pools on each
 //! cargo run --release -p peers -- -r one,many -p bounded,channel --rounds 7
 //! cargo run --release -p peers -- -r many --workers 8 --producers 16 --bytes 512
@@ -20,6 +21,7 @@
 //!   at will. So a cache line's round trip is measured before every cell and shown beside the row.
 //!   If it more than doubled within the row, the results say "cores moved": run that row again.
 //! - Tasks count themselves per thread, and a cell fails unless exactly those submitted ran.
+//! - Some rows are read from the same runs, as are `wake` and `wake-cpu`. Either name runs both.
 //! - A cell that fails makes the exit status non-zero. A missed goal does not.
 //!
 //! The workloads and the peers are in the `harness` crate, which does not depend on ctlpool: a

@@ -7,8 +7,8 @@ import java.util.concurrent.atomic.AtomicLongArray;
 import java.util.concurrent.locks.LockSupport;
 
 /**
- * Measures one JDK pool on one row and prints the figure in nanoseconds. The workloads mirror those
- * of the Rust harness. Arguments: ROW POOL NANOS WORKERS PRODUCERS BYTES.
+ * Measures one JDK pool on one row and prints its figures in nanoseconds. The workloads mirror those
+ * of the Rust harness. Arguments: ROW POOL NANOS WORKERS PRODUCERS BYTES CAPACITY.
  */
 public final class JdkCell {
     static final long MILLI = 1_000_000;
@@ -17,11 +17,12 @@ public final class JdkCell {
     static final int CHUNK = 64;
     static final int LEVELS = 18;
     static final int BATCH = 1000;
+    static final int SLEEPERS = 4096;
     static final int PENDING = 100_000;
     static final Integer ANSWER = 42;
 
     static long time;
-    static int bytes;
+    static int workers, producers, bytes, capacity;
     static ExecutorService pool;
 
     public static void main(String[] args) throws Exception {
@@ -30,29 +31,45 @@ public final class JdkCell {
             Runtime.getRuntime().halt(1);
         });
         time = Long.parseLong(args[2]);
-        pool = build(args[1], Integer.parseInt(args[3]));
+        workers = Integer.parseInt(args[3]);
+        producers = Integer.parseInt(args[4]);
         bytes = Integer.parseInt(args[5]);
+        capacity = Integer.parseInt(args[6]);
+        pool = build(args[1]);
         System.out.println(switch (args[0]) {
-            case "one" -> timePerTask(JdkCell::flood);
-            case "many" -> timePerTask(end -> floodFrom(Integer.parseInt(args[4]), end));
+            case "one", "handoff" -> timePerTask(JdkCell::flood);
+            case "many" -> timePerTask(end -> onProducers(index -> flood(end)));
             case "nested" -> timePerTask(end -> tree());
             case "join" -> timePerTask(end -> repeatUntil(end, () -> check(submit())));
             case "batch" -> timePerTask(JdkCell::batches);
             case "priority" -> timePerTask(end -> repeatUntil(end, () -> pool.execute(new Ranked())));
             case "timer-cancel" -> scheduleAndCancel();
-            case "timer-late" -> ticking().medianLateness;
-            case "timer-cpu" -> ticking().cpuPerTimer;
+            case "timer-late" -> ticking();
+            case "burst" -> Latency.burst();
+            case "submit-p99" -> Latency.tails();
+            case "sleepers" -> timePerTask(end -> sleepers());
+            case "reject-abort", "reject-run", "reject-discard", "reject-oldest", "reject-custom" ->
+                    Held.reject(args[0]);
+            case "cancel" -> Held.cancel();
+            case "stats" -> Held.stats();
+            case "create" -> timePerOperation(end -> createAndClose());
             default -> throw new IllegalArgumentException("no row " + args[0]);
         });
         System.exit(0);
     }
 
-    static ExecutorService build(String name, int workers) {
+    /** The figures of a row and its followers. */
+    static String lines(double... figures) {
+        return String.join("\n", Arrays.stream(figures).mapToObj(Double::toString).toList());
+    }
+
+    static ExecutorService build(String name) {
         return switch (name) {
             case "jdk-pool" -> Executors.newFixedThreadPool(workers, Worker::new);
             case "forkjoin" -> new ForkJoinPool(workers, ForkJoinWorker::new, null, false);
-            case "jdk-priority" -> new ThreadPoolExecutor(
-                    workers, workers, 0, TimeUnit.SECONDS, new PriorityBlockingQueue<>(), Worker::new);
+            case "jdk-bounded" -> behind(new ArrayBlockingQueue<>(capacity));
+            case "jdk-handoff" -> behind(new SynchronousQueue<>());
+            case "jdk-priority" -> behind(new PriorityBlockingQueue<>());
             case "jdk-scheduled" -> {
                 var timers = new ScheduledThreadPoolExecutor(workers, Worker::new);
                 timers.setRemoveOnCancelPolicy(true);
@@ -60,6 +77,12 @@ public final class JdkCell {
             }
             default -> throw new IllegalArgumentException("no pool " + name);
         };
+    }
+
+    /** A pool whose submitters wait for room, for which the JDK has no policy of its own. */
+    static ExecutorService behind(BlockingQueue<Runnable> queue) {
+        return new ThreadPoolExecutor(workers, workers, 0, TimeUnit.SECONDS, queue, Worker::new,
+                (task, full) -> unchecked(() -> queue.put(task)).run());
     }
 
     /** One thread's count of finished tasks, in the middle of an array so as to own its cache line. */
@@ -175,6 +198,23 @@ public final class JdkCell {
 
     interface Step { void run() throws Exception; }
 
+    static Runnable unchecked(Step step) {
+        return () -> {
+            try {
+                step.run();
+            } catch (Exception error) {
+                throw new AssertionError(error);
+            }
+        };
+    }
+
+    /** Parking alone may end early. */
+    static void sleep(long nanos) {
+        for (long end = System.nanoTime() + nanos; nanos > 0; nanos = end - System.nanoTime()) {
+            LockSupport.parkNanos(nanos);
+        }
+    }
+
     /** Works until about the deadline, and returns its number of operations. */
     interface Lap { long run(long deadline) throws Exception; }
 
@@ -214,16 +254,47 @@ public final class JdkCell {
         return repeatUntil(deadline, () -> pool.execute(task()));
     }
 
-    static long floodFrom(int producers, long deadline) throws Exception {
+    /** One producer's work. Returns its number of tasks. */
+    interface Share { long run(int producer) throws Exception; }
+
+    static long onProducers(Share share) throws Exception {
         var others = new ArrayList<FutureTask<Long>>();
         for (int i = 1; i < producers; i++) {
-            var other = new FutureTask<>(() -> flood(deadline));
+            int producer = i;
+            var other = new FutureTask<>(() -> share.run(producer));
             others.add(other);
             new Thread(other).start();
         }
-        long tasks = flood(deadline);
+        long tasks = share.run(0);
         for (var other : others) tasks += other.get();
         return tasks;
+    }
+
+    static long sleepers() {
+        for (int i = 0; i < SLEEPERS; i++) {
+            pool.execute(new Small() {
+                @Override protected void compute() {
+                    sleep(100_000);
+                    Tally.count();
+                }
+            });
+        }
+        return SLEEPERS;
+    }
+
+    static long createAndClose() throws Exception {
+        var threads = new ArrayList<Thread>();
+        var brief = Executors.newFixedThreadPool(workers, loop -> {
+            var thread = new Thread(loop);
+            threads.add(thread);
+            return thread;
+        });
+        var meeting = new CyclicBarrier(workers + 1);
+        for (int i = 0; i < workers; i++) brief.execute(unchecked(meeting::await));
+        meeting.await();
+        brief.shutdown();
+        for (var thread : threads) thread.join();
+        return 1;
     }
 
     static long tree() {
@@ -266,15 +337,13 @@ public final class JdkCell {
         return nanos;
     }
 
-    record Paced(double medianLateness, double cpuPerTimer) {}
-
-    static Paced ticking() {
+    static String ticking() {
         // At a timer a millisecond the JIT would need many seconds.
         for (int i = 0; i < 6; i++) tick(5000, JIT_WARM_UP / 30_000);
         return tick((int) (time / MILLI), MILLI);
     }
 
-    static Paced tick(int timers, long interval) {
+    static String tick(int timers, long interval) {
         long[] lateness = new long[timers];
         long expected = Tally.total() + timers, cpu = cpuTime(), first = System.nanoTime() + 3 * MILLI;
         for (int i = 0; i < timers; i++) {
@@ -289,7 +358,7 @@ public final class JdkCell {
         Tally.waitFor(expected);
         double cpuPerTimer = (double) (cpuTime() - cpu) / timers;
         Arrays.sort(lateness);
-        return new Paced(lateness[timers / 2], cpuPerTimer);
+        return lines(lateness[timers / 2], cpuPerTimer);
     }
 
     /** Of the Java threads, without the JIT's and the collector's: the process's clock is too coarse. */

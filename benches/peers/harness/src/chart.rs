@@ -1,4 +1,4 @@
-//! An SVG chart with a bar for each ratio and a tick at its goal.
+//! An SVG chart with a bar and a tick for each goal. Of pools that share a goal, it shows the slowest.
 
 use std::path::Path;
 
@@ -25,12 +25,12 @@ struct Bar {
 pub(crate) fn write(rows: &[Measured], path: &Path) -> Result<()> {
     let bars = bars(rows);
     ensure!(!bars.is_empty(), "no row has both one of our pools and its rival");
-    let canvas = SVGBackend::new(path, (960, 80 + 22 * bars.len() as u32)).into_drawing_area();
+    let canvas = SVGBackend::new(path, (1000, 80 + 20 * bars.len() as u32)).into_drawing_area();
     canvas.fill(&WHITE)?;
     let mut chart = ChartBuilder::on(&canvas)
-        .caption(CAPTION, ("sans-serif", 17))
         .margin(10)
-        .margin_left(460)
+        .margin_top(40)
+        .margin_left(520)
         .x_label_area_size(25)
         .build_cartesian_2d(0.0..LONGEST + 0.9, bars.len() as f64..0.0)?;
     chart
@@ -41,6 +41,7 @@ pub(crate) fn write(rows: &[Measured], path: &Path) -> Result<()> {
         .draw()?;
 
     let font = |side| TextStyle::from(("sans-serif", 15)).pos(Pos::new(side, VPos::Center));
+    canvas.draw(&Text::new(CAPTION, (500, 20), font(HPos::Center)))?;
     let plot = chart.plotting_area();
     for (index, bar) in bars.into_iter().enumerate() {
         let (top, length) = (index as f64, bar.ratio.min(LONGEST));
@@ -57,7 +58,7 @@ pub(crate) fn write(rows: &[Measured], path: &Path) -> Result<()> {
 }
 
 fn bars(rows: &[Measured]) -> Vec<Bar> {
-    let verdicts = rows.iter().flat_map(Measured::verdicts);
+    let verdicts = rows.iter().flat_map(Measured::worst_verdicts);
     verdicts
         .filter_map(|verdict| {
             Some(Bar {

@@ -103,6 +103,15 @@ impl Measured {
         })
     }
 
+    /// For each goal, the verdict on the slowest of its pools.
+    pub fn worst_verdicts(&self) -> impl Iterator<Item = Verdict<'_>> {
+        self.row.goals.iter().filter_map(|Goal(pools, target)| {
+            let figures = self.figures.iter().filter(|figure| pools.contains(&figure.pool));
+            let verdicts = figures.filter_map(|figure| Some(self.judge(figure.pool, figure.nanos?, *target)));
+            verdicts.max_by(|a, b| a.nanos.total_cmp(&b.nanos))
+        })
+    }
+
     fn judge(&self, pool: &'static str, nanos: f64, target: Target) -> Verdict<'_> {
         let rival = target.ratio().and_then(|(rival, _)| self.best(rival));
         let ratio_met = || Some(rival?.nanos? / nanos >= target.ratio()?.1);
@@ -152,6 +161,14 @@ mod tests {
         ];
         let expected = [false, true, true, true].map(Some);
         assert_eq!(outcomes(&row::ONE_PRODUCER, &figures), expected);
+    }
+
+    #[test]
+    fn a_goal_of_two_pools_is_charted_by_the_slower() {
+        let figure = |pool, nanos| Figure { pool, side: Side::Ours, nanos: Some(nanos) };
+        let figures = vec![figure("bounded", 30.0), figure("fixed", 20.0)];
+        let measured = Measured { row: &row::BATCH, figures, cache_line: Vec::new() };
+        assert!(measured.worst_verdicts().map(|verdict| verdict.pool).eq(["bounded"]));
     }
 
     #[test]

@@ -8,7 +8,7 @@ use tempfile::TempDir;
 use crate::Shape;
 use crate::suite::Cell;
 
-const SOURCE: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/java/JdkCell.java");
+const SOURCES: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/java");
 
 /// The compiled program.
 pub(crate) struct Java(TempDir);
@@ -16,15 +16,21 @@ pub(crate) struct Java(TempDir);
 impl Java {
     pub fn compile() -> Result<Self> {
         let classes = TempDir::new()?;
-        let status = Command::new("javac").arg("-d").arg(classes.path()).arg(SOURCE).status();
+        let mut javac = Command::new("javac");
+        let status = javac
+            .current_dir(SOURCES)
+            .args(["-sourcepath", ".", "JdkCell.java", "-d"])
+            .arg(classes.path())
+            .status();
         let status = status.context("cannot run javac: install JDK 17 or later, or pass --no-java")?;
-        ensure!(status.success(), "javac failed on {SOURCE}");
+        ensure!(status.success(), "javac failed in {SOURCES}");
         Ok(Self(classes))
     }
 
     pub fn command(&self, cell: &Cell, shape: &Shape) -> Command {
+        let shape = cell.row.shape(shape);
         let nanos = shape.time.as_nanos() as usize;
-        let numbers = [nanos, shape.workers, shape.producers, shape.bytes as usize];
+        let numbers = [nanos, shape.workers, shape.producers, shape.bytes as usize, shape.capacity];
         let mut java = Command::new("java");
         // The collector for throughput, and a heap that does not grow while it is measured.
         java.args(["-XX:+UseParallelGC", "-Xms512m", "-XX:+AlwaysPreTouch", "-cp"])

@@ -13,6 +13,7 @@ pub mod pool;
 mod report;
 pub mod row;
 mod runner;
+mod shapes;
 mod suite;
 mod tally;
 pub mod workload;
@@ -27,4 +28,10 @@ fn median(mut values: Vec<f64>) -> Option<f64> {
     values.sort_by(f64::total_cmp);
     let upper = values.get(values.len() / 2)?;
     Some((values[(values.len() - 1) / 2] + upper) / 2.0)
+}
+
+/// The lowest value that the given share of the values do not exceed. There must be some.
+fn quantile(values: &mut [u64], share: f64) -> f64 {
+    let rank = (values.len() as f64 * share).ceil() as usize;
+    *values.select_nth_unstable(rank - 1).1 as f64
 }

@@ -8,6 +8,8 @@ use anyhow::ensure;
 use clap::builder::RangedU64ValueParser;
 use clap::{Args, Parser, ValueEnum};
 
+use crate::pool::Overflow;
+
 /// Times ctlpool side by side with other thread pools.
 #[derive(Parser)]
 pub(crate) struct Options {
@@ -26,6 +28,12 @@ pub(crate) struct Options {
     /// Write an SVG chart of the ratios
     #[arg(long, value_name = "FILE")]
     pub chart: Option<PathBuf>,
+    /// Add a table of other numbers of workers and producers, closure sizes and capacities
+    #[arg(long)]
+    pub shapes: bool,
+    /// Print that table alone
+    #[arg(long, conflicts_with = "chart")]
+    pub only_shapes: bool,
     /// Name the rows and the pools on each
     #[arg(long)]
     pub list: bool,
@@ -37,7 +45,7 @@ pub(crate) struct Options {
 }
 
 /// The size of the pools and of their load.
-#[derive(Args)]
+#[derive(Args, Clone, Copy)]
 pub struct Shape {
     /// Measured time per cell
     #[arg(short = 's', long = "seconds", value_name = "SECONDS", default_value = "0.15", value_parser = seconds)]
@@ -51,9 +59,25 @@ pub struct Shape {
     /// Places in the bounded queues
     #[arg(short, long, default_value_t = 1024, value_parser = positive())]
     pub capacity: usize,
-    /// Bytes that a closure captures (fixed on the light-load, timer and scope rows)
+    /// Bytes that a closure captures (fixed on the latency, timer and scope rows)
     #[arg(short, long, default_value = "28")]
     pub bytes: Bytes,
+    /// Set by the row.
+    #[arg(skip)]
+    pub overflow: Overflow,
+}
+
+impl Shape {
+    /// The options that give another process this shape.
+    pub(crate) fn arguments(&self) -> [String; 5] {
+        [
+            format!("--seconds={}", self.time.as_secs_f64()),
+            format!("--workers={}", self.workers),
+            format!("--producers={}", self.producers),
+            format!("--capacity={}", self.capacity),
+            format!("--bytes={}", self.bytes as usize),
+        ]
+    }
 }
 
 /// The closure sizes that are compiled in.

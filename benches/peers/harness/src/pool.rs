@@ -44,3 +44,54 @@ pub trait Scope {
     /// Calls `leaf.run()`. Above level 1, also opens a scope and spawns the level below twice.
     fn nested(&self, levels: u32, leaf: Leaf<'_>);
 }
+
+/// What becomes of a task that finds a bounded queue full.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub enum Overflow {
+    #[default]
+    Block,
+    Abort,
+    CallerRuns,
+    Discard,
+    DiscardOldest,
+    /// A handler gives it to [`count_and_drop`](crate::workload::count_and_drop).
+    Handler,
+}
+
+/// Has a bounded queue, and applies the shape's [`Overflow`].
+pub trait Offer: Execute {
+    /// Returns false if the submitter is told of a refusal.
+    fn offer(&self, task: impl Task) -> bool;
+}
+
+/// Can withdraw a task that has not started.
+pub trait Cancel: Execute {
+    /// Submits a task that has a result, cancels it and drops its handle.
+    fn submit_and_cancel(&self, task: impl Task<u32>);
+}
+
+/// What a monitor asks of a pool.
+#[derive(Debug, PartialEq)]
+pub struct Gauges {
+    pub threads: usize,
+    pub active: usize,
+    pub queued: usize,
+    pub completed: u64,
+}
+
+/// Reports on itself.
+pub trait Observe: Execute {
+    fn gauges(&self) -> Gauges;
+}
+
+/// Can be ended.
+pub trait Close: Execute {
+    /// Waits for the tasks, and joins the threads if the pool has a way to.
+    fn close(self);
+}
+
+/// Makes an async submitter wait for room.
+pub trait Admit: Sync {
+    /// Is ready once the pool has taken the task.
+    fn admit(&self, task: impl Task) -> impl Future<Output = ()> + Send;
+}

@@ -3,6 +3,7 @@
 use comfy_table::Table;
 use comfy_table::presets::ASCII_MARKDOWN;
 
+use crate::Side;
 use crate::goal::{Figure, Measured, Rival, Verdict};
 use crate::options::Options;
 
@@ -22,7 +23,7 @@ pub(crate) fn print(rows: &[Measured], options: &Options) {
     }
 }
 
-fn markdown<'a>(header: impl IntoIterator<Item = &'a str>) -> Table {
+pub(crate) fn markdown<'a>(header: impl IntoIterator<Item = &'a str>) -> Table {
     let mut table = Table::new();
     table.load_preset(ASCII_MARKDOWN).set_header(Vec::from_iter(header));
     table
@@ -31,7 +32,7 @@ fn markdown<'a>(header: impl IntoIterator<Item = &'a str>) -> Table {
 fn figures(rows: &[Measured]) -> Table {
     let mut columns = Vec::new();
     for figure in rows.iter().flat_map(|row| &row.figures) {
-        if !columns.contains(&(figure.side, figure.pool)) {
+        if figure.side != Side::Variant && !columns.contains(&(figure.side, figure.pool)) {
             columns.push((figure.side, figure.pool));
         }
     }
@@ -57,7 +58,7 @@ fn cache_line_range(measured: &Measured) -> Option<(f64, f64)> {
 }
 
 /// The median and the range.
-fn cache_line(measured: &Measured) -> Option<String> {
+pub(crate) fn cache_line(measured: &Measured) -> Option<String> {
     let (low, high) = cache_line_range(measured)?;
     Some(format!("{:.0} ({low:.0}-{high:.0})", measured.cache_line_median()?))
 }
@@ -71,15 +72,23 @@ fn goal_line(measured: &Measured, verdict: Verdict<'_>) -> [String; 6] {
     // The two figures may then have been taken at different distances between the cores.
     let moved = cache_line_range(measured).is_some_and(|(low, high)| high > 2.0 * low);
     let caveat = if moved { " (cores moved)" } else { "" };
-    let rival = verdict.rival.map(|rival| format!("{} {}", rival.pool, value(rival)));
+    let rival = verdict.rival.map(named);
     [
         verdict.row.name.to_owned(),
         format!("{} {}", verdict.pool, rounded(verdict.nanos)),
         rival.unwrap_or_default(),
-        verdict.ratio().map(|ratio| format!("{ratio:.2}x")).unwrap_or_default(),
+        verdict.ratio().map(times).unwrap_or_default(),
         verdict.target.to_string(),
         format!("{result}{caveat}"),
     ]
+}
+
+pub(crate) fn times(ratio: f64) -> String {
+    format!("{ratio:.2}x")
+}
+
+pub(crate) fn named(figure: &Figure) -> String {
+    format!("{} {}", figure.pool, value(figure))
 }
 
 fn value(figure: &Figure) -> String {

@@ -12,7 +12,7 @@ use crate::goal::{Figure, Measured};
 use crate::java::Java;
 use crate::options::Options;
 use crate::suite::{Cell, Measure};
-use crate::{Shape, Side, Suite, cache_line, chart, median, report, row};
+use crate::{Shape, Side, Suite, cache_line, chart, median, report, row, shapes};
 
 /// How long a cell may overrun before it is taken to hang.
 const GRACE: Duration = Duration::from_secs(25);
@@ -27,18 +27,24 @@ pub fn run(suite: &Suite) -> Result<()> {
     if options.list {
         for cells in rows {
             let pools: Vec<_> = cells.iter().map(|cell| cell.pool).collect();
-            println!("{:13} {}", cells[0].row.name, pools.join(", "));
+            cells[0].row.family().for_each(|row| println!("{:14} {}", row.name, pools.join(", ")));
         }
         return Ok(());
     }
 
     let needs_java = rows.iter().flatten().any(|cell| cell.side == Side::Java);
     let java = needs_java.then(Java::compile).transpose()?;
-    let measure = |cells: &Vec<_>| measure_row(cells, &options, java.as_ref());
-    let measured: Vec<_> = rows.iter().map(measure).collect();
-    report::print(&measured, &options);
+    let measure = |cells: &[&Cell], shape: &Shape, rounds| measure_row(cells, shape, rounds, java.as_ref());
+    let mut measured = Vec::new();
+    if !options.only_shapes {
+        measured.extend(rows.iter().flat_map(|cells| measure(cells, &options.shape, options.rounds)));
+        report::print(&measured, &options);
+    }
     if let Some(path) = &options.chart {
         chart::write(&measured, path).with_context(|| format!("cannot write {}", path.display()))?;
+    }
+    if options.shapes || options.only_shapes {
+        measured.extend(shapes::run(&rows, &options, &measure));
     }
     let mut figures = measured.iter().flat_map(|row| &row.figures);
     ensure!(figures.all(|figure| figure.nanos.is_some()), "some cells failed");
@@ -49,7 +55,9 @@ fn run_in_foreground(suite: &Suite, row: &str, pool: &str, shape: &Shape) -> Res
     let cell = suite.cells_of(row).into_iter().find(|cell| cell.pool == pool);
     let cell = cell.with_context(|| format!("no pool `{pool}` on a row `{row}`: see --list"))?;
     match &cell.measure {
-        Measure::Native(measure) => println!("{:.2}", measure(shape)),
+        Measure::Native(measure) => {
+            measure(&cell.row.shape(shape)).iter().for_each(|nanos| println!("{nanos:.2}"))
+        }
         Measure::Java => {
             let status = Java::compile()?.command(cell, shape).status()?;
             ensure!(status.success(), "java: {status}");
@@ -66,10 +74,13 @@ fn select<'a>(suite: &'a Suite, options: &Options) -> Result<Vec<Vec<&'a Cell>>>
     for pool in &options.pools {
         ensure!(suite.cells.iter().any(|cell| cell.pool == pool), "no pool `{pool}`: see --list");
     }
-    let passes = |filter: &[String], name| filter.is_empty() || filter.iter().any(|n| n == name);
+    let passes = |filter: &[String], is_named: &dyn Fn(&str) -> bool| {
+        filter.is_empty() || filter.iter().any(|name| is_named(name))
+    };
     let mut rows: Vec<_> = row::ALL.iter().map(|row| suite.cells_of(row.name)).collect();
     for cells in &mut rows {
-        cells.retain(|cell| passes(&options.rows, cell.row.name) && passes(&options.pools, cell.pool));
+        cells.retain(|cell| passes(&options.rows, &|name| cell.row.answers_to(name)));
+        cells.retain(|cell| passes(&options.pools, &|name| cell.pool == name));
         cells.retain(|cell| !(options.no_java && cell.side == Side::Java));
     }
     rows.retain(|cells| !cells.is_empty());
@@ -77,21 +88,22 @@ fn select<'a>(suite: &'a Suite, options: &Options) -> Result<Vec<Vec<&'a Cell>>>
     Ok(rows)
 }
 
-fn measure_row(cells: &[&Cell], options: &Options, java: Option<&Java>) -> Measured {
+/// Returns the row of the cells, and its followers.
+fn measure_row(cells: &[&Cell], shape: &Shape, rounds: usize, java: Option<&Java>) -> Vec<Measured> {
     let row = cells[0].row;
     eprintln!("running {}", row.name);
     let mut cache_line = Vec::new();
     // A cell that has failed is not run again.
     let mut samples = vec![Some(Vec::new()); cells.len()];
-    for round in 0..options.rounds {
-        let first = round * cells.len() / options.rounds;
+    for round in 0..rounds {
+        let first = round * cells.len() / rounds;
         for index in (first..cells.len()).chain(0..first) {
             let Some(so_far) = &mut samples[index] else {
                 continue;
             };
             cache_line.extend(cache_line::round_trip());
-            match measure_cell(cells[index], &options.shape, java) {
-                Ok(nanos) => so_far.push(nanos),
+            match measure_cell(cells[index], shape, java) {
+                Ok(figures) => so_far.push(figures),
                 Err(error) => {
                     eprintln!("{} failed on {}: {error:#}", cells[index].pool, row.name);
                     samples[index] = None;
@@ -99,21 +111,24 @@ fn measure_row(cells: &[&Cell], options: &Options, java: Option<&Java>) -> Measu
             }
         }
     }
-    let figure = |(cell, samples): (&&Cell, Option<_>)| Figure {
-        pool: cell.pool,
-        side: cell.side,
-        nanos: samples.and_then(median),
+    let measured = |(place, row)| {
+        let figure = |(cell, runs): (&&Cell, &Option<Vec<Vec<f64>>>)| Figure {
+            pool: cell.pool,
+            side: cell.side,
+            nanos: runs.as_ref().and_then(|runs| median(runs.iter().map(|run| run[place]).collect())),
+        };
+        let figures = cells.iter().zip(&samples).map(figure).collect();
+        Measured { row, figures, cache_line: cache_line.clone() }
     };
-    let figures = cells.iter().zip(samples).map(figure).collect();
-    Measured { row, figures, cache_line }
+    row.family().enumerate().map(measured).collect()
 }
 
-fn measure_cell(cell: &Cell, shape: &Shape, java: Option<&Java>) -> Result<f64> {
+fn measure_cell(cell: &Cell, shape: &Shape, java: Option<&Java>) -> Result<Vec<f64>> {
     let mut command = match cell.measure {
         Measure::Java => java.context("Java is not compiled")?.command(cell, shape),
         Measure::Native(_) => {
             let mut own = Command::new(env::current_exe()?);
-            own.args(["--cell", cell.row.name, cell.pool]).args(env::args_os().skip(1));
+            own.args(["--cell", cell.row.name, cell.pool]).args(shape.arguments());
             own
         }
     };
@@ -126,5 +141,8 @@ fn measure_cell(cell: &Cell, shape: &Shape, java: Option<&Java>) -> Result<f64> 
     };
     ensure!(status.success(), "{status}");
     let output = io::read_to_string(child.stdout.context("no output")?)?;
-    output.trim().parse().with_context(|| format!("it printed {output:?}"))
+    let figures: Option<Vec<_>> = output.lines().map(|line| line.parse().ok()).collect();
+    figures
+        .filter(|figures| figures.len() == cell.row.family().count())
+        .with_context(|| format!("it printed {output:?}"))
 }

@@ -1,6 +1,6 @@
 //! The cells: which pool runs which row.
 
-use crate::pool::{Execute, Offload, Schedule, Scope, Submit};
+use crate::pool::{Admit, Cancel, Close, Execute, Observe, Offer, Offload, Schedule, Scope, Submit};
 use crate::row::{self, Row};
 use crate::{Shape, workload};
 
@@ -8,15 +8,36 @@ use crate::{Shape, workload};
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Side {
     Ours,
+    /// Another way into ctlpool. It appears among the goals, and has no column.
+    Variant,
     Rust,
     Java,
     /// Not a pool, but what the hardware can do without one.
     Limit,
 }
 
+/// What a workload returns: its row's figure, then those of the row's followers.
+pub trait Figures: 'static {
+    fn into_vec(self) -> Vec<f64>;
+}
+
+impl Figures for f64 {
+    fn into_vec(self) -> Vec<f64> {
+        vec![self]
+    }
+}
+
+impl<const N: usize> Figures for [f64; N] {
+    fn into_vec(self) -> Vec<f64> {
+        self.into()
+    }
+}
+
+type Workload = Box<dyn Fn(&Shape) -> Vec<f64>>;
+
 /// How a cell is measured.
 pub(crate) enum Measure {
-    Native(Box<dyn Fn(&Shape) -> f64>),
+    Native(Workload),
     /// By the Java program, which knows the row and the pool by name.
     Java,
 }
@@ -56,7 +77,7 @@ impl Suite {
 
     /// The cells of a row, in the order of the columns.
     pub(crate) fn cells_of(&self, row: &str) -> Vec<&Cell> {
-        let mut cells: Vec<_> = self.cells.iter().filter(|cell| cell.row.name == row).collect();
+        let mut cells: Vec<_> = self.cells.iter().filter(|cell| cell.row.answers_to(row)).collect();
         cells.sort_by_key(|cell| cell.side);
         cells
     }
@@ -64,12 +85,19 @@ impl Suite {
 
 impl<P: 'static> Entry<'_, P> {
     /// Enters the pool for one row.
-    pub fn row(self, row: &'static Row, workload: fn(&'static P, &Shape) -> f64) -> Self {
-        let Self { side, pool, build, .. } = self;
+    pub fn row<F: Figures>(self, row: &'static Row, workload: fn(&'static P, &Shape) -> F) -> Self {
+        let build = self.build;
         // The pool ends with the cell's process, so tasks can refer to it without a count.
-        let measure = move |shape: &Shape| workload(Box::leak(Box::new(build(shape))), shape);
-        let measure = Measure::Native(Box::new(measure));
-        self.suite.cells.push(Cell { row, pool, side, measure });
+        self.cell(row, Box::new(move |shape| workload(Box::leak(Box::new(build(shape))), shape).into_vec()))
+    }
+
+    fn cell(self, row: &'static Row, workload: Workload) -> Self {
+        self.suite.cells.push(Cell {
+            row,
+            pool: self.pool,
+            side: self.side,
+            measure: Measure::Native(workload),
+        });
         self
     }
 
@@ -83,9 +111,11 @@ impl<P: 'static> Entry<'_, P> {
             .row(&row::ROUND_TRIP, workload::round_trip)
             .row(&row::BATCH, workload::batch)
             .row(&row::WORK, workload::work)
-            .row(&row::TRICKLE_WAIT, workload::trickle_wait)
-            .row(&row::TRICKLE_CPU, workload::trickle_cpu)
+            .row(&row::TRICKLE_WAIT, workload::trickle)
             .row(&row::IDLE_CPU, workload::idle_cpu)
+            .row(&row::BURST, workload::burst)
+            .row(&row::SLEEPERS, workload::sleepers)
+            .row(&row::TAILS, workload::tails)
     }
 
     /// The general rows, and the one on which a bounded queue would fill up and deadlock.
@@ -94,6 +124,42 @@ impl<P: 'static> Entry<'_, P> {
         P: Execute + Submit,
     {
         self.general_rows().row(&row::NESTED, workload::nested)
+    }
+
+    pub fn rejection_rows(self) -> Self
+    where
+        P: Offer,
+    {
+        row::REJECTIONS.iter().fold(self, |entry, row| entry.row(row, workload::reject))
+    }
+
+    pub fn cancel_row(self) -> Self
+    where
+        P: Cancel,
+    {
+        self.row(&row::CANCEL, workload::cancel)
+    }
+
+    pub fn stats_row(self) -> Self
+    where
+        P: Observe,
+    {
+        self.row(&row::STATS, workload::stats)
+    }
+
+    pub fn create_row(self) -> Self
+    where
+        P: Close,
+    {
+        let build = self.build;
+        self.cell(&row::CREATE, Box::new(move |shape| vec![workload::create(build, shape)]))
+    }
+
+    pub fn back_pressure_rows(self) -> Self
+    where
+        P: Admit + Offload,
+    {
+        self.row(&row::EXECUTE_ASYNC, workload::await_room).row(&row::SUBMIT_ASYNC, workload::await_many)
     }
 
     pub fn cached_rows(self) -> Self
@@ -115,8 +181,7 @@ impl<P: 'static> Entry<'_, P> {
         P: Schedule,
     {
         self.row(&row::TIMER_CANCEL, workload::schedule_and_cancel)
-            .row(&row::TIMER_LATENESS, workload::timer_lateness)
-            .row(&row::TIMER_CPU, workload::timer_cpu)
+            .row(&row::TIMER_LATENESS, workload::ticking)
     }
 
     pub fn scope_rows(self) -> Self

@@ -13,7 +13,7 @@ use crate::{Shape, median, tally};
 pub(super) const INTERVAL: Duration = Duration::from_millis(1);
 
 /// Long enough for a spin that adapts to the load to have done so.
-const WARM_UP: Duration = Duration::from_millis(30);
+pub(super) const WARM_UP: Duration = Duration::from_millis(30);
 
 /// Records how late a task starts.
 #[derive(Clone, Copy)]
@@ -35,17 +35,18 @@ impl Stopwatch {
     }
 }
 
-/// What one task a millisecond costs.
-pub(super) struct Paced {
-    pub median_lateness: f64,
-    pub cpu_per_task: f64,
+/// Somewhere for that many stopwatches to write.
+pub(super) fn records(count: usize) -> &'static [AtomicU64] {
+    // Not zero, so that the pages are touched now.
+    Vec::leak((0..count).map(|_| AtomicU64::new(u64::MAX)).collect())
 }
 
-/// Measures `drive`, which runs one [`Stopwatch`] per record, an interval apart.
-pub(super) fn paced(shape: &Shape, drive: &dyn Fn(&'static [AtomicU64])) -> Paced {
+/// Measures `drive`, which runs one [`Stopwatch`] per record, an interval apart. Returns the median
+/// lateness, and the CPU time per task of the whole process.
+pub(super) fn paced(shape: &Shape, drive: &dyn Fn(&'static [AtomicU64])) -> [f64; 2] {
     let run_for = |time: Duration| {
         let tasks = time.div_duration_f64(INTERVAL) as u64;
-        let records = Vec::leak((0..tasks).map(|_| AtomicU64::new(0)).collect());
+        let records = records(tasks as usize);
         let expected = tally::total() + tasks;
         let cpu = ProcessTime::now();
         drive(records);
@@ -53,13 +54,14 @@ pub(super) fn paced(shape: &Shape, drive: &dyn Fn(&'static [AtomicU64])) -> Pace
         let cpu_per_task = nanos(cpu.elapsed()) / tasks as f64;
         let lateness = records.iter().map(|r| r.load(Ordering::Relaxed) as f64);
         let median_lateness = median(lateness.collect()).expect("a cell lasts several intervals");
-        Paced { median_lateness, cpu_per_task }
+        [median_lateness, cpu_per_task]
     };
     run_for(WARM_UP);
     run_for(shape.time)
 }
 
-fn trickle(pool: &impl Execute, shape: &Shape) -> Paced {
+/// Tasks that are due as they are submitted.
+pub fn trickle(pool: &impl Execute, shape: &Shape) -> [f64; 2] {
     paced(shape, &|records| {
         for record in records {
             let stopwatch = Stopwatch::new(Instant::now(), record);
@@ -67,16 +69,6 @@ fn trickle(pool: &impl Execute, shape: &Shape) -> Paced {
             thread::sleep(INTERVAL);
         }
     })
-}
-
-/// The median time from submitting a task to its start.
-pub fn trickle_wait(pool: &impl Execute, shape: &Shape) -> f64 {
-    trickle(pool, shape).median_lateness
-}
-
-/// The process's CPU time per task, the sleeping producer's included.
-pub fn trickle_cpu(pool: &impl Execute, shape: &Shape) -> f64 {
-    trickle(pool, shape).cpu_per_task
 }
 
 /// The CPU time of the pool's threads per millisecond, once a burst is over.

@@ -1,4 +1,4 @@
-//! The workloads. Each returns its row's figure, in nanoseconds.
+//! The workloads. Each returns the figures of its row and of the row's followers, in nanoseconds.
 //!
 //! Only the loops around a pool's calls are generic, because those are compiled again whenever
 //! the pool changes.
@@ -22,17 +22,25 @@ macro_rules! sized {
     }};
 }
 
+mod held;
+mod latency;
+mod lifecycle;
 mod light;
 mod results;
 mod scopes;
 mod throughput;
 mod timers;
 
-pub use light::{idle_cpu, trickle_cpu, trickle_wait};
-pub use results::{await_many, await_one, batch, round_trip};
+pub use held::{cancel, count_and_drop, reject, stats};
+pub use latency::{burst, tails};
+pub use lifecycle::create;
+pub use light::{idle_cpu, trickle};
+pub use results::{await_many, await_one, await_room, batch, round_trip};
 pub use scopes::{Leaf, flat_scope, nested_scopes};
-pub use throughput::{many_producers, nested, next_priority, one_producer, work, work_without_pool};
-pub use timers::{schedule_and_cancel, timer_cpu, timer_lateness};
+pub use throughput::{
+    many_producers, nested, next_priority, one_producer, sleepers, work, work_without_pool,
+};
+pub use timers::{schedule_and_cancel, ticking};
 
 /// Operations between two looks at the clock.
 const CHUNK: u64 = 64;

@@ -1,11 +1,12 @@
 //! Tasks whose results are joined or awaited.
 
+use std::fmt::Debug;
 use std::pin::Pin;
 use std::time::Instant;
 
 use super::{CHUNK, Payload, repeat_until, time_per_task};
 use crate::Shape;
-use crate::pool::{Offload, Submit, Task};
+use crate::pool::{Admit, Offload, Submit, Task};
 
 const BATCH: u64 = 1000;
 const CONCURRENT_CALLERS: usize = 64;
@@ -14,7 +15,7 @@ const ANSWER: u32 = 42;
 /// An async task that returns how many tasks it submitted.
 type Caller = Pin<Box<dyn Future<Output = u64> + Send>>;
 
-fn answering<const WORDS: usize>() -> impl Task<u32> {
+pub(super) fn answering<const WORDS: usize>() -> impl Task<u32> {
     let payload = Payload::<WORDS>::new();
     move || {
         payload.consume();
@@ -57,12 +58,30 @@ pub fn await_many(pool: &'static impl Offload, shape: &Shape) -> f64 {
     on_tokio(shape, CONCURRENT_CALLERS, &|deadline| sized!(shape, 0, caller(pool, deadline)))
 }
 
+/// One tokio task submits tasks without results, as fast as there is room.
+pub fn await_room(pool: &'static impl Admit, shape: &Shape) -> f64 {
+    on_tokio(shape, 1, &|deadline| sized!(shape, 0, feeder(pool, deadline)))
+}
+
 fn caller<const WORDS: usize>(pool: &'static impl Offload, deadline: Instant) -> Caller {
+    await_until(deadline, ANSWER, || pool.offload(answering::<WORDS>()))
+}
+
+fn feeder<const WORDS: usize>(pool: &'static impl Admit, deadline: Instant) -> Caller {
+    let payload = Payload::<WORDS>::new();
+    await_until(deadline, (), move || pool.admit(move || payload.consume()))
+}
+
+fn await_until<F>(deadline: Instant, expected: F::Output, step: impl Fn() -> F + Send + 'static) -> Caller
+where
+    F: Future<Output: Debug + PartialEq + Send + 'static> + Send,
+{
     Box::pin(async move {
         let mut tasks = 0;
         while Instant::now() < deadline {
             for _ in 0..CHUNK {
-                assert_eq!(pool.offload(answering::<WORDS>()).await, ANSWER);
+                let output = step().await;
+                assert_eq!(output, expected);
             }
             tasks += CHUNK;
         }

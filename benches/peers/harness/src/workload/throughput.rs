@@ -3,7 +3,7 @@
 use std::cell::Cell;
 use std::hint::black_box;
 use std::thread;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use super::{Payload, repeat_until, scatter, time_per_task, tree_size};
 use crate::Shape;
@@ -54,9 +54,23 @@ pub fn work_without_pool(_: &(), shape: &Shape) -> f64 {
 }
 
 #[inline(never)]
-fn compute() {
+pub(super) fn compute() {
     let step = |x: u64, _| (x ^ (x >> 29)).wrapping_mul(0x9e37_79b9_7f4a_7c15);
     black_box((0..WORK_STEPS).fold(black_box(1), step));
+}
+
+/// One producer of tasks that block. A lap is a fixed number, since a flood would take minutes to drain.
+pub fn sleepers(pool: &impl Execute, shape: &Shape) -> f64 {
+    const TASKS: u64 = 4096;
+    let payload = Payload::<7>::new();
+    let task = move || {
+        thread::sleep(Duration::from_micros(100));
+        payload.consume();
+    };
+    time_per_task(shape, &mut |_| {
+        (0..TASKS).for_each(|_| pool.execute(task));
+        TASKS
+    })
 }
 
 /// Time per task, where every lap runs on that many threads at once.

@@ -3,7 +3,7 @@
 use std::thread;
 use std::time::{Duration, Instant};
 
-use super::light::{INTERVAL, Paced, Stopwatch, paced};
+use super::light::{INTERVAL, Stopwatch, paced};
 use super::{Payload, repeat_until, scatter, time_per_operation};
 use crate::pool::Schedule;
 use crate::{Shape, tally};
@@ -28,7 +28,7 @@ pub fn schedule_and_cancel(pool: &impl Schedule, shape: &Shape) -> f64 {
 }
 
 /// Timers that are set ahead, to fire a millisecond apart.
-fn ticking(pool: &impl Schedule, shape: &Shape) -> Paced {
+pub fn ticking(pool: &impl Schedule, shape: &Shape) -> [f64; 2] {
     paced(shape, &|records| {
         let mut due = Instant::now() + 2 * INTERVAL;
         for record in records {
@@ -38,14 +38,4 @@ fn ticking(pool: &impl Schedule, shape: &Shape) -> Paced {
         }
         thread::sleep(due + INTERVAL - Instant::now());
     })
-}
-
-/// The median time from when a timer is due to its start.
-pub fn timer_lateness(pool: &impl Schedule, shape: &Shape) -> f64 {
-    ticking(pool, shape).median_lateness
-}
-
-/// The process's CPU time per timer.
-pub fn timer_cpu(pool: &impl Schedule, shape: &Shape) -> f64 {
-    ticking(pool, shape).cpu_per_task
 }

@@ -1,42 +1,72 @@
 //! The other pools, each in its best ordinary set-up. Where that depends on the row, there are two.
 
-use std::convert::Infallible;
-use std::thread;
+mod channel;
+mod qubit;
+mod semaphore;
+
+use std::thread::{self, JoinHandle};
 use std::time::Duration;
 
-use crossbeam_channel::{Receiver, Sender};
-use qubit_executor::ExecutorService;
-use qubit_thread_pool::FixedThreadPool;
 use scheduled_thread_pool::ScheduledThreadPool;
 use tokio::runtime::{self, Runtime};
 
+use self::channel::Channel;
+use self::semaphore::Gated;
 use crate::Side::{Limit, Rust};
-use crate::pool::{Execute, Offload, Schedule, Scope, Submit, Task};
+use crate::pool::{Cancel, Close, Execute, Offload, Schedule, Scope, Submit, Task};
 use crate::workload::{self, Leaf};
 use crate::{Shape, Suite, row};
 
 /// A suite that holds every peer's cells.
 pub fn peers() -> Suite {
     let mut suite = Suite::default();
-    suite.pool(Rust, "channel", Channel::bounded).general_rows();
-    suite.pool(Rust, "channel-unbounded", Channel::unbounded).unbounded_rows();
+    suite.pool(Rust, "channel", Channel::bounded).general_rows().rejection_rows().create_row();
+    suite.pool(Rust, "channel-unbounded", Channel::unbounded).unbounded_rows().await_rows();
+    suite.pool(Rust, "channel-0", Channel::rendezvous).row(&row::HANDOFF, workload::one_producer);
+    suite
+        .pool(Rust, "channel-semaphore", |shape| Gated::new(Channel::unbounded(shape), shape))
+        .back_pressure_rows();
     suite.pool(Rust, "rayon", rayon).unbounded_rows().scope_rows();
+    suite.pool(Rust, "rayon", Joinable::new).create_row();
     suite.pool(Rust, "rayon-in-place", |shape| InPlace(rayon(shape))).scope_rows();
-    suite.pool(Rust, "rusty_pool", rusty_pool).unbounded_rows();
-    suite.pool(Rust, "threadpool", |shape| threadpool::ThreadPool::new(shape.workers)).unbounded_rows();
-    suite.pool(Rust, "qubit", |shape| FixedThreadPool::new(shape.workers).unwrap()).unbounded_rows();
-    suite.pool(Rust, "tokio", |shape| tokio(shape.workers)).unbounded_rows().cached_rows().await_rows();
+    suite.pool(Rust, "rusty_pool", rusty_pool).unbounded_rows().create_row();
+    suite
+        .pool(Rust, "threadpool", |shape| threadpool::ThreadPool::new(shape.workers))
+        .unbounded_rows()
+        .create_row();
+    suite.pool(Rust, "qubit", qubit::unbounded).unbounded_rows().cancel_row().stats_row().create_row();
+    suite.pool(Rust, "qubit", qubit::bounded).row(&row::ABORT, workload::reject);
+    suite
+        .pool(Rust, "tokio", |shape| tokio(shape.workers))
+        .unbounded_rows()
+        .cached_rows()
+        .await_rows()
+        .cancel_row()
+        .create_row();
     // Tokio's default limit.
     suite.pool(Rust, "tokio-512", |_| tokio(512)).cached_rows().await_rows();
+    suite.pool(Rust, "tokio-semaphore", |shape| Gated::new(tokio(shape.workers), shape)).back_pressure_rows();
     suite.pool(Rust, "scheduled-thread-pool", |shape| ScheduledThreadPool::new(shape.workers)).timer_rows();
     suite.pool(Limit, "no-pool", |_| ()).row(&row::WORK, workload::work_without_pool);
 
-    let general = [&row::ONE_PRODUCER, &row::MANY_PRODUCERS, &row::NESTED, &row::ROUND_TRIP, &row::BATCH];
-    suite.java_pool("jdk-pool", &general);
-    suite.java_pool("forkjoin", &general);
+    for pool in ["jdk-pool", "forkjoin"] {
+        suite.java_pool(
+            pool,
+            &[&row::ONE_PRODUCER, &row::MANY_PRODUCERS, &row::NESTED, &row::ROUND_TRIP, &row::BATCH],
+        );
+        suite.java_pool(pool, &[&row::BURST, &row::TAILS]);
+    }
+    // ForkJoin does not reliably start a worker for each task that blocks.
+    suite.java_pool("jdk-pool", &[&row::SLEEPERS, &row::CANCEL, &row::STATS, &row::CREATE]);
+    suite.java_pool("jdk-bounded", row::REJECTIONS);
+    suite.java_pool("jdk-handoff", &[&row::HANDOFF]);
     suite.java_pool("jdk-priority", &[&row::PRIORITY]);
-    suite.java_pool("jdk-scheduled", &[&row::TIMER_CANCEL, &row::TIMER_LATENESS, &row::TIMER_CPU]);
+    suite.java_pool("jdk-scheduled", &[&row::TIMER_CANCEL, &row::TIMER_LATENESS]);
     suite
+}
+
+fn join_all(threads: Vec<JoinHandle<()>>) {
+    threads.into_iter().for_each(|thread| thread.join().unwrap());
 }
 
 /// A pool whose tasks send their results back.
@@ -58,36 +88,6 @@ impl<P: Replies> Submit for P {
     }
 }
 
-type Boxed = Box<dyn FnOnce() + Send>;
-
-/// Threads that loop on a channel of boxed closures.
-struct Channel(Sender<Boxed>);
-
-impl Channel {
-    fn bounded(shape: &Shape) -> Self {
-        Self::start(shape, crossbeam_channel::bounded(shape.capacity))
-    }
-
-    fn unbounded(shape: &Shape) -> Self {
-        Self::start(shape, crossbeam_channel::unbounded())
-    }
-
-    fn start(shape: &Shape, (sender, tasks): (Sender<Boxed>, Receiver<Boxed>)) -> Self {
-        for tasks in vec![tasks; shape.workers] {
-            thread::spawn(move || tasks.iter().for_each(|task| task()));
-        }
-        Self(sender)
-    }
-}
-
-impl Execute for Channel {
-    fn execute(&self, task: impl Task) {
-        self.0.send(Box::new(task)).unwrap();
-    }
-}
-
-impl Replies for Channel {}
-
 fn rayon(shape: &Shape) -> rayon::ThreadPool {
     let builder = rayon::ThreadPoolBuilder::new();
     builder.num_threads(shape.workers).build().unwrap()
@@ -108,6 +108,33 @@ impl Scope for rayon::ThreadPool {
 
     fn nested(&self, levels: u32, leaf: Leaf<'_>) {
         self.scope(|scope| spawn_level(scope, levels, leaf));
+    }
+}
+
+/// Rayon with the handles of its threads.
+struct Joinable(rayon::ThreadPool, Vec<JoinHandle<()>>);
+
+impl Joinable {
+    fn new(shape: &Shape) -> Self {
+        let mut threads = Vec::new();
+        let builder = rayon::ThreadPoolBuilder::new().num_threads(shape.workers).spawn_handler(|worker| {
+            threads.push(thread::spawn(|| worker.run()));
+            Ok(())
+        });
+        Self(builder.build().unwrap(), threads)
+    }
+}
+
+impl Execute for Joinable {
+    fn execute(&self, task: impl Task) {
+        self.0.spawn(task);
+    }
+}
+
+impl Close for Joinable {
+    fn close(self) {
+        drop(self.0);
+        join_all(self.1);
     }
 }
 
@@ -152,6 +179,13 @@ impl Execute for rusty_pool::ThreadPool {
 /// Faster than its own handles.
 impl Replies for rusty_pool::ThreadPool {}
 
+/// It does not join its threads.
+impl Close for rusty_pool::ThreadPool {
+    fn close(self) {
+        self.shutdown_join();
+    }
+}
+
 impl Execute for threadpool::ThreadPool {
     fn execute(&self, task: impl Task) {
         self.execute(task);
@@ -160,22 +194,10 @@ impl Execute for threadpool::ThreadPool {
 
 impl Replies for threadpool::ThreadPool {}
 
-/// Qubit takes only fallible closures that can be called again.
-fn repeatable<T: 'static>(task: impl Task<T>) -> impl FnMut() -> Result<T, Infallible> + Send + 'static {
-    let mut task = Some(task);
-    move || Ok(task.take().expect("a task runs once")())
-}
-
-impl Execute for FixedThreadPool {
-    fn execute(&self, task: impl Task) {
-        ExecutorService::submit(self, repeatable(task)).unwrap();
-    }
-}
-
-impl Submit for FixedThreadPool {
-    fn submit(&self, task: impl Task<u32>) -> impl FnOnce() -> u32 {
-        let handle = self.submit_callable(repeatable(task)).unwrap();
-        move || handle.get().unwrap()
+/// It does not join its threads.
+impl Close for threadpool::ThreadPool {
+    fn close(self) {
+        self.join();
     }
 }
 
@@ -201,6 +223,18 @@ impl Submit for Runtime {
 impl Offload for Runtime {
     async fn offload(&self, task: impl Task<u32>) -> u32 {
         self.spawn_blocking(task).await.unwrap()
+    }
+}
+
+impl Cancel for Runtime {
+    fn submit_and_cancel(&self, task: impl Task<u32>) {
+        self.spawn_blocking(task).abort();
+    }
+}
+
+impl Close for Runtime {
+    fn close(self) {
+        drop(self);
     }
 }
 
