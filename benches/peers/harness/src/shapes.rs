@@ -8,7 +8,7 @@ use crate::report::{cache_line, markdown, named, times};
 use crate::suite::Cell;
 use crate::{Shape, Side};
 
-const MOST_ROUNDS: usize = 3;
+const MOST_ROUNDS: usize = 2;
 const LONGEST_CELL: Duration = Duration::from_millis(100);
 
 /// Measures the cells of one row in a shape, for a number of rounds.
