@@ -132,3 +132,6 @@ pub(crate) fn with_thread_spin(wait: impl FnOnce(&Spin)) {
     #[cfg(ctlpool_loom)]
     wait(&Spin::new());
 }
+
+#[cfg(all(test, feature = "std", not(ctlpool_loom)))]
+mod tests;

@@ -102,3 +102,6 @@ impl Turn {
         taken
     }
 }
+
+#[cfg(all(test, not(ctlpool_loom)))]
+mod tests;

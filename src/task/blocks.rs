@@ -131,3 +131,6 @@ impl<T> Block<T> {
         value
     }
 }
+
+#[cfg(all(test, not(ctlpool_loom)))]
+mod tests;

@@ -1,7 +1,5 @@
 //! Cancelling timers and series.
 
-use ctlpool::current;
-
 use super::*;
 
 #[test]
@@ -48,13 +46,7 @@ fn cancel_between_runs_drops_the_body_at_once() {
 #[test]
 fn a_run_that_is_cancelled_is_told_and_waited_for_and_is_the_last() {
     let (pool, gate, told) = (Timed::new(threads(2)), Gate::default(), Log::default());
-    let (mut pass, log) = (passing(&gate), told.clone());
-    let series = every_second(&pool, move || {
-        pass();
-        log.push(current::is_cancelled());
-    });
-    pool.clock.advance(HOUR);
-    gate.await_arrivals(1);
+    let series = pool.hold_a_run(&gate, &told);
     assert!(series.cancel() && !series.cancel());
     let series = series.join_timeout(MOMENT).unwrap_err();
     gate.open();

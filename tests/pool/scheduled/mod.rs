@@ -15,6 +15,7 @@ use std::time::Duration;
 
 use ctlpool::{
     JoinError, ManualClock, PeriodicHandle, Platform, ScheduledBuilder, ScheduledHandle, ScheduledPool,
+    current,
 };
 
 use crate::common::*;
@@ -52,6 +53,19 @@ impl Timed {
     #[track_caller]
     fn assert_rests_at(&self, completed: u64) {
         stays(|| self.stats().completed == completed);
+    }
+
+    /// Starts a series and holds its first run at `gate`. Each run then logs whether it was told to stop.
+    #[track_caller]
+    fn hold_a_run(&self, gate: &Gate, told: &Log<bool>) -> PeriodicHandle {
+        let (mut pass, log) = (passing(gate), told.clone());
+        let series = every_second(self, move || {
+            pass();
+            log.push(current::is_cancelled());
+        });
+        self.clock.advance(HOUR);
+        gate.await_arrivals(1);
+        series
     }
 
     /// A body that logs the time at which each run starts, in milliseconds, and whose first runs

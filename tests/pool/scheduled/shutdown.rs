@@ -1,6 +1,6 @@
 //! What becomes of timers at `shutdown`, `shutdown_now` and drop.
 
-use ctlpool::{Reason, RunState, ScheduleError, Task, ThreadPool, current};
+use ctlpool::{Reason, RunState, ScheduleError, Task, ThreadPool};
 
 use super::*;
 
@@ -56,13 +56,7 @@ fn a_run_under_way_at_either_shutdown_is_the_last() {
     for stops in cases([false, true]) {
         let builder = threads(1).continue_periodic_after_shutdown(stops);
         let (pool, gate, told) = (Timed::new(builder), Gate::default(), Log::default());
-        let (mut pass, log) = (passing(&gate), told.clone());
-        let series = every_second(&pool, move || {
-            pass();
-            log.push(current::is_cancelled());
-        });
-        pool.clock.advance(HOUR);
-        gate.await_arrivals(1);
+        let series = pool.hold_a_run(&gate, &told);
         if stops {
             assert!(pool.shutdown_now().is_empty())
         } else {
