@@ -83,14 +83,23 @@ impl<H: Host> Engine<H> {
     /// The three rules, in order.
     fn try_rules(&self, task: &mut Task, submission: &Submission<'_, H>) -> Step {
         if !self.ctl.load().admits(submission.origin()) {
-            Step::Refused(Reason::Shutdown)
-        } else if self.is_below_core() && self.start_with(task, submission, UpTo::Core).is_ok() {
+            return Step::Refused(Reason::Shutdown);
+        }
+        let started = if self.is_below_core() {
+            self.start_with(task, submission, UpTo::Core)
+        } else {
+            Err(NotAdded::AtLimit)
+        };
+        if started.is_ok() {
             Step::Admitted
         } else if self.counts_spare() {
             self.try_spare_then_thread(task, submission)
         } else if let Err(refusal) = self.enqueue(task, submission) {
             self.overflow(refusal, task, submission)
         } else {
+            if started == Err(NotAdded::AtLimit) && self.is_below_core() {
+                self.replace_departed();
+            }
             Step::Admitted
         }
     }
@@ -214,7 +223,7 @@ impl<H: Host> Engine<H> {
         if is_timer && up_to == UpTo::Max {
             Err(NotAdded::AtLimit)
         } else if is_timer {
-            self.add_worker(up_to, admits, &mut Task::empty()).and(Err(NotAdded::AtLimit))
+            self.add_worker(up_to, admits, &mut Task::empty()).and(Err(NotAdded::ForQueue))
         } else {
             self.add_worker(up_to, admits, task)
         }

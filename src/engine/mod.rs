@@ -267,3 +267,6 @@ impl<H: Host> Engine<H> {
         }
     }
 }
+
+#[cfg(all(test, feature = "std", not(ctlpool_loom)))]
+mod tests;

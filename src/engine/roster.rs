@@ -43,6 +43,8 @@ pub(super) enum NotAdded {
     /// The pool is large enough, or shut down.
     AtLimit,
     Failed,
+    /// A worker was started, but will find the task in the queue.
+    ForQueue,
 }
 
 /// Why a worker asks to retire.

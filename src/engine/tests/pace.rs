@@ -1,0 +1,45 @@
+//! A worker that stands by must not leave a backlog waiting.
+
+use std::cell::Cell;
+
+use super::*;
+use crate::engine::pace::Pace;
+
+/// How many naps a worker takes, up to `NAPS`, if between any two of its looks at the others
+/// `freed` places are freed and `completed` tasks end, and each nap takes `nap_nanos`.
+fn naps_while(freed: usize, completed: usize, nap_nanos: u64) -> usize {
+    let pool = Rig::bounded(1, 1, 1);
+    let worker = pool.caller(move |pool| {
+        let (places, total) = (pool.store().places(), Cell::new(0));
+        let look = || {
+            (0..freed).for_each(|_| places.free());
+            total.replace(total.get() + completed)
+        };
+        Pace::new().stand_by(places, look, pool.platform());
+    });
+    (0..NAPS)
+        .take_while(|_| {
+            let naps = worker.reaches(Point::Nap);
+            pool.advance(Duration::from_nanos(nap_nanos));
+            naps
+        })
+        .count()
+}
+
+const NAPS: usize = 5;
+
+#[test]
+fn a_worker_stands_by_only_while_the_others_take_tasks_faster_than_it_could_help() {
+    assert_eq!([14_999, 15_000, 100_000].map(|nap_nanos| naps_while(100, 100, nap_nanos)), [NAPS, 1, 1]);
+    assert_eq!([0, 1, 2].map(|tasks| naps_while(tasks, tasks, 0)), [0, 0, NAPS]);
+}
+
+#[test]
+fn a_flood_that_evicts_tasks_does_not_keep_a_worker_standing_by() {
+    assert_eq!(naps_while(1000, 0, 0), 0);
+}
+
+#[test]
+fn tasks_from_the_deques_do_not_keep_a_worker_from_the_queue() {
+    assert_eq!(naps_while(0, 1000, 0), 0);
+}
