@@ -57,9 +57,18 @@ fn everywhere(test: fn(&PoolHandle)) {
 
 /// A scope on a thread of its own, with two tasks in the queue of a held pool.
 fn queued_scope(pool: &Held) -> Background<()> {
-    let handle = pool.handle();
-    let scope = background(move || fill(&handle, 2));
-    eventually(|| pool.stats().queued == 2);
+    let (handle, probe, spawned) = (pool.handle(), Probe::default(), Log::default());
+    let report = spawned.task(());
+    let scope = background(move || {
+        handle.scope(|scope| {
+            (0..2).for_each(|_| scope.spawn(probe.task()));
+            report();
+        });
+        probe.assert_ran(2);
+    });
+    // `queued` alone would count a task that has a place, but can still be overtaken.
+    eventually(|| spawned.count() == 1);
+    assert_eq!(pool.stats().queued, 2);
     scope
 }
 
