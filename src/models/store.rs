@@ -6,7 +6,7 @@ use std::sync::{Arc, Mutex};
 
 use super::{check, race, undisturbed};
 use crate::platform::StdPlatform;
-use crate::queue::{Effort, HeapStore, LaneOwner, Layout, Rank, Refusal, Store};
+use crate::queue::{Effort, HeapStore, LaneOwner, Layout, Rank, Refusal, Store, Took};
 use crate::task::{Hold, Home, PanicHook, Task, TaskHandle};
 
 struct Shelf {
@@ -220,6 +220,26 @@ fn a_linked_queue_keeps_order_through_its_spill() {
         let (taken, ()) = shelf.race(|shelf| [shelf.pop(), shelf.pop(), shelf.pop()], push_two);
         assert_eq!(taken, [Some(0), Some(1), Some(2)]);
         assert_eq!(shelf.empty_after([]), [3, 4]);
+    });
+}
+
+#[test]
+fn a_lone_taker_that_found_the_ring_empty_does_not_jump_to_the_spill() {
+    check(2, || {
+        let shelf = Shelf::new(Layout::Linked, 5);
+        // The spill knows a lone taker by the address that it takes its tasks to.
+        let (lane, mut into) = (shelf.store.adopt_lane(), Box::new(Task::empty()));
+        let mut take = move |shelf: &Arc<Shelf>| {
+            let took = shelf.store.take(&mut into, &lane, Effort::Quick, &StdPlatform, || ());
+            (took == Took::Task).then(|| Task::take(&mut into).run())?;
+            shelf.ran.lock().unwrap().take()
+        };
+        undisturbed(|| {
+            (0..5).for_each(|number| shelf.push(number).unwrap());
+            assert!(std::iter::from_fn(|| take(&shelf)).eq(0..5));
+        });
+        let ((), taken) = shelf.race(|shelf| (0..3).for_each(|number| shelf.push(number).unwrap()), take);
+        assert_eq!(shelf.empty_after([taken]), [0, 1, 2]);
     });
 }
 
