@@ -174,9 +174,8 @@ fn after_shutdown_a_core_worker_is_started_only_for_a_queued_task() {
 
 #[test]
 fn a_crashed_worker_is_replaced_unless_it_would_leave_anyway() {
-    let events: [(fn(&Rig), usize); 3] =
-        [(|_| (), 3), (|pool| pool.resize(1, 1), 2), (|pool| pool.shutdown(), 2)];
-    for (event, starts) in events {
+    let events: [fn(&Rig); 3] = [|_| (), |pool| pool.resize(1, 1), |pool| pool.shutdown()];
+    for (event, starts) in events.into_iter().zip([3, 2, 2]) {
         let pool = Rig::bounded(2, 2, 1);
         let [_busy, crasher] = pool.busy_workers();
         event(&pool);
