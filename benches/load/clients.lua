@@ -1,4 +1,4 @@
--- The clients of benches/load/run, for wrk with one thread.
+-- The clients of benches/load/run, for wrk. Each of its threads has a copy of these variables.
 -- Each posts a body, waits for the answer, pauses for half a second on average, and posts again.
 
 local ffi = require("ffi")
@@ -20,6 +20,7 @@ end
 sent, answered, shed, latencies, window = 0, 0, 0, {}, 0
 
 function init(args)
+    math.randomseed(number)
     -- Random text of four letters has matches everywhere, so gzip works hard for few bytes.
     local letters = {}
     for index = 1, BODY_BYTES do
@@ -39,40 +40,61 @@ function delay()
     return math.random(0, PAUSE_MS) + (pauses > connections and PAUSE_MS / 2 or 0)
 end
 
+-- wrk does not say which request an answer is to, so each has an id. An id is used again once it is
+-- answered, and its text with it: formatting one costs as much as the server's refusal.
+local texts, sent_at, free_ids = {}, {}, {}
+
 function request()
     -- wrk makes one request that it does not send, before any pause.
     sent = sent + (pauses > 0 and 1 or 0)
-    -- wrk does not say which request an answer is to, so the id is the time of sending.
-    return wrk.format("POST", nil, { ["X-Request-Id"] = string.format("%.6f", now()) }, body)
+    local id = table.remove(free_ids) or #texts + 1
+    texts[id] = texts[id] or wrk.format("POST", nil, { ["X-Request-Id"] = id }, body)
+    sent_at[id] = now()
+    return texts[id]
 end
 
 function response(status, headers)
     answered = answered + ((status == 200 or status == 503) and 1 or 0)
-    local arrival = now()
+    local arrival, id = now(), tonumber(headers["x-request-id"])
+    free_ids[#free_ids + 1] = id
     if arrival < window_start or arrival >= window_end then
         return
     elseif status == 200 then
-        latencies[#latencies + 1] = arrival - tonumber(headers["x-request-id"])
+        latencies[#latencies + 1] = arrival - sent_at[id]
     elseif status == 503 then
         shed = shed + 1
     end
 end
 
-local worker
+local threads = {}
 
 function setup(thread)
-    worker = thread
+    threads[#threads + 1] = thread
+    thread:set("number", #threads)
+end
+
+local function total(name)
+    local sum = 0
+    for _, thread in ipairs(threads) do
+        sum = sum + thread:get(name)
+    end
+    return sum
 end
 
 function done(summary)
     -- Once the drain has closed the port, wrk still tries to write to each refused connection.
-    local written = worker:get("sent") - summary.errors.write
-    local good, seconds = worker:get("latencies"), worker:get("window")
+    local written = total("sent") - summary.errors.write
+    local good, seconds = {}, threads[1]:get("window")
+    for _, thread in ipairs(threads) do
+        for _, latency in ipairs(thread:get("latencies")) do
+            good[#good + 1] = latency
+        end
+    end
     table.sort(good)
     local function milliseconds(fraction)
         return 1000 * good[math.ceil(fraction * #good)]
     end
     print(string.format("result\t%.0f\t%.1f\t%.1f\t%.0f\t%d\t%d",
-        #good / seconds, milliseconds(0.5), milliseconds(0.99), worker:get("shed") / seconds,
-        written, written - worker:get("answered")))
+        #good / seconds, milliseconds(0.5), milliseconds(0.99), total("shed") / seconds,
+        written, written - total("answered")))
 end
