@@ -45,8 +45,12 @@ pub struct Rejected {
 }
 
 impl Rejected {
-    pub(crate) fn new(reason: Reason, task: Task, priority: i64) -> Self {
-        Self { reason, priority, task }
+    /// Leaves `task` empty.
+    #[inline(always)]
+    pub(crate) fn new(reason: Reason, task: &mut Task, priority: i64) -> Self {
+        let mut rejected = Self { reason, priority, task: Task::empty() };
+        rejected.task.fill_from(task);
+        rejected
     }
 
     /// Why the task was not taken.

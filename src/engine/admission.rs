@@ -24,7 +24,7 @@ impl<H: Host> Submission<'_, H> {
 }
 
 /// Where a step of admission leaves the task.
-enum Step {
+enum Verdict {
     Admitted,
     Refused(Reason),
     /// The pool changed under us.
@@ -32,20 +32,19 @@ enum Step {
 }
 
 impl<H: Host> Engine<H> {
-    /// Accepts `task`, or returns it. Policies are the caller's business.
-    #[inline]
-    pub(crate) fn admit(&self, mut task: Task, submission: &Submission<'_, H>) -> Result<(), (Reason, Task)> {
-        self.admit_from(&mut task, submission).map_err(|reason| (reason, task))
-    }
-
-    /// Accepts `task` and leaves it empty, or says why not.
+    /// Accepts `task` and leaves it empty, or says why not. Policies are the caller's business.
     #[cfg_attr(feature = "std", inline(always))]
-    pub(crate) fn admit_from(&self, task: &mut Task, submission: &Submission<'_, H>) -> Result<(), Reason> {
+    pub(crate) fn admit(&self, task: &mut Task, submission: &Submission<'_, H>) -> Result<(), Reason> {
         let is_steady =
             self.ctl.load().admits(submission.origin()) && !self.is_below_core() && !self.counts_spare();
         if !is_steady {
             return self.admit_in_full(None, task, Submission { ..*submission });
         } else if let Err(refusal) = self.enqueue(task, submission) {
+            // A saturated pool refuses most tasks, so that must be cheap too.
+            if H::STARTS_THREADS && refusal == Refusal::Full && self.ctl.load().workers() >= self.limits.max()
+            {
+                return Err(self.refuse(submission.origin()));
+            }
             return self.admit_in_full(Some(refusal), task, Submission { ..*submission });
         } else if self.is_below_core() {
             self.replace_departed();
@@ -68,22 +67,22 @@ impl<H: Host> Engine<H> {
     ) -> Result<(), Reason> {
         if !H::STARTS_THREADS {
             refusal.inspect(|&refusal| self.after_refusal(refusal));
-            return Err(self.refuse(&submission));
+            return Err(self.refuse(submission.origin()));
         }
-        let mut step = refusal.map_or(Step::Again, |refusal| self.overflow(refusal, task, &submission));
+        let mut verdict = refusal.map_or(Verdict::Again, |refusal| self.overflow(refusal, task, &submission));
         loop {
-            match step {
-                Step::Admitted => return Ok(()),
-                Step::Refused(reason) => return Err(reason),
-                Step::Again => step = self.try_rules(task, &submission),
+            match verdict {
+                Verdict::Admitted => return Ok(()),
+                Verdict::Refused(reason) => return Err(reason),
+                Verdict::Again => verdict = self.try_rules(task, &submission),
             }
         }
     }
 
     /// The three rules, in order.
-    fn try_rules(&self, task: &mut Task, submission: &Submission<'_, H>) -> Step {
+    fn try_rules(&self, task: &mut Task, submission: &Submission<'_, H>) -> Verdict {
         if !self.ctl.load().admits(submission.origin()) {
-            return Step::Refused(Reason::Shutdown);
+            return Verdict::Refused(Reason::Shutdown);
         }
         let started = if self.is_below_core() {
             self.start_with(task, submission, UpTo::Core)
@@ -91,7 +90,7 @@ impl<H: Host> Engine<H> {
             Err(NotAdded::AtLimit)
         };
         if started.is_ok() {
-            Step::Admitted
+            Verdict::Admitted
         } else if self.counts_spare() {
             self.try_spare_then_thread(task, submission)
         } else if let Err(refusal) = self.enqueue(task, submission) {
@@ -100,29 +99,29 @@ impl<H: Host> Engine<H> {
             if started == Err(NotAdded::AtLimit) && self.is_below_core() {
                 self.replace_departed();
             }
-            Step::Admitted
+            Verdict::Admitted
         }
     }
 
     /// The order of the pools that prefer a thread to the queue.
-    fn try_spare_then_thread(&self, task: &mut Task, submission: &Submission<'_, H>) -> Step {
+    fn try_spare_then_thread(&self, task: &mut Task, submission: &Submission<'_, H>) -> Verdict {
         let retirements = self.retirements.load(Acquire);
         if !self.spare.try_take() {
-            let Err(why) = self.start_with(task, submission, UpTo::Max) else { return Step::Admitted };
+            let Err(why) = self.start_with(task, submission, UpTo::Max) else { return Verdict::Admitted };
             if why == NotAdded::AtLimit
                 && (retirements % 2 == 1 || self.retirements.load(Acquire) != retirements)
             {
                 // A retiring worker is no longer spare, but may still have counted against max.
                 self.platform().yield_now();
-                return Step::Again;
+                return Verdict::Again;
             } else if self.enlisted() == 0 {
                 return self.without_worker(why, submission);
             } else if self.is_handoff() {
-                return Step::Refused(self.refuse(submission));
+                return Verdict::Refused(self.refuse(submission.origin()));
             }
             self.spare.borrow();
         }
-        let Err(refusal) = self.enqueue(task, submission) else { return Step::Admitted };
+        let Err(refusal) = self.enqueue(task, submission) else { return Verdict::Admitted };
         self.spare.give();
         self.overflow(refusal, task, submission)
     }
@@ -157,26 +156,25 @@ impl<H: Host> Engine<H> {
     }
 
     /// Wakes a worker whoever searches, unless a task has ended since the last such call.
+    #[cold]
     fn wake_for_backlog(&self) {
-        if self.idle.has_sleepers() {
-            let is_stuck = self.idle.is_stuck_at(self.completed_by_workers());
-            self.wake(if is_stuck { Urgency::Forced } else { Urgency::Ordinary });
-        }
+        let is_stuck = self.idle.is_stuck_at(self.completed_by_workers());
+        self.wake(if is_stuck { Urgency::Forced } else { Urgency::Ordinary });
     }
 
     /// The third rule, for a task that the queue refused.
     #[cold]
-    fn overflow(&self, refusal: Refusal, task: &mut Task, submission: &Submission<'_, H>) -> Step {
+    fn overflow(&self, refusal: Refusal, task: &mut Task, submission: &Submission<'_, H>) -> Verdict {
         self.after_refusal(refusal);
         let up_to = match refusal {
-            Refusal::Closed => return Step::Refused(Reason::Shutdown),
+            Refusal::Closed => return Verdict::Refused(Reason::Shutdown),
             Refusal::Dormant => UpTo::One,
             Refusal::Full | Refusal::NoSlot => UpTo::Max,
         };
         match self.start_with(task, submission, up_to) {
-            Ok(()) => Step::Admitted,
+            Ok(()) => Verdict::Admitted,
             Err(why) if refusal == Refusal::Dormant => self.without_worker(why, submission),
-            Err(_) => Step::Refused(self.refuse(submission)),
+            Err(_) => Verdict::Refused(self.refuse(submission.origin())),
         }
     }
 
@@ -187,28 +185,30 @@ impl<H: Host> Engine<H> {
         }
     }
 
-    fn refuse(&self, submission: &Submission<'_, H>) -> Reason {
-        if !self.ctl.load().admits(submission.origin()) {
+    #[inline]
+    fn refuse(&self, origin: Origin) -> Reason {
+        if !self.ctl.load().admits(origin) {
             return Reason::Shutdown;
+        } else if self.idle.has_sleepers() {
+            self.wake_for_backlog();
         }
-        self.wake_for_backlog();
         Reason::Full
     }
 
     /// The pool had no worker, and this submitter did not give its task to a new one.
-    fn without_worker(&self, why: NotAdded, submission: &Submission<'_, H>) -> Step {
+    fn without_worker(&self, why: NotAdded, submission: &Submission<'_, H>) -> Verdict {
         let is_decided = || {
             let ctl = self.ctl.load();
             self.enlisted() > 0 || ctl.workers() == 0 || !ctl.admits(submission.origin())
         };
         if self.enlisted() == 0 && (why == NotAdded::Failed || self.host.is_starting_thread()) {
-            return Step::Refused(Reason::NoThread);
+            return Verdict::Refused(Reason::NoThread);
         }
         // Somebody else is starting a thread. To queue now would strand the task if that fails.
         self.changes.wait_until(self.platform(), None, is_decided);
         // A retiring worker shuts the gate while it is still enlisted. Wait for it without spinning.
         drop(self.roster.lock());
-        Step::Again
+        Verdict::Again
     }
 
     /// Starts a worker for `task`. A timer stays with the caller, since it has to queue.

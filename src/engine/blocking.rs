@@ -28,12 +28,22 @@ impl Outflow {
 
     const_fn! {
         pub(super) fn new() -> Self {
-            Self { spin: Spin::new(), freed: AtomicUsize::new(0), micros: AtomicU32::new(0), period_nanos: AtomicU32::new(u32::MAX) }
+            Self {
+                spin: Spin::new(),
+                freed: AtomicUsize::new(0),
+                micros: AtomicU32::new(0),
+                period_nanos: AtomicU32::new(u32::MAX),
+            }
         }
     }
 
     /// Whether to come back for many places in a while, rather than be woken for each.
-    fn is_worth_a_nap(&self, places: Places<'_>, platform: &(impl Platform + ?Sized)) -> bool {
+    fn is_worth_a_nap(
+        &self,
+        places: Places<'_>,
+        capacity: usize,
+        platform: &(impl Platform + ?Sized),
+    ) -> bool {
         const SAMPLE: usize = 64;
         let freed = places.freed_since(self.freed.load(Relaxed));
         if freed >= SAMPLE {
@@ -44,7 +54,7 @@ impl Outflow {
         }
         let period = self.period_nanos.load(Relaxed);
         period < Self::LONGEST_NAP_PERIOD_NANOS
-            && u64::from(period).saturating_mul(places.limit() as u64) > Self::LASTS_A_NAP_NANOS
+            && u64::from(period).saturating_mul(capacity as u64) > Self::LASTS_A_NAP_NANOS
     }
 }
 
@@ -70,14 +80,14 @@ impl<H: Host> Engine<H> {
         };
         let has_room = || self.store().len() < places.limit();
         let mut poll = || (has_passed(platform, deadline) || (has_room() && is_decided())).then_some(());
-        let polled = if deadline.is_none() && self.outflow.is_worth_a_nap(places, platform) {
+        let polled = if deadline.is_none() && self.outflow.is_worth_a_nap(places, self.capacity(), platform) {
             platform.nap();
             poll()
         } else {
             // Each look takes the workers' cache line, so let a good part of the queue empty first.
             self.outflow.spin.poll_every(
                 platform,
-                (places.limit() / 2).min(Outflow::LONGEST_PAUSE) as u32,
+                (self.capacity() / 2).min(Outflow::LONGEST_PAUSE) as u32,
                 poll,
                 || (),
             )

@@ -16,7 +16,7 @@ use core::time::Duration;
 use crossbeam_utils::CachePadded;
 
 use super::seat::{Rows, SeatRef, each_row};
-use crate::platform::{Platform, WaitWord};
+use crate::platform::{Platform, WaitWord, deadline_after};
 use crate::sync::{AcqRel, Acquire, AtomicUsize, Relaxed, Release, const_fn, fence_after_rmw};
 
 /// Whom a wake-up may rely on.
@@ -106,7 +106,8 @@ pub(super) struct Idle {
     /// Rarely written under load, so a submitter that reads zero here misses no cache line.
     sleeping: CachePadded<AtomicUsize>,
     searching: CachePadded<AtomicUsize>,
-    /// Searchers that are leaving the processor to others for a while. It only guides a guess.
+    /// Searchers that are leaving the processor to others for a while. A stale reading only costs
+    /// a wake-up or a nap's delay.
     napping: AtomicUsize,
     /// How many tasks had been completed when a submitter last found a backlog.
     progress_seen: CachePadded<AtomicUsize>,
@@ -115,13 +116,38 @@ pub(super) struct Idle {
 impl Idle {
     const_fn! {
         pub(super) fn new() -> Self {
-            Self { sleeping: CachePadded::new(AtomicUsize::new(0)), searching: CachePadded::new(AtomicUsize::new(0)), napping: AtomicUsize::new(0),progress_seen: CachePadded::new(AtomicUsize::new(0)) }
+            Self {
+                sleeping: CachePadded::new(AtomicUsize::new(0)),
+                searching: CachePadded::new(AtomicUsize::new(0)),
+                napping: AtomicUsize::new(0),
+                progress_seen: CachePadded::new(AtomicUsize::new(0)),
+            }
         }
     }
 
     #[inline]
     pub(super) fn has_sleepers(&self) -> bool {
         self.sleeping.load(Acquire) != 0
+    }
+
+    /// One that naps would come back for a task, but too late to be relied on.
+    #[inline]
+    fn has_alert_searcher(&self) -> bool {
+        self.searching.load(Acquire) > self.napping.load(Relaxed)
+    }
+
+    /// For a searcher that the workers are faster without. One such worker naps, ready to take
+    /// over. The others would only get in the way by waking so often, so they sleep until needed.
+    pub(super) fn step_aside(&self, seat: SeatRef<'_>, platform: &(impl Platform + ?Sized)) {
+        // This sleeper has not looked for tasks or for a shutdown, so it must come back by itself.
+        const LONGEST: Duration = Duration::from_millis(if cfg!(ctlpool_loom) { 3_600_000 } else { 4 });
+        let drowsy = (self.searching.load(Relaxed) > 1)
+            .then(|| self.begin_sleep(seat));
+        let Some(drowsy) = drowsy else { return platform.nap() };
+        if self.has_alert_searcher() {
+            drowsy.sleep(seat, platform, deadline_after(platform, LONGEST));
+        }
+        self.end_sleep(seat, drowsy);
     }
 
     /// For a searcher: naps, if another one stays awake.
@@ -175,7 +201,7 @@ impl Idle {
     pub(super) fn wake(&self, rows: &impl Rows, platform: &(impl Platform + ?Sized), urgency: Urgency) {
         // A searcher becomes a sleeper before it stops being a searcher. Without a sleeper here,
         // the barrier of one that is on its way is still to come.
-        if self.has_sleepers() && (urgency != Urgency::Ordinary || self.searching.load(Acquire) == 0) {
+        if self.has_sleepers() && (urgency != Urgency::Ordinary || !self.has_alert_searcher()) {
             Self::wake_sleeper(rows, platform, urgency);
         }
     }
@@ -193,3 +219,6 @@ impl Idle {
         }
     }
 }
+
+#[cfg(all(test, ctlpool_loom))]
+mod models;

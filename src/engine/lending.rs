@@ -10,7 +10,8 @@ use super::seat::{Rows, SeatId};
 use super::{Engine, Host, Local};
 use crate::sync::{AcqRel, Acquire, Relaxed};
 
-/// What one call of [`StaticPool::run_one`](crate::StaticPool::run_one) did.
+/// What one call of [`run_one`](crate::StaticPool::run_one) or
+/// [`run_worker`](crate::StaticPool::run_worker) did.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Step {
     /// It ran a task.
@@ -62,7 +63,8 @@ impl<H: Host> Engine<H> {
         // A leaver frees its seat before it is uncounted, so one is free. Acquires from `vacate`.
         let take_lowest = |taken: u32| Some(taken | taken.wrapping_add(1));
         let (Ok(taken) | Err(taken)) = row.taken.fetch_update(Acquire, Relaxed, take_lowest);
-        self.tally.note_threads(self.enlisted.fetch_add(1, AcqRel) + 1);
-        Ok(SeatId(taken.trailing_ones() as usize))
+        let seat = SeatId(taken.trailing_ones() as usize);
+        self.tally.note_worker(seat, self.enlisted.fetch_add(1, AcqRel) + 1);
+        Ok(seat)
     }
 }

@@ -110,6 +110,7 @@ impl Limits {
         if self.core_times_out.load(Relaxed) { 0 } else { self.core() }
     }
 
+    #[inline]
     pub(super) fn keep_alive(&self) -> Duration {
         match self.keep_alive_secs.load(Relaxed) {
             u32::MAX => Duration::MAX,
@@ -117,6 +118,7 @@ impl Limits {
         }
     }
 
+    #[inline]
     pub(super) fn get(&self) -> Sizing {
         let max = self.max();
         Sizing {

@@ -86,12 +86,13 @@ pub(crate) trait Host: Sized {
     /// Tells the task's handle how it ended.
     fn resolve(&self, _receipt: Self::Receipt) {}
 
-    /// Calls `run` on the submitter's thread, or returns the task if that is nested too deeply.
-    fn run_inline(&self, task: Task, run: impl FnOnce(Task)) -> Result<(), Task>;
+    /// Calls `run` on the submitter's thread, or returns false if that is nested too deeply.
+    #[must_use]
+    fn run_inline(&self, run: impl FnOnce()) -> bool;
 
-    /// Drops a task that will not run.
-    fn discard(&self, task: Task) {
-        drop(task);
+    /// Drops a task that will not run, and leaves it empty.
+    fn discard(&self, task: &mut Task) {
+        task.clear();
     }
 
     /// There may be room for a task. Called after a full barrier.

@@ -47,7 +47,10 @@ impl Pace {
         let streak = self.streak.replace(0);
         self.trusting.set(self.trusting.get().saturating_sub(streak));
         if Self::IS_ON && streak > Self::LONGEST_CHANCE_STREAK && !spin.is_crowded() {
-            pause(Self::LONGEST_LAG.min(streak.saturating_mul(Self::LAG_PER_TASK)));
+            pause(
+                Self::LONGEST_LAG
+                    .min(streak.saturating_mul(Self::LAG_PER_TASK)),
+            );
         }
     }
 
@@ -57,6 +60,7 @@ impl Pace {
         &self,
         places: Places<'_>,
         completed: impl Fn() -> usize,
+        step_aside: impl Fn(),
         platform: &(impl Platform + ?Sized),
     ) {
         let is_outpaced_during = |wait: &dyn Fn()| {
@@ -68,7 +72,7 @@ impl Pace {
         };
         self.streak.set(0);
         if Self::IS_ON && is_outpaced_during(&|| pause(Self::PROBE_PAUSES)) {
-            while is_outpaced_during(&|| platform.nap()) {}
+            while is_outpaced_during(&step_aside) {}
             self.trusting.set(0);
         } else {
             self.trusting.set(Self::TRUSTED_TAKES);

@@ -23,25 +23,36 @@ pub(crate) enum Fallback {
 /// Caller-runs tasks that submit again must not overflow the stack.
 pub(crate) const MOST_INLINE_DEPTH: u32 = 64;
 
-type Refused = (Reason, Task);
-
 impl<H: Host> Engine<H> {
     /// A full queue has nothing to evict while its places belong to tasks on their way in or out.
     /// Discard-oldest gives those this many chances to arrive, but does not wait for them.
     const EVICTION_RETRIES: u32 = if cfg!(ctlpool_loom) { 1 } else { 16 };
 
-    /// Applies `fallback` to a task that `admit` returned. Any reason but `Full` is final.
-    #[cold]
+    /// Admits `task`, or applies `fallback` to it.
+    #[inline]
+    pub(crate) fn admit_or(
+        &self,
+        task: &mut Task,
+        submission: &Submission<'_, H>,
+        fallback: Fallback,
+    ) -> Result<(), Rejected> {
+        self.admit(task, submission).or_else(|reason| self.reject(reason, task, submission, fallback))
+    }
+
+    /// Applies `fallback` to a task that was not admitted, and leaves it empty. Any reason but
+    /// `Full` is final.
+    #[cfg_attr(feature = "std", inline(always))]
     pub(crate) fn reject(
         &self,
-        (reason, task): Refused,
+        reason: Reason,
+        task: &mut Task,
         submission: &Submission<'_, H>,
         fallback: Fallback,
     ) -> Result<(), Rejected> {
         self.tally.rejected.increment();
         let outcome = match fallback {
-            _ if reason != Reason::Full => Err((reason, task)),
-            Fallback::Abort => Err((reason, task)),
+            _ if reason != Reason::Full => Err(reason),
+            Fallback::Abort => Err(reason),
             Fallback::CallerRuns => self.run_on_caller(task),
             Fallback::DiscardOldest => self.discard_oldest(task, submission),
             Fallback::Discard => {
@@ -49,42 +60,45 @@ impl<H: Host> Engine<H> {
                 Ok(())
             }
             #[cfg(feature = "std")]
-            Fallback::BlockFor(limit) => {
-                let mut task = task;
-                self.block(&mut task, submission, limit).map_err(|reason| (reason, task))
-            }
+            Fallback::BlockFor(limit) => self.block(task, submission, limit),
         };
-        outcome.map_err(|(reason, task)| {
+        outcome.map_err(|reason| {
             task.unbind();
             Rejected::new(reason, task, submission.rank.priority())
         })
     }
 
     /// Drops a task that will not run, and counts it unless it was cancelled.
-    pub(crate) fn discard(&self, task: Task) {
+    #[inline]
+    pub(crate) fn discard(&self, task: &mut Task) {
         if task.unbind() {
             self.tally.discarded.increment();
         }
         self.host.discard(task);
     }
 
-    fn run_on_caller(&self, task: Task) -> Result<(), Refused> {
-        let run = |task: Task| {
+    #[inline]
+    fn run_on_caller(&self, task: &mut Task) -> Result<(), Reason> {
+        let run = || {
             if task.unbind() {
                 self.tally.ran_inline.increment();
-                task.run();
+                task.run_in_place();
+            } else {
+                task.clear();
             }
         };
-        self.host.run_inline(task, run).map_err(|task| (Reason::Full, task))
+        if self.host.run_inline(run) { Ok(()) } else { Err(Reason::Full) }
     }
 
-    fn discard_oldest(&self, mut task: Task, submission: &Submission<'_, H>) -> Result<(), Refused> {
+    #[inline(never)]
+    fn discard_oldest(&self, task: &mut Task, submission: &Submission<'_, H>) -> Result<(), Reason> {
         let mut retries = 0;
         while !self.is_handoff() && retries < Self::EVICTION_RETRIES {
-            match self.store().evict(submission.rank) {
-                Victim::Queued(oldest) => {
+            let mut oldest = Task::empty();
+match self.store().evict(submission.rank, &mut oldest) {
+                Victim::Queued => {
                     self.after_removal();
-                    self.discard(oldest);
+                    self.discard(&mut oldest);
                 }
                 Victim::Newcomer => {
                     self.discard(task);
@@ -99,10 +113,10 @@ impl<H: Host> Engine<H> {
                 }
             }
             match self.admit(task, submission) {
-                Err((Reason::Full, again)) => task = again,
+                Err(Reason::Full) => {}
                 outcome => return outcome,
             }
         }
-        Err((Reason::Full, task))
+        Err(Reason::Full)
     }
 }

@@ -137,7 +137,7 @@ impl<H: Host> Engine<H> {
             if self.counts_spare() && !ticket.has_first_task {
                 self.spare.give();
             }
-            self.tally.note_threads(self.enlisted.fetch_add(1, AcqRel) + 1);
+            self.tally.note_worker(ticket.seat, self.enlisted.fetch_add(1, AcqRel) + 1);
         }
         fence(SeqCst);
         if !ticket.has_first_task {
@@ -280,7 +280,7 @@ impl<H: Host> Engine<H> {
             first => first,
         };
         match stranded {
-            Some(task) => self.discard(task),
+            Some(mut task) => self.discard(&mut task),
             // Either there is one more queued task, or one spare worker fewer.
             None => self.spare.borrow(),
         }
@@ -299,9 +299,9 @@ impl<H: Host> Engine<H> {
             let stranded = self.store().remove();
             drop(roster);
             match stranded {
-                Some(task) => {
+                Some(mut task) => {
                     self.give_spare();
-                    self.discard(task);
+                    self.discard(&mut task);
                 }
                 None => self.platform().yield_now(),
             }

@@ -151,6 +151,7 @@ impl Progress {
     }
 
     /// The stage, and a number that rises with each change.
+    #[inline]
     pub(super) fn read(&self) -> (Stage, usize) {
         let word = self.0.load(Acquire);
         let stage = match word % Self::STAGES {

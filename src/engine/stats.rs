@@ -4,7 +4,7 @@ use core::time::Duration;
 
 use crossbeam_utils::CachePadded;
 
-use super::seat::{Seat, Stage, each_row, each_seat};
+use super::seat::{Seat, SeatId, Stage, each_row};
 use super::{Ending, Engine, Host};
 use crate::queue::{Store, UNLIMITED};
 use crate::sync::{AtomicUsize, Counter, Relaxed, const_fn};
@@ -64,6 +64,8 @@ pub(super) struct Counts {
     expired: Counter,
     cancelled: Counter,
     peak_threads: AtomicUsize,
+    /// The seats beyond this many have never had a worker.
+    seats_used: AtomicUsize,
 }
 
 impl core::ops::Deref for Tally {
@@ -84,11 +86,13 @@ impl Tally {
                 expired: Counter::new(),
                 cancelled: Counter::new(),
                 peak_threads: AtomicUsize::new(0),
+                seats_used: AtomicUsize::new(0),
             }))
         }
     }
 
-    pub(super) fn note_threads(&self, threads: usize) {
+    pub(super) fn note_worker(&self, seat: SeatId, threads: usize) {
+        self.seats_used.fetch_max(seat.index() + 1, Relaxed);
         self.peak_threads.fetch_max(threads, Relaxed);
     }
 }
@@ -120,13 +124,20 @@ impl<H: Host> Engine<H> {
             .fold(0, |sum, seat| sum.wrapping_add(seat.completed.get() as usize))
     }
 
+    #[inline]
     pub(super) fn queued(&self) -> usize {
         if self.is_handoff() { 0 } else { self.store().len() }
     }
 
+    #[inline]
+    pub(super) fn capacity(&self) -> usize {
+        if self.is_handoff() { 0 } else { self.store().places().limit() }
+    }
+
+    #[inline]
     pub(crate) fn stats(&self) -> Stats {
         let sizing = self.limits.get();
-        let limit = if self.is_handoff() { 0 } else { self.store().places().limit() };
+        let limit = self.capacity();
         let expired = self.tally.expired.get();
         let threads = self.enlisted();
         let mut stats = Stats {
@@ -145,10 +156,14 @@ impl<H: Host> Engine<H> {
             queue_limit: (limit < UNLIMITED).then_some(limit),
             ..Stats::default()
         };
-        for seat in each_seat(self.host.rows()) {
-            stats.active += usize::from(seat.progress.read().0 == Stage::Running);
-            stats.completed += seat.completed.get();
-            stats.panicked += seat.panicked.get();
+        let mut unread = self.tally.seats_used.load(Relaxed);
+        for row in each_row(self.host.rows()) {
+            for seat in row.seats.iter().take(unread) {
+                stats.active += usize::from(seat.progress.read().0 == Stage::Running);
+                stats.completed += seat.completed.get();
+                stats.panicked += seat.panicked.get();
+            }
+            unread = unread.saturating_sub(row.seats.len());
         }
         stats.active = stats.active.min(threads);
         stats

@@ -1,4 +1,6 @@
 //! Shutting down, and noticing that the work has run out.
+//!
+//! The edges are those of the diagram in `docs/architecture.md`.
 
 use core::time::Duration;
 
@@ -12,27 +14,28 @@ use crate::sync::{SeqCst, fence};
 use crate::task::Task;
 
 impl<H: Host> Engine<H> {
-    /// Refuses new tasks, and lets the accepted ones finish.
+    /// Refuses new tasks, and lets the accepted ones finish: edge 6, or 2.
     pub(crate) fn shutdown(&self) {
         self.close(Phase::Shutdown);
         self.wind_down();
     }
 
-    /// Refuses outside tasks, and shuts down once the workers have run out of their own.
+    /// Refuses outside tasks, and shuts down once the workers have run out of their own: edge 1.
     #[cfg(feature = "std")]
     pub(crate) fn drain(&self) {
         self.close(Phase::Draining);
         self.wind_down();
     }
 
-    /// Refuses new tasks, tells the running ones to stop, and gives up the queued ones in order.
+    /// Refuses new tasks, tells the running ones to stop, and gives up the queued ones in order:
+    /// edge 3.
     pub(crate) fn stop(&self, mut give_back: impl FnMut(Task)) {
         self.close(Phase::Stop);
         self.host.on_stop();
         while !self.is_handoff() && self.store().len() > 0 {
             match self.store().remove() {
                 Some(task) if task.unbind() => give_back(task),
-                Some(cancelled) => self.host.discard(cancelled),
+                Some(mut cancelled) => self.host.discard(&mut cancelled),
                 // A submitter got through the gate before it closed, or a worker keeps a place.
                 None => self.platform().yield_now(),
             }
@@ -69,7 +72,7 @@ impl<H: Host> Engine<H> {
         (self.ctl.load().has_reached(Phase::Stop) && !self.is_handoff()) || self.is_spent()
     }
 
-    /// Takes whichever steps towards termination are due, and tells those who wait.
+    /// Takes whichever steps towards termination are due (edges 2, 4 and 5), and tells those who wait.
     #[cold]
     pub(super) fn wind_down(&self) {
         if cfg!(feature = "std") && self.ctl.load().phase() == Phase::Draining {

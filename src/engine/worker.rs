@@ -136,7 +136,13 @@ impl<H: Host> Engine<H> {
         self.note_lull();
         match took {
             Took::Lost => {
-                worker.pace.stand_by(self.store().places(), || self.completed_by_workers(), self.platform())
+                let step_aside = || self.idle.step_aside(worker.seat, self.platform());
+                worker.pace.stand_by(
+                    self.store().places(),
+                    || self.completed_by_workers(),
+                    step_aside,
+                    self.platform(),
+                );
             }
             _ => worker.pace.lag(&worker.spin),
         }

@@ -58,8 +58,8 @@ fn pool<const SEATS: usize>() -> Pool<SEATS> {
     Arc::new(Engine::new(host, Sizing::LENT, Dispatch::QueueFirst))
 }
 
-fn execute<const SEATS: usize>(pool: &Pool<SEATS>, task: Task) -> Result<(), Reason> {
-    pool.admit(task, &Submission { rank: Rank::DEFAULT, local: None }).map_err(|(reason, _)| reason)
+fn execute<const SEATS: usize>(pool: &Pool<SEATS>, mut task: Task) -> Result<(), Reason> {
+    pool.admit(&mut task, &Submission { rank: Rank::DEFAULT, local: None })
 }
 
 #[test]

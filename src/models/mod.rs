@@ -28,7 +28,7 @@ use crate::task::Task;
 
 /// Runs `model` under the schedules that preempt a thread at most `preemptions` times.
 /// `LOOM_MAX_PREEMPTIONS` overrides that.
-fn check(preemptions: usize, model: impl Fn() + Send + Sync + 'static) {
+pub(crate) fn check(preemptions: usize, model: impl Fn() + Send + Sync + 'static) {
     let mut builder = loom::model::Builder::new();
     builder.preemption_bound.get_or_insert(preemptions);
     builder.max_branches = 5000;
@@ -62,7 +62,7 @@ fn settled<R>(set_up: impl FnOnce() -> R) -> R {
 }
 
 /// Runs `there` on a new thread while this one runs `here`.
-fn race<A, B: 'static>(here: impl FnOnce() -> A, there: impl FnOnce() -> B + 'static) -> (A, B) {
+pub(crate) fn race<A, B: 'static>(here: impl FnOnce() -> A, there: impl FnOnce() -> B + 'static) -> (A, B) {
     let thread = loom::thread::spawn(there);
     (here(), thread.join().unwrap())
 }

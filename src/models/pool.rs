@@ -181,9 +181,9 @@ impl Host for Modelled {
         }
     }
 
-    fn run_inline(&self, task: Task, run: impl FnOnce(Task)) -> Result<(), Task> {
-        run(task);
-        Ok(())
+    fn run_inline(&self, run: impl FnOnce()) -> bool {
+        run();
+        true
     }
 
     fn on_room(&self) {
@@ -227,12 +227,11 @@ impl Deref for Pool {
 }
 
 impl Pool {
-    pub(super) fn execute_or(&self, fallback: Fallback, task: Task) -> Result<(), Reason> {
+    pub(super) fn execute_or(&self, fallback: Fallback, mut task: Task) -> Result<(), Reason> {
         let worker = self.host.worker();
         let submission =
             Submission { rank: Rank::DEFAULT, local: worker.as_ref().map(|worker| &worker.lane) };
-        let Err(refused) = self.admit(task, &submission) else { return Ok(()) };
-        self.reject(refused, &submission, fallback).map_err(|rejected| rejected.reason())
+        self.admit_or(&mut task, &submission, fallback).map_err(|rejected| rejected.reason())
     }
 
     pub(super) fn execute(&self, task: Task) -> Result<(), Reason> {

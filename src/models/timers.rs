@@ -14,9 +14,9 @@ pub(super) fn timer_pool(threads: usize) -> Plan {
     Plan { layout: Layout::Timers(Arc::new(StdPlatform)), ..Plan::threads(threads, threads) }
 }
 
-pub(super) fn schedule(pool: &Pool, seconds: u64, task: Task) {
+pub(super) fn schedule(pool: &Pool, seconds: u64, mut task: Task) {
     let submission = Submission { rank: Rank::Due(Duration::from_secs(seconds)), local: None };
-    pool.admit(task, &submission).unwrap();
+    pool.admit(&mut task, &submission).unwrap();
 }
 
 #[test]

@@ -88,6 +88,7 @@ pub(super) fn in_factory_of<R>(pool: PoolId, run: impl FnOnce() -> R) -> R {
 }
 
 /// Sets a thread-local for as long as `run` runs or unwinds.
+#[inline]
 pub(super) fn with_value<T: Copy, R>(
     key: &'static LocalKey<Cell<T>>,
     value: T,

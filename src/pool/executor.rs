@@ -73,6 +73,7 @@ pub trait ExecutorService: Executor {
 macro_rules! forward_executor {
     (impl[$($executor:tt)*][$($service:tt)*] $type:ty, |$this:ident| $target:expr) => {
         impl<$($executor)*> $crate::Executor for $type {
+            #[inline]
             fn execute_task(&self, task: $crate::Task) -> Result<(), $crate::Rejected> {
                 let $this = self;
                 $target.execute_task(task)

@@ -5,7 +5,7 @@ use std::pin::Pin;
 use std::task::{Context, Poll, Waker};
 
 use super::{PoolHandle, context};
-use crate::engine::{Fallback, Submission};
+use crate::engine::Fallback;
 use crate::queue::Rank;
 use crate::task::Ticket;
 use crate::{Reason, Rejected, RunState, Task};
@@ -19,7 +19,8 @@ use crate::{Reason, Rejected, RunState, Task};
 pub struct Admission<'a, T> {
     pool: &'a PoolHandle,
     rank: Rank,
-    task: Option<Task>,
+    /// Empty once the wait has ended.
+    task: Task,
     output: Option<T>,
     ticket: Ticket,
 }
@@ -29,12 +30,12 @@ impl<T> Unpin for Admission<'_, T> {}
 impl<'a, T> Admission<'a, T> {
     #[inline]
     pub(super) fn new(pool: &'a PoolHandle, rank: Rank, task: Task, output: T) -> Self {
-        Self { pool, rank, task: Some(task), output: Some(output), ticket: Ticket::default() }
+        Self { pool, rank, task, output: Some(output), ticket: Ticket::default() }
     }
 
     /// Gives up waiting, and returns the task unless the wait had ended.
     pub fn into_task(mut self) -> Option<Task> {
-        self.task.take().inspect(|task| _ = task.unbind())
+        Some(self.task.take()).filter(|task| !task.is_empty()).inspect(|task| _ = task.unbind())
     }
 }
 
@@ -45,19 +46,15 @@ impl<T> Future for Admission<'_, T> {
         let Self { pool, rank, task, output, ticket } = self.get_mut();
         let shared = &pool.shared;
         let attempt = || {
-            context::with_worker_of(shared, |worker| {
-                let submission = Submission { rank: *rank, local: worker.map(|worker| &worker.lane) };
-                match shared.admit(task.take().expect("`Admission` polled after it finished"), &submission) {
-                    Ok(()) => Poll::Ready(Ok(())),
-                    Err((Reason::Full, refused)) if worker.is_none() => {
-                        *task = Some(refused);
-                        Poll::Pending
-                    }
-                    Err((reason, refused)) => {
-                        let reason = if reason == Reason::Full { Reason::WouldDeadlock } else { reason };
-                        Poll::Ready(shared.reject((reason, refused), &submission, Fallback::Abort))
-                    }
-                }
+            context::with_submission(shared, *rank, |submission| {
+                assert!(!task.is_empty(), "`Admission` polled after it finished");
+                let reason = match shared.admit(task, submission) {
+                    Ok(()) => return Poll::Ready(Ok(())),
+                    Err(Reason::Full) if submission.local.is_none() => return Poll::Pending,
+                    Err(Reason::Full) => Reason::WouldDeadlock,
+                    Err(reason) => reason,
+                };
+                Poll::Ready(shared.reject(reason, task, submission, Fallback::Abort))
             })
         };
         // A worker must not wait in line either.

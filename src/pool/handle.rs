@@ -48,8 +48,12 @@ impl PoolHandle {
     /// # Errors
     ///
     /// As for [`execute`](Self::execute).
-    pub fn execute_task(&self, task: Task) -> Result<(), Rejected> {
-        self.options().execute_task(task)
+    #[inline]
+    pub fn execute_task(&self, mut task: Task) -> Result<(), Rejected> {
+        if task.has_notes() || task.stub().is_some() {
+            return self.options().execute_task(task);
+        }
+        self.dispatch_plainly(&mut task)
     }
 
     /// Runs `closure` on the pool, and returns a handle to its value or panic.
@@ -132,14 +136,14 @@ impl PoolHandle {
             &self.shared,
             #[inline(always)]
             |worker| match worker {
-                Some(worker) => self.shared.admit_from(task, &Submission { rank, local: Some(&worker.lane) }),
-                None => self.shared.admit_from(task, &Submission { rank, local: None }),
+                Some(worker) => self.shared.admit(task, &Submission { rank, local: Some(&worker.lane) }),
+                None => self.shared.admit(task, &Submission { rank, local: None }),
             },
         )
         .or_else(|reason| self.refuse(reason, task, rank, policy))
     }
 
-    #[cold]
+    #[inline(never)]
     fn refuse(
         &self,
         reason: Reason,
@@ -147,12 +151,10 @@ impl PoolHandle {
         rank: Rank,
         policy: Option<&Policy>,
     ) -> Result<(), Rejected> {
-        context::with_submission(&self.shared, rank, |submission| {
-            let mut apply = |policy: &Policy| policy.apply((reason, task.take()), submission, self);
-            match policy {
-                Some(policy) => apply(policy),
-                None => self.shared.host.policy.with(apply),
-            }
+        self.shared.host.policy.with(|pools_own| {
+            context::with_submission(&self.shared, rank, |submission| {
+                policy.unwrap_or(pools_own).apply(reason, task, submission, self)
+            })
         })
     }
 
@@ -229,6 +231,7 @@ impl PoolHandle {
     }
 
     /// The pool's gauges, counters and limits. Reading them takes no lock.
+    #[inline]
     pub fn stats(&self) -> Stats {
         self.shared.stats()
     }
@@ -292,7 +295,8 @@ impl PoolHandle {
     ///
     /// # Errors
     ///
-    /// For [`Policy::DiscardOldest`] on a hand-off pool.
+    /// For [`Policy::DiscardOldest`] on a hand-off pool, and for any but [`Policy::Abort`] on a
+    /// scheduled one.
     #[doc(alias = "setRejectedExecutionHandler")]
     pub fn set_policy(&self, policy: Policy) -> Result<(), BuildError> {
         let host = &self.shared.host;

@@ -7,7 +7,7 @@ use std::time::Duration;
 use super::histogram::Recorders;
 use crate::engine::Ending;
 use crate::platform::Platform;
-use crate::task::{PanicHook, Receipt, Task, report_panic};
+use crate::task::{PanicHook, Receipt, Task, contain, report_panic};
 
 /// What a hook is told about the task that it runs around.
 #[derive(Clone, Copy, Debug, Default)]
@@ -50,9 +50,7 @@ impl Hooks {
     /// Runs user code. Its panic goes to `on_panic` and no further.
     #[inline]
     pub(super) fn contain<R>(&self, user_code: impl FnOnce() -> R) -> Option<R> {
-        catch_unwind(AssertUnwindSafe(user_code))
-            .map_err(|payload| report_panic(self.on_panic.as_ref(), payload))
-            .ok()
+        contain(self.on_panic.as_ref(), user_code)
     }
 
     #[inline]

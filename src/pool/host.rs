@@ -124,17 +124,15 @@ impl Host for Hosted {
         }
     }
 
-    fn run_inline(&self, task: Task, run: impl FnOnce(Task)) -> Result<(), Task> {
+    #[inline]
+    fn run_inline(&self, run: impl FnOnce()) -> bool {
         let depth = INLINE_DEPTH.get();
-        if depth >= MOST_INLINE_DEPTH {
-            return Err(task);
-        }
-        context::with_value(&INLINE_DEPTH, depth + 1, || run(task));
-        Ok(())
+        (depth < MOST_INLINE_DEPTH).then(|| context::with_value(&INLINE_DEPTH, depth + 1, run)).is_some()
     }
 
-    fn discard(&self, task: Task) {
-        self.hooks.contain(|| drop(task));
+    #[inline]
+    fn discard(&self, task: &mut Task) {
+        self.hooks.contain(|| task.clear());
     }
 
     #[inline(always)]

@@ -76,13 +76,18 @@ impl Policy {
             return Err(BuildError(Invalid::Conflict(
                 "policy DiscardOldest needs a queue: a hand-off has no task to discard",
             )));
+        } else if !matches!(self, Self::Abort) && queue.is_timers() {
+            // Caller-runs would fire a timer early, and the others would lose or block on one.
+            return Err(BuildError(Invalid::Conflict("the policy of a scheduled pool is always Abort")));
         }
         Ok(())
     }
 
+    #[inline(always)]
     pub(super) fn apply(
         &self,
-        refused: (Reason, Task),
+        reason: Reason,
+        task: &mut Task,
         submission: &Submission<'_, Hosted>,
         pool: &PoolHandle,
     ) -> Result<(), Rejected> {
@@ -94,7 +99,7 @@ impl Policy {
             Self::Block => Fallback::BlockFor(Duration::MAX),
             Self::BlockFor(limit) => Fallback::BlockFor(*limit),
         };
-        match (pool.shared.reject(refused, submission, fallback), self) {
+        match (pool.shared.reject(reason, task, submission, fallback), self) {
             (Err(rejected), Self::Custom(handler)) => (handler.0)(rejected, pool),
             (outcome, _) => outcome,
         }
@@ -114,6 +119,7 @@ impl PolicySlot {
         Self { first, is_replaced: AtomicBool::new(false), replacement: ArcSwapOption::empty() }
     }
 
+    #[inline(always)]
     pub(super) fn with<R>(&self, use_policy: impl FnOnce(&Policy) -> R) -> R {
         let replacement =
             self.is_replaced.load(Ordering::Acquire).then(|| self.replacement.load_full()).flatten();

@@ -77,6 +77,10 @@ impl Queue {
         self.0 == Kind::Handoff
     }
 
+    pub(super) fn is_timers(self) -> bool {
+        matches!(self.0, Kind::Timers(_))
+    }
+
     pub(super) fn is_fifo(self) -> bool {
         matches!(self.0, Kind::Bounded(_) | Kind::Linked(_))
     }

@@ -85,11 +85,11 @@ impl<'scope> Scope<'scope, '_> {
             // A worker that waits for a scope can find its tasks only in deques.
             let can_be_found =
                 submission.local.map_or(self.owner == Origin::Outside, |local| local.has_room());
-            can_be_found && pool.admit_from(task, submission).is_ok()
+            can_be_found && pool.admit(task, submission).is_ok()
         });
-        if !is_admitted {
-            // Nested too deeply, it is dropped, and so goes to the scope's own thread.
-            drop(pool.host.run_inline(task.take(), Task::run));
+        if !is_admitted && !pool.host.run_inline(|| task.run_in_place()) {
+            // Nested too deeply. Dropped, it goes to the scope's own thread.
+            task.clear();
         }
     }
 

@@ -20,8 +20,14 @@ impl PoolHandle {
         self.dispatch_timer(&mut task, delay).map(|()| handle)
     }
 
+    /// The time on the pool's clock once `delay` has passed.
+    #[inline]
+    pub(crate) fn after(&self, delay: Duration) -> Duration {
+        self.shared.host.platform.now().saturating_add(delay)
+    }
+
     fn dispatch_timer(&self, task: &mut Task, delay: Duration) -> Result<(), Rejected> {
-        let rank = Rank::Due(self.shared.host.platform.now().saturating_add(delay));
+        let rank = Rank::Due(self.after(delay));
         self.annotate(task, rank, &Marks::NONE);
         self.dispatch(task, rank, None)
     }

@@ -155,7 +155,7 @@ impl<const CAPACITY: usize> Store for FixedSorted<CAPACITY> {
     }
 
     /// The victim is the task that would run last. A series is never one.
-    fn evict(&self, newcomer: Rank) -> Victim {
+    fn evict(&self, newcomer: Rank, into: &mut Task) -> Victim {
         let mut entries = self.entries.lock();
         let mut backwards = (0..entries.queue.len()).rev().zip(entries.queue.iter().rev());
         let victim = match backwards.find(|(_, entry)| entry.tenure == Tenure::Once) {
@@ -163,7 +163,7 @@ impl<const CAPACITY: usize> Store for FixedSorted<CAPACITY> {
             Some(_) => return Victim::Newcomer,
             None => None,
         };
-        self.places().freeing(victim).map_or(Victim::Nobody, Victim::Queued)
+        Took::moving(self.places().freeing(victim), into).into()
     }
 
     fn has_ready(&self, _: Effort) -> bool {

@@ -112,13 +112,21 @@ impl HeapStore {
         if local.is_some_and(|local| local.credit().spend()) && self.keep_within_limit() {
             return self.pass_gate(origin);
         }
+        self.places()
+            .reserve_quickly(self.places().limit())
+            .map_or_else(|| self.reserve_with_care(origin), Ok)
+    }
+
+    /// Full means that at one instant there was no place, not even one that a worker had kept.
+    #[inline(never)]
+    fn reserve_with_care(&self, origin: Origin) -> Result<Admission, Refusal> {
+        let closings = self.lanes.closings();
         match self.places().reserve(origin) {
-            Err(Refusal::Full) => self.reserve_kept(origin),
+            Err(Refusal::Full) if !self.lanes.have_stayed_closed(closings) => self.reserve_kept(origin),
             reserved => reserved,
         }
     }
 
-    /// Looks among the places that workers have kept. Full means that at one instant there were none.
     #[cold]
     fn reserve_kept(&self, origin: Origin) -> Result<Admission, Refusal> {
         loop {
@@ -230,13 +238,14 @@ impl Store for HeapStore {
         self.freeing(self.shared.pop_any().or_else(|| self.lanes.steal(None)))
     }
 
-    fn evict(&self, newcomer: Rank) -> Victim {
-        let victim = match self.shared.evict(newcomer) {
-            Victim::Queued(task) => Some(task),
-            Victim::Nobody => self.lanes.steal(None),
+    #[inline]
+    fn evict(&self, newcomer: Rank, into: &mut Task) -> Victim {
+        let took = match self.shared.evict(newcomer, into) {
+            Victim::Queued => Took::Task,
+            Victim::Nobody => Took::moving(self.lanes.steal(None), into),
             Victim::Newcomer => return Victim::Newcomer,
         };
-        self.freeing(victim).map_or(Victim::Nobody, Victim::Queued)
+        self.places().free_if(took, || ()).into()
     }
 
     #[inline]
@@ -263,6 +272,7 @@ impl Store for HeapStore {
         freed_any
     }
 
+    #[inline]
     fn len(&self) -> usize {
         if !self.lanes.any_open() {
             return self.places().held();

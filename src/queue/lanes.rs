@@ -11,7 +11,7 @@ use super::Effort;
 use super::credit::Credit;
 use super::turn::Turns;
 use crate::sync::{AcqRel, Acquire, AtomicBool, AtomicUsize, Lock, Release, SeqCst, fence};
-use crate::task::{self, Place, Task};
+use crate::task::{Place, Stub, Task};
 
 /// What a deque holds without growing, which would allocate.
 const DEQUE_CAPACITY: usize = 64;
@@ -54,9 +54,7 @@ fn is_live(task: &mut Task) -> bool {
 
 #[cold]
 fn drop_husk(husk: &mut Task) {
-    // The cell's last holder drops the waker or value that its handle left there.
-    let hold = husk.take_stub().map(task::Stub::into_hold);
-    task::contain(None, || drop(hold));
+    husk.take_stub().into_iter().for_each(Stub::drop_husk);
 }
 
 impl LaneOwner {
@@ -201,7 +199,18 @@ impl Lanes {
 
     #[inline]
     pub(super) fn any_open(&self) -> bool {
-        self.closed.load(Acquire) != self.opened.load(Acquire)
+        !self.have_stayed_closed(self.closings())
+    }
+
+    #[inline]
+    pub(super) fn closings(&self) -> usize {
+        self.closed.load(Acquire)
+    }
+
+    /// Whether no lane has been open since `closings` was read.
+    #[inline]
+    pub(super) fn have_stayed_closed(&self, closings: usize) -> bool {
+        self.opened.load(Acquire) == closings
     }
 
     fn lanes(&self) -> impl Iterator<Item = &Lane> {

@@ -125,12 +125,20 @@ pub(crate) enum Queued {
 }
 
 /// Whom discard-oldest drops.
+#[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Victim {
-    /// This task, whose place is free now.
-    Queued(Task),
+    /// A task that was moved out, and whose place is free now.
+    Queued,
     /// The task that asks for room is the least urgent.
     Newcomer,
     Nobody,
+}
+
+impl From<Took> for Victim {
+    #[inline]
+    fn from(took: Took) -> Self {
+        if took == Took::Task { Self::Queued } else { Self::Nobody }
+    }
 }
 
 /// All the queued tasks of one pool.
@@ -160,9 +168,9 @@ pub(crate) trait Store {
     /// Takes the next task, due or not, for a thread that is no worker.
     fn remove(&self) -> Option<Task>;
 
-    /// Makes room for a task of the given rank.
-    fn evict(&self, _newcomer: Rank) -> Victim {
-        self.remove().map_or(Victim::Nobody, Victim::Queued)
+    /// Makes room for a task of the given rank, by moving another `into` an empty one.
+    fn evict(&self, _newcomer: Rank, into: &mut Task) -> Victim {
+        Took::moving(self.remove(), into).into()
     }
 
     /// Whether a task other than a timer could be taken now.

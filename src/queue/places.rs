@@ -108,29 +108,25 @@ fn check_gate(admitted: usize, origin: Origin) -> Result<(), Refusal> {
 
 impl Places<'_> {
     #[cfg(feature = "std")]
-    #[cfg_attr(feature = "std", inline(always))]
+    #[inline(always)]
     pub(crate) fn reserve(self, origin: Origin) -> Result<Admission, Refusal> {
         self.reserve_within(|| self.limit(), origin)
     }
 
-    /// For a store that knows its limit without reading it here.
+    /// Takes a place if that needs neither the workers' cache line nor a second try.
     #[cfg_attr(feature = "std", inline(always))]
-    pub(super) fn reserve_within(
-        self,
-        limit: impl Fn() -> usize,
-        origin: Origin,
-    ) -> Result<Admission, Refusal> {
+    pub(super) fn reserve_quickly(self, limit: usize) -> Option<Admission> {
         let Intake { admitted, freed_seen, .. } = self.intake;
         let before = admitted.load(Acquire);
         // With a flag raised, or an old freed count that has overtaken ours, this is no small number.
         let held = before.wrapping_sub(freed_seen.load(Acquire)).rotate_right(PLACE.ilog2());
-        if held >= limit() {
-            self.reserve_with_care(limit, origin)
+        if held >= limit {
+            None
         } else if admitted.compare_exchange(before, before.wrapping_add(PLACE), AcqRel, Relaxed).is_ok() {
-            Ok(Admission::after(before))
+            Some(Admission::after(before))
         } else {
             self.give_way();
-            self.reserve_with_care(limit, origin)
+            None
         }
     }
 
@@ -151,8 +147,13 @@ impl Places<'_> {
         }
     }
 
-    #[cold]
-    fn reserve_with_care(self, limit: impl Fn() -> usize, origin: Origin) -> Result<Admission, Refusal> {
+    /// For a store that knows its limit without reading it here.
+    #[inline]
+    pub(super) fn reserve_within(
+        self,
+        limit: impl Fn() -> usize,
+        origin: Origin,
+    ) -> Result<Admission, Refusal> {
         let Intake { admitted, freed_seen, .. } = self.intake;
         loop {
             let before = admitted.load(Acquire);
@@ -224,6 +225,7 @@ impl Places<'_> {
     }
 
     /// The places held: never too few, and exact when nothing moves.
+    #[inline]
     pub(crate) fn held(self) -> usize {
         let freed = self.freed.load(Acquire);
         held(self.intake.admitted.load(Acquire), freed)

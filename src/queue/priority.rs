@@ -5,7 +5,7 @@ use std::collections::btree_map::{Entry, OccupiedEntry};
 
 use crossbeam_utils::CachePadded;
 
-use super::Victim;
+use super::{Took, Victim};
 use super::lists::{Arena, Link, List};
 use crate::sync::{AtomicBool, Lock, Relaxed, SeqCst, fence};
 use crate::task::{Cell, Task};
@@ -56,13 +56,11 @@ impl PriorityQueue {
     }
 
     /// Takes the task that would run last, unless a newcomer of `priority` would run later still.
-    pub(super) fn evict(&self, priority: i64) -> Victim {
+    pub(super) fn evict(&self, priority: i64, into: &mut Task) -> Victim {
         let Levels { arena, lists } = &mut *self.levels.lock();
         match lists.first_entry() {
             Some(lowest) if *lowest.key() >= priority => Victim::Newcomer,
-            lowest => lowest
-                .and_then(|lowest| self.remove(arena, lowest, List::last))
-                .map_or(Victim::Nobody, Victim::Queued),
+            lowest => Took::moving(lowest.and_then(|lowest| self.remove(arena, lowest, List::last)), into).into(),
         }
     }
 

@@ -73,7 +73,10 @@ impl<S: Slots> Ring<S> {
         pub(crate) fn new(slots: S, slot_count: usize, limit: usize) -> Self {
             Self {
                 back: CachePadded::new(Back { tail: AtomicUsize::new(FIRST_COUNT), intake: Intake::new(limit) }),
-                front: CachePadded::new(Front { head: AtomicUsize::new(FIRST_COUNT), freed: AtomicUsize::new(FIRST_COUNT) }),
+                front: CachePadded::new(Front {
+                    head: AtomicUsize::new(FIRST_COUNT),
+                    freed: AtomicUsize::new(FIRST_COUNT),
+                }),
                 lap_length: if S::COUNT.is_some() { 0 } else { lap_length(slot_count) },
                 slots,
             }

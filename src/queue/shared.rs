@@ -120,10 +120,11 @@ impl SharedQueue {
         self.timers().map_or_else(|| self.pop(Effort::Thorough), TimerQueue::pop_any)
     }
 
-    pub(super) fn evict(&self, newcomer: Rank) -> Victim {
+    #[inline]
+    pub(super) fn evict(&self, newcomer: Rank, into: &mut Task) -> Victim {
         match &self.kind {
-            Kind::Priority(queue) => queue.evict(newcomer.priority()),
-            _ => self.pop(Effort::Thorough).map_or(Victim::Nobody, Victim::Queued),
+            Kind::Priority(queue) => queue.evict(newcomer.priority(), into),
+            _ => self.pop_into(into, Effort::Thorough).into(),
         }
     }
 

@@ -65,7 +65,7 @@ impl ScheduledHandle {
         T: Send + 'static,
     {
         let (system, platform) = self.timing.origin;
-        let due = platform.saturating_add(instant - system).max(self.after(Duration::ZERO));
+        let due = platform.saturating_add(instant - system).max(self.pool.after(Duration::ZERO));
         self.pool.options().rank(Rank::Due(due)).submit(closure)
     }
 
@@ -87,7 +87,7 @@ impl ScheduledHandle {
     ) -> Result<PeriodicHandle, ScheduleError> {
         periodic::start(
             self,
-            self.after(first),
+            self.pool.after(first),
             period,
             Cadence::Rate(self.timing.missed_ticks),
             Box::new(body),
@@ -107,7 +107,7 @@ impl ScheduledHandle {
         delay: Duration,
         body: impl FnMut() + Send + 'static,
     ) -> Result<PeriodicHandle, ScheduleError> {
-        periodic::start(self, self.after(first), delay, Cadence::Delay, Box::new(body))
+        periodic::start(self, self.pool.after(first), delay, Cadence::Delay, Box::new(body))
     }
 
     /// Runs `closure` with no delay, after the timers that are due already.
@@ -125,7 +125,7 @@ impl ScheduledHandle {
     ///
     /// As for [`schedule`](Self::schedule).
     pub fn execute_task(&self, task: Task) -> Result<(), Rejected> {
-        self.pool.options().rank(Rank::Due(self.after(Duration::ZERO))).execute_task(task)
+        self.pool.options().rank(Rank::Due(self.pool.after(Duration::ZERO))).execute_task(task)
     }
 
     /// [`schedule`](Self::schedule) with no delay.
@@ -190,8 +190,4 @@ impl ScheduledHandle {
         self.pool.keep_after_shutdown(|kept| kept.periodic = go_on);
     }
 
-    #[inline]
-    fn after(&self, delay: Duration) -> Duration {
-        self.pool.shared.host.platform.now().saturating_add(delay)
-    }
 }

@@ -38,9 +38,7 @@ impl<P, Q: Storage, W: Staffing> Fixed<P, Q, W> {
 #[inline]
 pub(super) fn contain<T>(run: impl FnOnce() -> T) -> Option<T> {
     #[cfg(feature = "std")]
-    return std::panic::catch_unwind(std::panic::AssertUnwindSafe(run))
-        .map_err(|panic| crate::task::report_panic(None, panic))
-        .ok();
+    return crate::task::contain(None, run);
     #[cfg(not(feature = "std"))]
     Some(run())
 }
@@ -79,18 +77,14 @@ impl<P: Platform, Q: Storage, W: Staffing> Host for Fixed<P, Q, W> {
         (contain(|| task.run_in_place()).map_or(Ending::Panicked, |()| Ending::Returned), ())
     }
 
-    fn run_inline(&self, task: Task, run: impl FnOnce(Task)) -> Result<(), Task> {
+    fn run_inline(&self, run: impl FnOnce()) -> bool {
         let runs = self.inline_runs.fetch_add(1, Relaxed);
         let _uncount = scopeguard::guard((), |()| _ = self.inline_runs.fetch_sub(1, Relaxed));
-        if runs >= MOST_INLINE_DEPTH {
-            return Err(task);
-        }
-        run(task);
-        Ok(())
+        (runs < MOST_INLINE_DEPTH).then(run).is_some()
     }
 
-    fn discard(&self, task: Task) {
-        contain(|| drop(task));
+    fn discard(&self, task: &mut Task) {
+        contain(|| task.clear());
     }
 }
 

@@ -134,8 +134,8 @@ impl<P: Platform, Q: StaticQueue, W: Workers, R: StaticPolicy> StaticPool<P, Q, 
     /// Refuses new tasks and ends periodic ones. The others still run, delayed ones when due.
     pub fn shutdown(&self) {
         self.engine.shutdown();
-        while let Some(periodic) = Q::remove_periodic(&self.engine.host.store) {
-            self.engine.discard(periodic);
+        while let Some(mut periodic) = Q::remove_periodic(&self.engine.host.store) {
+            self.engine.discard(&mut periodic);
             self.engine.after_removal();
         }
     }

@@ -115,11 +115,8 @@ impl<P: Platform, const CAPACITY: usize, W: Workers, R: StaticPolicy>
 #[inline]
 fn submit<P: Platform, Q: StaticQueue, W: Workers, R: StaticPolicy>(
     engine: &Engine<Fixed<P, Q, W>>,
-    task: Task,
+    mut task: Task,
     rank: Rank,
 ) -> Result<(), Rejected> {
-    let submission = Submission { rank, local: None };
-    engine
-        .admit(task, &submission)
-        .or_else(|refused| engine.reject(refused, &submission, R::FALLBACK).or_else(R::conclude))
+    engine.admit_or(&mut task, &Submission { rank, local: None }, R::FALLBACK).or_else(R::conclude)
 }

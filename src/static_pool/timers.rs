@@ -61,8 +61,9 @@ where
         let start = (self.count_from)(self.due, pool.platform().now().into());
         self.due = Nanos(start.0.saturating_add(self.period.0));
         let submission = Submission { rank: self.rank(), local: Some(&Tenure::Booked) };
-        if let Err((_, unwanted)) = pool.engine.admit(self.into_task(), &submission) {
-            pool.engine.discard(unwanted);
+        let task = &mut self.into_task();
+        if pool.engine.admit(task, &submission).is_err() {
+            pool.engine.discard(task);
         }
     }
 
@@ -148,7 +149,12 @@ impl<P: Platform, const N: usize, W: Workers, R: StaticPolicy> StaticPool<P, Tim
         if !self.engine.host.store.book() {
             let reason = if self.state() == RunState::Running { Reason::Full } else { Reason::Shutdown };
             let submission = Submission { rank: Rank::DEFAULT, local: None };
-            return self.engine.reject((reason, in_slot(move || _ = body())), &submission, Fallback::Abort);
+            return self.engine.reject(
+                reason,
+                &mut in_slot(move || _ = body()),
+                &submission,
+                Fallback::Abort,
+            );
         }
         let due = self.after(first).into();
         let series = Series { booking: Booking(self), due, period: period.into(), body, count_from };
@@ -156,11 +162,7 @@ impl<P: Platform, const N: usize, W: Workers, R: StaticPolicy> StaticPool<P, Tim
         self.queue_timer(series.into_task(), rank, Tenure::Booked)
     }
 
-    fn queue_timer(&'static self, task: Task, rank: Rank, tenure: Tenure) -> Result<(), Rejected> {
-        let engine = self.bound_engine();
-        let submission = Submission { rank, local: Some(&tenure) };
-        engine
-            .admit(task, &submission)
-            .or_else(|refused| engine.reject(refused, &submission, Fallback::Abort))
+    fn queue_timer(&'static self, mut task: Task, rank: Rank, tenure: Tenure) -> Result<(), Rejected> {
+        self.bound_engine().admit_or(&mut task, &Submission { rank, local: Some(&tenure) }, Fallback::Abort)
     }
 }

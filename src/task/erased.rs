@@ -243,6 +243,15 @@ impl Task {
         core::mem::replace(self, Self::empty())
     }
 
+    /// Drops the content, and leaves the task empty.
+    #[inline]
+    pub(crate) fn clear(&mut self) {
+        if let Some(drop) = core::mem::replace(&mut self.table, &EMPTY).drop {
+            // SAFETY: the table was that of the body, which is not used again.
+            unsafe { drop(&mut self.body) }
+        }
+    }
+
     /// Takes over `from`. This task must be empty, or it is leaked.
     #[inline(always)]
     pub(crate) fn fill_from(&mut self, from: &mut Self) {
@@ -352,10 +361,7 @@ impl Task {
 impl Drop for Task {
     #[inline]
     fn drop(&mut self) {
-        if let Some(drop) = self.table.drop {
-            // SAFETY: the table is that of the body, which is not used again.
-            unsafe { drop(&mut self.body) }
-        }
+        self.clear();
     }
 }
 

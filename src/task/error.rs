@@ -17,10 +17,9 @@ pub(crate) fn report_panic(hook: Option<&PanicHook>, payload: Payload) {
 }
 
 /// Runs user code. Its panic goes to `hook` and no further.
-pub(crate) fn contain(hook: Option<&PanicHook>, user_code: impl FnOnce()) {
-    if let Err(payload) = catch_unwind(AssertUnwindSafe(user_code)) {
-        report_panic(hook, payload);
-    }
+#[inline]
+pub(crate) fn contain<R>(hook: Option<&PanicHook>, user_code: impl FnOnce() -> R) -> Option<R> {
+    catch_unwind(AssertUnwindSafe(user_code)).map_err(|payload| report_panic(hook, payload)).ok()
 }
 
 fn show_panic(hook: Option<&PanicHook>, payload: &Payload) {
@@ -106,7 +105,8 @@ impl JoinError {
         matches!(self.0, Cause::Panic(_))
     }
 
-    /// Whether the task was cancelled before it started.
+    /// Whether the task was cancelled: before it started, between the runs of a series, or by the
+    /// time limit of [`invoke_all_timeout`](crate::PoolHandle::invoke_all_timeout).
     pub fn is_cancelled(&self) -> bool {
         matches!(self.0, Cause::Cancelled)
     }

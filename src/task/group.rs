@@ -57,6 +57,7 @@ fn signal_of(group: *const Group) -> &'static Signal {
 }
 
 impl Group {
+    #[inline]
     pub(crate) fn new() -> Self {
         Self {
             unfinished: CachePadded::new(AtomicUsize::new(0)),
@@ -90,10 +91,12 @@ impl Group {
     /// Whether this group cannot finish before `task` has run.
     #[inline]
     pub(crate) fn waits_for(&self, task: &Task) -> bool {
-        // SAFETY: a member keeps its group alive, and a group its parent.
-        let live = |group: *const Group| unsafe { group.as_ref() };
-        std::iter::successors(task.group().and_then(live), |group| live(group.parent))
-            .any(|group| ptr::eq(group, self))
+        let mut group = task.group().unwrap_or(ptr::null());
+        while !ptr::eq(group, self) && !group.is_null() {
+            // SAFETY: a member keeps its group alive, and a group its parent.
+            group = unsafe { (*group).parent };
+        }
+        !group.is_null()
     }
 
     /// Runs `code` as a part of this group, keeping its panic.

@@ -7,6 +7,7 @@ use std::sync::Arc;
 use std::task::{Context, Poll, Waker};
 use std::time::Duration;
 
+use super::awaiting::Stage;
 use super::cell::{Receiver, track};
 use super::{Hold, Home, JoinError, Task, block_on};
 use crate::platform::{StdPlatform, deadline_after, with_thread_spin};
@@ -25,7 +26,7 @@ use crate::sync::pause;
 /// # Ok(()) }
 /// ```
 #[doc(alias("Future", "FutureTask"))]
-pub struct TaskHandle<T>(Receiver<T>);
+pub struct TaskHandle<T>(Receiver<T>, Stage);
 
 thread_local! {
     /// How many joins in a row have found their task finished.
@@ -42,7 +43,7 @@ impl<T> TaskHandle<T> {
         T: Send + 'static,
     {
         let (stub, receiver) = track(Some(home), closure);
-        (Task::from_stub(stub), Self(receiver))
+        (Task::from_stub(stub), Self(receiver, Stage::New))
     }
 
     /// As `new`, for a task whose pool is not known yet.
@@ -53,7 +54,7 @@ impl<T> TaskHandle<T> {
         T: Send + 'static,
     {
         let (stub, receiver) = track::<H, _, _>(None, closure);
-        (Task::from_stub(stub), Self(receiver))
+        (Task::from_stub(stub), Self(receiver, Stage::New))
     }
 
     /// Waits for the task for at most `limit`. Unlike [`join`](Self::join), it never runs the task.
@@ -128,35 +129,12 @@ impl<T> TaskHandle<T> {
     }
 }
 
-/// Gives a tiny task a microsecond or two to finish, which is far cheaper than waking a runtime's
-/// thread. A thread where that fails tries ever more rarely.
-fn poll_briefly(is_finished: impl Fn() -> bool) {
-    const POLLS: u32 = if cfg!(ctlpool_loom) { 0 } else { 64 };
-    const MOST_SKIPPED: u32 = 1024;
-    thread_local! {
-        /// How many more chances to skip, and how many after the next failure.
-        static SKIPS: Cell<(u32, u32)> = const { Cell::new((0, 0)) };
-    }
-    let finishes = || {
-        (0..POLLS).any(|_| {
-            pause(1);
-            is_finished()
-        })
-    };
-    SKIPS.set(match SKIPS.get() {
-        (0, next) if finishes() => (0, next / 2),
-        (0, next) => (next, MOST_SKIPPED.min(next * 2 + 1)),
-        (left, next) => (left - 1, next),
-    });
-}
-
 impl<T> Future for TaskHandle<T> {
     type Output = Result<T, JoinError>;
 
     fn poll(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<Self::Output> {
-        if !self.is_finished() && !self.0.is_awaited() {
-            poll_briefly(|| self.is_finished());
-        }
+        let Self(receiver, stage) = &mut *self;
+        std::task::ready!(stage.advance(context.waker(), receiver.address(), || receiver.is_finished()));
         std::task::ready!(self.poll_finished(context.waker()));
         self.0.collect().map_or(Poll::Pending, Poll::Ready)
     }

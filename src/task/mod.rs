@@ -1,6 +1,8 @@
 //! Tasks, and the handles that wait for their results.
 
 #[cfg(feature = "std")]
+mod awaiting;
+#[cfg(feature = "std")]
 mod blocks;
 #[cfg(feature = "std")]
 mod cell;
@@ -69,12 +71,14 @@ impl Task {
     }
 
     #[cfg(feature = "std")]
+    #[inline]
     pub(crate) fn is_scoped(&self) -> bool {
         self.group().is_some()
     }
 
     /// Cuts the task loose from the pool that it leaves. Returns false if it must be dropped instead: it
     /// was cancelled there, or belongs to a scope.
+    #[inline]
     pub(crate) fn unbind(&self) -> bool {
         #[cfg(feature = "std")]
         if let Some(stub) = self.stub() {

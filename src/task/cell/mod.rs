@@ -186,6 +186,17 @@ impl Hold {
         self.state.hold();
         Stub(Self(self.0))
     }
+
+    /// Returns the cell and its final state to the last holder.
+    ///
+    /// # Safety
+    ///
+    /// The hold is neither used nor dropped afterwards.
+    #[inline]
+    unsafe fn let_go(&self) -> Option<(Box<Cell>, Snapshot)> {
+        // SAFETY: the cell came from a box, and we were its last holder.
+        self.state.let_go().map(|last| (unsafe { Box::from_raw(self.0.as_ptr()) }, last))
+    }
 }
 
 impl Deref for Hold {
@@ -201,9 +212,9 @@ impl Deref for Hold {
 impl Drop for Hold {
     #[inline]
     fn drop(&mut self) {
-        if let Some(last) = self.state.let_go() {
-            // SAFETY: the cell came from a box, and we were its last holder.
-            recycle(unsafe { Box::from_raw(self.0.as_ptr()) }, last);
+        // SAFETY: this is the end of the hold.
+        if let Some((cell, last)) = unsafe { self.let_go() } {
+            recycle(cell, last);
         }
     }
 }

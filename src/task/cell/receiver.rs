@@ -21,8 +21,9 @@ impl<T> Receiver<T> {
         self.hold.state.load().fate().is_some()
     }
 
-    pub(in crate::task) fn is_awaited(&self) -> bool {
-        self.hold.state.load().is_awaited()
+    /// Where the cell is, for prefetching.
+    pub(in crate::task) fn address(&self) -> *const () {
+        self.hold.0.as_ptr().cast()
     }
 
     /// Takes the outcome, if there is one.

@@ -5,10 +5,10 @@ use std::ops::Deref;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 
-use super::{Cell, Hold, Home};
+use super::{Cell, Hold, Home, recycle};
 use crate::task::error::Panic;
 use crate::task::state::{Fate, Settled};
-use crate::task::{PanicHook, Place, interrupt, report_panic};
+use crate::task::{PanicHook, Place, contain, interrupt};
 
 /// The side of a cell that goes through the queue. Dropping it discards a pending task.
 pub(crate) struct Stub(pub(super) Hold);
@@ -32,7 +32,17 @@ impl Stub {
     }
 
     /// Drops a husk, leaving the task to the stub that replaced it.
-    pub(crate) fn into_hold(self) -> Hold {
+    pub(crate) fn drop_husk(self) {
+        // SAFETY: the hold is not dropped.
+        if let Some((cell, last)) = unsafe { ManuallyDrop::new(self.into_hold()).let_go() } {
+            // SAFETY: the box is ours alone.
+            let hook = unsafe { cell.home() }.and_then(|home| home.panic_hook());
+            // This drops the waker or value that the handle left there.
+            contain(hook.as_ref(), || recycle(cell, last));
+        }
+    }
+
+    fn into_hold(self) -> Hold {
         Hold(ManuallyDrop::new(self).0.0)
     }
 
@@ -77,9 +87,7 @@ impl Claim {
         let mut receipt = self.into_receipt();
         receipt.fate = Fate::Expired;
         // SAFETY: the claim owned the content, which is still the closure.
-        if let Err(payload) = catch_unwind(AssertUnwindSafe(|| unsafe { receipt.hold.drop_closure() })) {
-            report_panic(hook, payload);
-        }
+        contain(hook, || unsafe { receipt.hold.drop_closure() });
         receipt
     }
 
