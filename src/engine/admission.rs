@@ -5,7 +5,7 @@ use super::roster::{NotAdded, UpTo};
 use super::{Engine, Host, Local};
 use crate::error::Reason;
 use crate::platform::Platform;
-use crate::queue::{Admission, Origin, Queued, Rank, Refusal, Store};
+use crate::queue::{Grant, Origin, Queued, Rank, Refusal, Store};
 use crate::sync::Acquire;
 use crate::task::Task;
 
@@ -138,7 +138,7 @@ impl<H: Host> Engine<H> {
     pub(crate) fn attend(&self, queued: Queued) {
         match queued {
             Queued::Ready(_) if !self.idle.has_sleepers() => {}
-            Queued::Ready(Admission::Checkpoint) => self.check_backlog(),
+            Queued::Ready(Grant::Checkpoint) => self.check_backlog(),
             Queued::Ready(_) => self.wake(Urgency::Ordinary),
             Queued::Earliest(due) if !self.alarm.covers(due) => self.wake(Urgency::Ordinary),
             Queued::Earliest(_) | Queued::Later => {}
@@ -148,7 +148,7 @@ impl<H: Host> Engine<H> {
     /// A searcher or waker that has stalled would otherwise hold up all wake-ups.
     #[cold]
     fn check_backlog(&self) {
-        if self.store().places().held() > Admission::CHECKPOINT_INTERVAL {
+        if self.store().places().held() > Grant::CHECKPOINT_INTERVAL {
             self.wake_for_backlog();
         } else {
             self.wake(Urgency::Ordinary);

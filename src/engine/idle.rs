@@ -141,8 +141,7 @@ impl Idle {
     pub(super) fn step_aside(&self, seat: SeatRef<'_>, platform: &(impl Platform + ?Sized)) {
         // This sleeper has not looked for tasks or for a shutdown, so it must come back by itself.
         const LONGEST: Duration = Duration::from_millis(if cfg!(ctlpool_loom) { 3_600_000 } else { 4 });
-        let drowsy = (self.searching.load(Relaxed) > 1)
-            .then(|| self.begin_sleep(seat));
+        let drowsy = (self.searching.load(Relaxed) > 1).then(|| self.begin_sleep(seat));
         let Some(drowsy) = drowsy else { return platform.nap() };
         if self.has_alert_searcher() {
             drowsy.sleep(seat, platform, deadline_after(platform, LONGEST));

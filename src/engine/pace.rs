@@ -47,10 +47,7 @@ impl Pace {
         let streak = self.streak.replace(0);
         self.trusting.set(self.trusting.get().saturating_sub(streak));
         if Self::IS_ON && streak > Self::LONGEST_CHANCE_STREAK && !spin.is_crowded() {
-            pause(
-                Self::LONGEST_LAG
-                    .min(streak.saturating_mul(Self::LAG_PER_TASK)),
-            );
+            pause(Self::LONGEST_LAG.min(streak.saturating_mul(Self::LAG_PER_TASK)));
         }
     }
 

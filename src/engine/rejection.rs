@@ -95,7 +95,7 @@ impl<H: Host> Engine<H> {
         let mut retries = 0;
         while !self.is_handoff() && retries < Self::EVICTION_RETRIES {
             let mut oldest = Task::empty();
-match self.store().evict(submission.rank, &mut oldest) {
+            match self.store().evict(submission.rank, &mut oldest) {
                 Victim::Queued => {
                     self.after_removal();
                     self.discard(&mut oldest);

@@ -46,8 +46,8 @@ impl<const SEATS: usize> Host for Lender<SEATS> {
         (Ending::Returned, ())
     }
 
-    fn run_inline(&self, task: Task, _: impl FnOnce(Task)) -> Result<(), Task> {
-        Err(task)
+    fn run_inline(&self, _: impl FnOnce()) -> bool {
+        false
     }
 }
 

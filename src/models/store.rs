@@ -194,8 +194,8 @@ fn a_submitter_finds_a_slot_while_the_head_passes_the_vacant_ones() {
         let pop_both = |shelf: &Arc<Shelf>| [shelf.pop(), shelf.pop()];
         let (taken, mut handle) = shelf.race(pop_both, |shelf| shelf.push_tracked(1));
         // The spill would take the task too, but that allocates.
-        let place = handle.while_pending_in(&*shelf, |hold| Some(hold.place()));
-        assert!(matches!(place, None | Some(crate::task::Place::Ring(_))));
+        let place = handle.while_pending_in(&*shelf, |hold| Some(hold.location()));
+        assert!(matches!(place, None | Some(crate::task::Location::Ring(_))));
         assert_eq!(shelf.empty_after(taken), [0, 1]);
     });
 }

@@ -8,7 +8,7 @@ use loom::cell::Cell;
 use super::{check, race};
 use crate::platform::StdPlatform;
 use crate::sync::{AtomicUsize, Relaxed, SeqCst, fence};
-use crate::task::{Group, ReplySlot, Task, Ticket, Waitlist, block_on};
+use crate::task::{Group, PlaceInLine, ReplySlot, Task, Waitlist, block_on};
 
 #[test]
 #[expect(unsafe_code, reason = "a member is only made under a promise")]
@@ -42,7 +42,7 @@ impl Counter {
         Arc::new(Self { line: Waitlist::new(None), places: AtomicUsize::new(0) })
     }
 
-    fn poll(&self, ticket: &mut Ticket, waker: &Waker) -> Poll<()> {
+    fn poll(&self, ticket: &mut PlaceInLine, waker: &Waker) -> Poll<()> {
         let take = || match self.places.fetch_update(Relaxed, Relaxed, |places| places.checked_sub(1)) {
             Ok(_) => Poll::Ready(()),
             Err(_) => Poll::Pending,
@@ -51,7 +51,7 @@ impl Counter {
     }
 
     fn await_place(&self) {
-        let mut ticket = Ticket::default();
+        let mut ticket = PlaceInLine::default();
         block_on(None, |waker| self.poll(&mut ticket, waker));
     }
 
@@ -75,7 +75,7 @@ fn the_first_in_line_is_woken_for_a_place() {
 fn a_future_that_leaves_the_line_passes_on_its_place() {
     check(4, || {
         let counter = Counter::new();
-        let mut ticket = Ticket::default();
+        let mut ticket = PlaceInLine::default();
         assert!(counter.poll(&mut ticket, Waker::noop()).is_pending());
         let waiter = Arc::clone(&counter);
         let free_and_leave = || {

@@ -4,18 +4,18 @@ use std::task::{Poll, Waker};
 
 use super::pool::{Plan, Pool};
 use super::{Count, Gate, check, settled};
-use crate::task::{TaskHandle, Ticket, Waitlist, block_on};
+use crate::task::{PlaceInLine, TaskHandle, Waitlist, block_on};
 use crate::{Reason, RunState, Task};
 
 /// What `Admission` is to a `ThreadPool`.
 struct Waiter {
     pool: Pool,
-    ticket: Ticket,
+    ticket: PlaceInLine,
 }
 
 impl Waiter {
     fn new(pool: &Pool) -> Self {
-        Self { pool: pool.clone(), ticket: Ticket::default() }
+        Self { pool: pool.clone(), ticket: PlaceInLine::default() }
     }
 
     /// One that has a place in the line, and that no wake-up makes poll again.

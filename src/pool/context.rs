@@ -8,7 +8,7 @@ use std::thread::LocalKey;
 use super::host::{Hosted, Shared};
 use crate::engine::{SeatId, Submission, Ticket};
 use crate::queue::{LaneOwner, Rank};
-use crate::task::Lent;
+use crate::task::ThreadRef;
 
 /// Numbers the pools of a process from 1.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -28,7 +28,7 @@ pub(super) struct WorkerContext {
 }
 
 thread_local! {
-    static WORKER: Lent<WorkerContext> = const { Lent::new() };
+    static WORKER: ThreadRef<WorkerContext> = const { ThreadRef::new() };
     /// The pool that cannot finish terminating before this thread moves on. It outlasts the
     /// worker, for the sake of thread-local destructors.
     static PART_OF: Cell<Option<PoolId>> = const { Cell::new(None) };
@@ -42,13 +42,13 @@ pub(super) fn work(pool: Arc<Shared>, ticket: Ticket) {
         crate::StdPlatform::sharpen_timers();
     }
     let worker = WorkerContext { seat: ticket.seat, lane: pool.host.store.adopt_lane(), pool };
-    Lent::lend(&WORKER, &worker, || worker.pool.run_worker(ticket, &worker.lane));
+    ThreadRef::lend(&WORKER, &worker, || worker.pool.run_worker(ticket, &worker.lane));
     worker.pool.host.store.disown_lane(worker.lane);
 }
 
 #[inline(always)]
 pub(super) fn with_worker<R>(use_worker: impl FnOnce(Option<&WorkerContext>) -> R) -> R {
-    Lent::with(&WORKER, use_worker)
+    ThreadRef::with(&WORKER, use_worker)
 }
 
 #[inline(always)]

@@ -7,7 +7,7 @@ use std::task::{Context, Poll, Waker};
 use super::{PoolHandle, context};
 use crate::engine::Fallback;
 use crate::queue::Rank;
-use crate::task::Ticket;
+use crate::task::PlaceInLine;
 use crate::{Reason, Rejected, RunState, Task};
 
 /// A submission that waits for room without blocking its thread. It yields `T`, which is the
@@ -22,7 +22,7 @@ pub struct Admission<'a, T> {
     /// Empty once the wait has ended.
     task: Task,
     output: Option<T>,
-    ticket: Ticket,
+    ticket: PlaceInLine,
 }
 
 impl<T> Unpin for Admission<'_, T> {}
@@ -30,7 +30,7 @@ impl<T> Unpin for Admission<'_, T> {}
 impl<'a, T> Admission<'a, T> {
     #[inline]
     pub(super) fn new(pool: &'a PoolHandle, rank: Rank, task: Task, output: T) -> Self {
-        Self { pool, rank, task, output: Some(output), ticket: Ticket::default() }
+        Self { pool, rank, task, output: Some(output), ticket: PlaceInLine::default() }
     }
 
     /// Gives up waiting, and returns the task unless the wait had ended.
@@ -80,12 +80,12 @@ impl<T> fmt::Debug for Admission<'_, T> {
 #[must_use = "this does nothing until it is awaited"]
 pub struct Terminated {
     pool: PoolHandle,
-    ticket: Ticket,
+    ticket: PlaceInLine,
 }
 
 impl Terminated {
     pub(super) fn new(pool: PoolHandle) -> Self {
-        Self { pool, ticket: Ticket::default() }
+        Self { pool, ticket: PlaceInLine::default() }
     }
 
     pub(super) fn poll_with(&mut self, waker: &Waker) -> Poll<()> {

@@ -41,12 +41,12 @@ impl<const CAPACITY: usize> Store for FixedRing<CAPACITY> {
 
     #[inline]
     fn offer(&self, task: &mut Task, _: Rank, _: Option<&()>) -> Result<Queued, Refusal> {
-        let admission = self.places().reserve_within(|| CAPACITY, Origin::Outside)?;
+        let grant = self.places().reserve_within(|| CAPACITY, Origin::Outside)?;
         if !self.0.push_from(task) {
             self.places().free();
             return Err(Refusal::NoSlot);
         }
-        Ok(Queued::Ready(admission))
+        Ok(Queued::Ready(grant))
     }
 
     #[inline]

@@ -119,7 +119,7 @@ impl<const CAPACITY: usize> Store for FixedSorted<CAPACITY> {
         let mut entries = self.entries.lock();
         // Going through the gate even without room tells a closed pool from a full one.
         let limit = if tenure == Tenure::Booked || entries.occupied < CAPACITY { CAPACITY } else { 0 };
-        let admission = self.places().reserve_within(|| limit, Origin::Outside)?;
+        let grant = self.places().reserve_within(|| limit, Origin::Outside)?;
         let index = entries.insert(Entry { rank, tenure, task: task.take() }).map_err(|refused| {
             *task = refused;
             self.places().free();
@@ -128,7 +128,7 @@ impl<const CAPACITY: usize> Store for FixedSorted<CAPACITY> {
         drop(entries);
         fence(SeqCst);
         Ok(match rank.due() {
-            None => Queued::Ready(admission),
+            None => Queued::Ready(grant),
             Some(due) if index == 0 => Queued::Earliest(due),
             Some(_) => Queued::Later,
         })

@@ -7,10 +7,10 @@ use super::lanes::{LaneOwner, Lanes};
 use super::shared::{Layout, SharedQueue};
 use super::timers::{Kept, TimerQueue};
 use super::turn::Source;
-use super::{Admission, Effort, Origin, Places, Queued, Rank, Refusal, Store, Took, Victim};
+use super::{Effort, Grant, Origin, Places, Queued, Rank, Refusal, Store, Took, Victim};
 use crate::platform::Platform;
 use crate::sync::{AtomicBool, Relaxed};
-use crate::task::{Hold, Place, Task};
+use crate::task::{Hold, Location, Task};
 
 pub(crate) struct HeapStore {
     shared: SharedQueue,
@@ -48,11 +48,11 @@ impl HeapStore {
 
     /// Takes the task of `hold` out of turn and frees its place, if it is still queued.
     pub(crate) fn withdraw(&self, hold: &Hold, local: Option<&LaneOwner>) -> Option<Task> {
-        if hold.place() != Place::Lane {
+        if hold.location() != Location::Lane {
             return self.freeing(self.shared.withdraw(hold));
         }
         // A deque cannot give up a task from its middle, so a husk stays behind.
-        let task = hold.leave_lane(Place::Husk).then(|| Task::from_stub(hold.new_stub()))?;
+        let task = hold.leave_lane(Location::Husk).then(|| Task::from_stub(hold.new_stub()))?;
         match local.filter(|local| local.is_open()) {
             Some(local) => {
                 local.credit().earn();
@@ -90,7 +90,7 @@ impl HeapStore {
     pub(crate) fn rearm(&self, mut task: Task, rank: Rank) -> Result<Queued, Task> {
         self.places().force();
         self.shared
-            .push(&mut task, rank, Admission::Ordinary)
+            .push(&mut task, rank, Grant::Ordinary)
             .map_err(|_| task)
             .inspect_err(|_| self.places().free())
     }
@@ -107,7 +107,7 @@ impl HeapStore {
     }
 
     #[inline(always)]
-    fn reserve(&self, local: Option<&LaneOwner>) -> Result<Admission, Refusal> {
+    fn reserve(&self, local: Option<&LaneOwner>) -> Result<Grant, Refusal> {
         let origin = if local.is_some() { Origin::Worker } else { Origin::Outside };
         if local.is_some_and(|local| local.credit().spend()) && self.keep_within_limit() {
             return self.pass_gate(origin);
@@ -119,7 +119,7 @@ impl HeapStore {
 
     /// Full means that at one instant there was no place, not even one that a worker had kept.
     #[inline(never)]
-    fn reserve_with_care(&self, origin: Origin) -> Result<Admission, Refusal> {
+    fn reserve_with_care(&self, origin: Origin) -> Result<Grant, Refusal> {
         let closings = self.lanes.closings();
         match self.places().reserve(origin) {
             Err(Refusal::Full) if !self.lanes.have_stayed_closed(closings) => self.reserve_kept(origin),
@@ -128,7 +128,7 @@ impl HeapStore {
     }
 
     #[cold]
-    fn reserve_kept(&self, origin: Origin) -> Result<Admission, Refusal> {
+    fn reserve_kept(&self, origin: Origin) -> Result<Grant, Refusal> {
         loop {
             let gains = self.lanes.gains();
             if self.lanes.any_open() && self.lanes.spend_any() {
@@ -156,8 +156,8 @@ impl HeapStore {
 
     /// A kept place did not come through the gate just now, so check it after taking the place.
     #[inline]
-    fn pass_gate(&self, origin: Origin) -> Result<Admission, Refusal> {
-        self.places().check(origin).map(|()| Admission::Ordinary).inspect_err(|_| self.places().free())
+    fn pass_gate(&self, origin: Origin) -> Result<Grant, Refusal> {
+        self.places().check(origin).map(|()| Grant::Ordinary).inspect_err(|_| self.places().free())
     }
 
     /// Takes from the shared queue or the far end of a deque, whichever's turn it is.
@@ -202,17 +202,17 @@ impl Store for HeapStore {
 
     #[inline(always)]
     fn offer(&self, task: &mut Task, rank: Rank, local: Option<&LaneOwner>) -> Result<Queued, Refusal> {
-        let admission = self.reserve(local)?;
+        let grant = self.reserve(local)?;
         // Notes would stay behind with the husk of a task that is joined in a deque.
         let may_use_lane = || rank == Rank::Scoped || (self.uses_lanes.load(Relaxed) && !task.has_notes());
         if let Some(local) = local.filter(|_| may_use_lane()) {
             if local.has_room() {
                 self.lanes.push(local, task);
-                return Ok(Queued::Ready(admission));
+                return Ok(Queued::Ready(grant));
             }
             local.turns.overflow();
         }
-        self.shared.push(task, rank, admission).inspect_err(|_| self.places().free())
+        self.shared.push(task, rank, grant).inspect_err(|_| self.places().free())
     }
 
     #[inline(always)]

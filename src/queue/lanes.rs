@@ -11,7 +11,7 @@ use super::Effort;
 use super::credit::Credit;
 use super::turn::Turns;
 use crate::sync::{AcqRel, Acquire, AtomicBool, AtomicUsize, Lock, Release, SeqCst, fence};
-use crate::task::{Place, Stub, Task};
+use crate::task::{Location, Stub, Task};
 
 /// What a deque holds without growing, which would allocate.
 const DEQUE_CAPACITY: usize = 64;
@@ -45,7 +45,7 @@ pub(super) struct Lanes {
 /// Whether a task that came out of a deque is to be run. If it is only a husk, it is left empty.
 #[inline(always)]
 fn is_live(task: &mut Task) -> bool {
-    let is_live = task.stub().is_none_or(|stub| stub.leave_lane(Place::Nowhere));
+    let is_live = task.stub().is_none_or(|stub| stub.leave_lane(Location::Nowhere));
     if !is_live {
         drop_husk(task);
     }
@@ -98,7 +98,7 @@ impl LaneOwner {
     /// Clears the top of the deque of husks, and passes a full barrier.
     pub(super) fn drop_husks(&self) {
         while let Some(mut task) = self.deque.pop() {
-            if task.stub().is_none_or(|stub| stub.place() != Place::Husk) {
+            if task.stub().is_none_or(|stub| stub.location() != Location::Husk) {
                 self.deque.push(task);
                 break;
             }
@@ -175,7 +175,7 @@ impl Lanes {
     /// Queues a task that has a place, and passes a full barrier.
     #[inline(always)]
     pub(super) fn push(&self, owner: &LaneOwner, task: &mut Task) {
-        task.set_place(Place::Lane);
+        task.set_location(Location::Lane);
         self.push_entry(owner, task.take());
     }
 

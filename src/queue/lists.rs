@@ -1,6 +1,6 @@
 //! Doubly linked lists of tasks in one allocation, so that any task can leave in constant time.
 
-use crate::task::{Cell, Place, Task};
+use crate::task::{Cell, Location, Task};
 
 /// The index of a node.
 pub(super) type Link = u32;
@@ -54,7 +54,7 @@ impl<K: Copy> Arena<K> {
     /// Makes sure of a node for one push. Returns false if memory cannot be had.
     #[inline]
     pub(super) fn reserve(&mut self) -> bool {
-        self.free != END || (self.nodes.len() < Place::LIST_LEN && self.nodes.try_reserve(1).is_ok())
+        self.free != END || (self.nodes.len() < Location::LIST_LEN && self.nodes.try_reserve(1).is_ok())
     }
 
     #[inline]
@@ -73,7 +73,7 @@ impl<K: Copy> Arena<K> {
         let link = self.free;
         let node = &mut self.nodes[link as usize];
         (self.free, node.key) = (node.next, key);
-        task.set_place(Place::List(link));
+        task.set_location(Location::List(link));
         node.task.fill_from(task);
         self.len += 1;
         link
@@ -121,7 +121,7 @@ impl<K: Copy> Arena<K> {
 
     /// The node and key of the task of `cell`, if it is here.
     pub(super) fn find(&self, cell: &Cell) -> Option<(Link, K)> {
-        let Place::List(link) = cell.place() else { return None };
+        let Location::List(link) = cell.location() else { return None };
         let node = self.nodes.get(link as usize)?;
         node.task.is_of(cell).then_some((link, node.key))
     }

@@ -33,7 +33,7 @@ use crate::task::Task;
 
 pub(crate) use fixed_ring::FixedRing;
 pub(crate) use fixed_sorted::{FixedSorted, Tenure};
-pub(crate) use places::{Admission, Origin, Places, Refusal, UNLIMITED};
+pub(crate) use places::{Grant, Origin, Places, Refusal, UNLIMITED};
 #[cfg(feature = "std")]
 pub(crate) use {
     heap_store::HeapStore,
@@ -117,7 +117,7 @@ impl Took {
 #[derive(Clone, Copy)]
 pub(crate) enum Queued {
     /// It can be taken now.
-    Ready(Admission),
+    Ready(Grant),
     /// It is the earliest timer.
     Earliest(Duration),
     /// An earlier timer is being waited for.

@@ -40,13 +40,13 @@ pub(crate) enum Refusal {
 
 /// How a place was granted.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Admission {
+pub(crate) enum Grant {
     Ordinary,
     /// This submitter is to make sure that a backlog is being worked on.
     Checkpoint,
 }
 
-impl Admission {
+impl Grant {
     pub(crate) const CHECKPOINT_INTERVAL: usize = 64;
 
     #[inline]
@@ -109,13 +109,14 @@ fn check_gate(admitted: usize, origin: Origin) -> Result<(), Refusal> {
 impl Places<'_> {
     #[cfg(feature = "std")]
     #[inline(always)]
-    pub(crate) fn reserve(self, origin: Origin) -> Result<Admission, Refusal> {
+    pub(crate) fn reserve(self, origin: Origin) -> Result<Grant, Refusal> {
         self.reserve_within(|| self.limit(), origin)
     }
 
     /// Takes a place if that needs neither the workers' cache line nor a second try.
-    #[cfg_attr(feature = "std", inline(always))]
-    pub(super) fn reserve_quickly(self, limit: usize) -> Option<Admission> {
+    #[cfg(feature = "std")]
+    #[inline(always)]
+    pub(super) fn reserve_quickly(self, limit: usize) -> Option<Grant> {
         let Intake { admitted, freed_seen, .. } = self.intake;
         let before = admitted.load(Acquire);
         // With a flag raised, or an old freed count that has overtaken ours, this is no small number.
@@ -123,7 +124,7 @@ impl Places<'_> {
         if held >= limit {
             None
         } else if admitted.compare_exchange(before, before.wrapping_add(PLACE), AcqRel, Relaxed).is_ok() {
-            Some(Admission::after(before))
+            Some(Grant::after(before))
         } else {
             self.give_way();
             None
@@ -149,11 +150,7 @@ impl Places<'_> {
 
     /// For a store that knows its limit without reading it here.
     #[inline]
-    pub(super) fn reserve_within(
-        self,
-        limit: impl Fn() -> usize,
-        origin: Origin,
-    ) -> Result<Admission, Refusal> {
+    pub(super) fn reserve_within(self, limit: impl Fn() -> usize, origin: Origin) -> Result<Grant, Refusal> {
         let Intake { admitted, freed_seen, .. } = self.intake;
         loop {
             let before = admitted.load(Acquire);
@@ -167,7 +164,7 @@ impl Places<'_> {
                 freed_seen.store(freed, Release);
             }
             if admitted.compare_exchange(before, before.wrapping_add(PLACE), AcqRel, Relaxed).is_ok() {
-                return Ok(Admission::after(before));
+                return Ok(Grant::after(before));
             }
             self.give_way();
         }

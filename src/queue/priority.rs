@@ -5,8 +5,8 @@ use std::collections::btree_map::{Entry, OccupiedEntry};
 
 use crossbeam_utils::CachePadded;
 
-use super::{Took, Victim};
 use super::lists::{Arena, Link, List};
+use super::{Took, Victim};
 use crate::sync::{AtomicBool, Lock, Relaxed, SeqCst, fence};
 use crate::task::{Cell, Task};
 
@@ -60,7 +60,9 @@ impl PriorityQueue {
         let Levels { arena, lists } = &mut *self.levels.lock();
         match lists.first_entry() {
             Some(lowest) if *lowest.key() >= priority => Victim::Newcomer,
-            lowest => Took::moving(lowest.and_then(|lowest| self.remove(arena, lowest, List::last)), into).into(),
+            lowest => {
+                Took::moving(lowest.and_then(|lowest| self.remove(arena, lowest, List::last)), into).into()
+            }
         }
     }
 

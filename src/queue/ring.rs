@@ -12,7 +12,7 @@ use super::slot::State::{Held, Open, Ready, Vacant};
 use super::slot::{Lap, Slot, Stamp};
 use super::{Effort, FIRST_COUNT, Took};
 use crate::sync::{AcqRel, Acquire, AtomicUsize, Backoff, Relaxed, const_fn, fence_after_rmw, prefetch};
-use crate::task::{Place, Task};
+use crate::task::{Location, Task};
 
 /// Slots for each place. The spare ones make up for the holes that stalled threads leave.
 pub(crate) const SLOTS_PER_PLACE: usize = 2;
@@ -112,7 +112,7 @@ impl<S: Slots> Ring<S> {
     /// The caller has claimed the slot at `position`.
     #[cfg_attr(feature = "std", inline(always))]
     unsafe fn publish(&self, position: Position, (slot, lap): (&Slot, Lap), task: &mut Task) -> bool {
-        task.set_place(Place::Ring(position));
+        task.set_location(Location::Ring(position));
         // SAFETY: the slot is ours, and an open one is empty.
         unsafe { slot.write(task) };
         self.prefetch(position, PUSH_PREFETCH);

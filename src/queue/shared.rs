@@ -8,9 +8,9 @@ use super::ring::{Ring, SLOTS_PER_PLACE};
 use super::slot::Slot;
 use super::spill::Spill;
 use super::timers::TimerQueue;
-use super::{Admission, Effort, Places, Queued, Rank, Refusal, Took, Victim};
+use super::{Effort, Grant, Places, Queued, Rank, Refusal, Took, Victim};
 use crate::platform::Platform;
-use crate::task::{Cell, Place, Task};
+use crate::task::{Cell, Location, Task};
 
 pub(super) type HeapRing = Ring<Box<[Slot]>>;
 
@@ -40,7 +40,7 @@ enum Kind {
 }
 
 pub(super) fn withdraw_from_ring(ring: &HeapRing, cell: &Cell) -> Option<Task> {
-    let Place::Ring(position) = cell.place() else { return None };
+    let Location::Ring(position) = cell.location() else { return None };
     ring.withdraw(position)
 }
 
@@ -70,14 +70,14 @@ impl SharedQueue {
 
     /// Queues a task that has a place, and passes a full barrier if it needs a worker.
     #[inline(always)]
-    pub(super) fn push(&self, task: &mut Task, rank: Rank, admission: Admission) -> Result<Queued, Refusal> {
+    pub(super) fn push(&self, task: &mut Task, rank: Rank, grant: Grant) -> Result<Queued, Refusal> {
         let is_pushed = (self.ends_in_ring() && self.ring.push_from(task))
             || match &self.kind {
                 Kind::Fifo(spill) => spill.push(task),
                 Kind::Priority(queue) => queue.push(task, rank.priority()),
                 Kind::Timers(timers) => return timers.push(task, rank),
             };
-        if is_pushed { Ok(Queued::Ready(admission)) } else { Err(Refusal::NoSlot) }
+        if is_pushed { Ok(Queued::Ready(grant)) } else { Err(Refusal::NoSlot) }
     }
 
     /// Whether all tasks are in the ring, and the next one goes there.

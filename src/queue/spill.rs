@@ -12,7 +12,7 @@ use crossbeam_utils::CachePadded;
 use super::shared::{HeapRing, withdraw_from_ring};
 use super::{Effort, Took};
 use crate::sync::{Acquire, AtomicBool, Lock, Release, SeqCst, fence, prefetch};
-use crate::task::{Cell, Place, Task};
+use crate::task::{Cell, Location, Task};
 
 pub(super) struct Spill {
     /// Written under the lock of `newer`. Clearing it releases the ring's tail to submitters.
@@ -49,15 +49,15 @@ impl Buffer {
     const PREFETCH_AHEAD: usize = 16;
 
     #[inline]
-    fn place_at(&self, index: usize) -> Place {
-        Place::List((self.first_number.wrapping_add(index) % Place::LIST_LEN) as u32)
+    fn location_at(&self, index: usize) -> Location {
+        Location::List((self.first_number.wrapping_add(index) % Location::LIST_LEN) as u32)
     }
 
     #[inline]
     fn push(&mut self, task: &mut Task) -> bool {
         let has_room = self.tasks.len() < self.tasks.capacity() || self.tasks.try_reserve(1).is_ok();
         if has_room {
-            task.set_place(self.place_at(self.tasks.len()));
+            task.set_location(self.location_at(self.tasks.len()));
             self.tasks.push_back(Task::empty());
             let last = self.tasks.back_mut().expect("it was just pushed");
             last.fill_from(task);
@@ -79,7 +79,7 @@ impl Buffer {
         if is_taken {
             self.drop_empty_front();
         } else {
-            self.tasks[0].set_place(self.place_at(0));
+            self.tasks[0].set_location(self.location_at(0));
         }
         is_taken
     }
@@ -94,13 +94,16 @@ impl Buffer {
     }
 
     fn withdraw(&mut self, cell: &Cell) -> Option<Task> {
-        let Place::List(number) = cell.place() else { return None };
-        let index = (number as usize).wrapping_sub(self.first_number) % Place::LIST_LEN;
+        let Location::List(number) = cell.location() else { return None };
+        let index = (number as usize).wrapping_sub(self.first_number) % Location::LIST_LEN;
         let task = self.tasks.get_mut(index).filter(|task| task.is_of(cell))?.take();
         self.holes += 1;
         if self.holes > self.tasks.len() / 2 {
             self.tasks.retain(|task| !task.is_empty());
-            self.tasks.iter().enumerate().for_each(|(index, task)| task.set_place(self.place_at(index)));
+            self.tasks
+                .iter()
+                .enumerate()
+                .for_each(|(index, task)| task.set_location(self.location_at(index)));
             self.holes = 0;
             self.shrink();
         }

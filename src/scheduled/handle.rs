@@ -189,5 +189,4 @@ impl ScheduledHandle {
     pub fn set_continue_periodic_after_shutdown(&self, go_on: bool) {
         self.pool.keep_after_shutdown(|kept| kept.periodic = go_on);
     }
-
 }

@@ -122,3 +122,6 @@ fn poll_briefly(is_finished: impl Fn() -> bool) -> bool {
         }
     })
 }
+
+#[cfg(all(test, not(ctlpool_loom)))]
+mod tests;

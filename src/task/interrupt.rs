@@ -5,9 +5,9 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::task::{Poll, Waker};
 use std::time::Duration;
 
-use super::{Cell, Lent, block_on};
+use super::{Cell, ThreadRef, block_on};
 
-thread_local!(static RUNNING: Lent<Cell> = const { Lent::new() });
+thread_local!(static RUNNING: ThreadRef<Cell> = const { ThreadRef::new() });
 
 /// Sleeping tasks, by the address of something that can interrupt them and of their own frame.
 type Sleepers = BTreeMap<(usize, usize), Waker>;
@@ -24,12 +24,12 @@ pub(crate) fn address<T>(of: &T) -> usize {
 #[inline]
 pub(super) fn while_running(cell: &Cell, run: impl FnOnce()) {
     // Loom's threads share the real thread's locals.
-    if cfg!(ctlpool_loom) { run() } else { Lent::lend(&RUNNING, cell, run) }
+    if cfg!(ctlpool_loom) { run() } else { ThreadRef::lend(&RUNNING, cell, run) }
 }
 
 /// Whether the task on this thread was cancelled through its handle.
 pub(crate) fn is_interrupted() -> bool {
-    Lent::with(&RUNNING, |cell| cell.is_some_and(Cell::is_interrupted))
+    ThreadRef::with(&RUNNING, |cell| cell.is_some_and(Cell::is_interrupted))
 }
 
 /// Wakes the tasks that `source`, a cell or a pool, has just told to stop.
@@ -45,7 +45,7 @@ pub(crate) fn sleep(
     pool: Option<usize>,
     is_cancelled: impl Fn() -> bool,
 ) -> bool {
-    let sources = [pool, Lent::with(&RUNNING, |cell| cell.map(address))];
+    let sources = [pool, ThreadRef::with(&RUNNING, |cell| cell.map(address))];
     let keys = || sources.iter().flatten().map(|&source| (source, address(&sources)));
     let cancelled = block_on(deadline, |waker| {
         sleepers().extend(keys().map(|key| (key, waker.clone())));

@@ -15,32 +15,32 @@ mod group;
 mod handle;
 #[cfg(feature = "std")]
 pub(crate) mod interrupt;
-#[cfg(feature = "std")]
-mod lent;
+mod location;
 #[cfg(feature = "std")]
 mod notes;
 #[cfg(feature = "std")]
 mod parker;
-mod place;
 mod reply;
 #[cfg(feature = "std")]
 mod state;
 mod storage;
 #[cfg(feature = "std")]
+mod thread_ref;
+#[cfg(feature = "std")]
 mod waitlist;
 
 pub use erased::{Job, Task};
-pub(crate) use place::Place;
+pub(crate) use location::Location;
 pub use reply::{NoReply, Pending, Reply, ReplySlot};
 #[cfg(feature = "std")]
 pub(crate) use {
     cell::{Cell, Claim, Hold, Home, Receipt, Stub},
     error::{PanicHook, Reported, contain, report_panic},
     group::Group,
-    lent::Lent,
     notes::{Notes, Span},
     parker::{block_on, block_on_platform},
-    waitlist::{Ticket, Waitlist},
+    thread_ref::ThreadRef,
+    waitlist::{PlaceInLine, Waitlist},
 };
 #[cfg(feature = "std")]
 pub use {error::JoinError, handle::TaskHandle};
@@ -56,12 +56,12 @@ pub(crate) fn release_spare_memory() {
 impl Task {
     /// Notes where the task is about to be queued, so that its handle can take it out again.
     #[inline(always)]
-    pub(crate) fn set_place(&self, place: Place) {
+    pub(crate) fn set_location(&self, location: Location) {
         #[cfg(feature = "std")]
         if let Some(stub) = self.stub() {
-            stub.set_place(place);
+            stub.set_location(location);
         }
-        let _ = place;
+        let _ = location;
     }
 
     /// Whether this is the task of `cell`.

@@ -11,7 +11,7 @@ use crate::sync::{AcqRel, Acquire, AtomicBool, Lock, Relaxed, Release, SeqCst, f
 
 /// A future's place in the line, while it has one.
 #[derive(Default)]
-pub(crate) struct Ticket(Option<u64>);
+pub(crate) struct PlaceInLine(Option<u64>);
 
 pub(crate) struct Waitlist {
     /// The first in line has not been woken since its last attempt began.
@@ -41,7 +41,7 @@ impl Waitlist {
     /// Makes an `attempt` if nobody is ahead, or if the wait `is_over` for everybody.
     pub(crate) fn poll<T>(
         &self,
-        ticket: &mut Ticket,
+        ticket: &mut PlaceInLine,
         waker: &Waker,
         is_over: impl FnOnce() -> bool,
         mut attempt: impl FnMut() -> Poll<T>,
@@ -60,7 +60,7 @@ impl Waitlist {
         answer
     }
 
-    fn register(&self, ticket: &mut Ticket, waker: Waker) -> bool {
+    fn register(&self, ticket: &mut PlaceInLine, waker: Waker) -> bool {
         let mut line = self.line.lock();
         let ticket = *ticket.0.get_or_insert_with(|| {
             line.next_ticket += 1;
@@ -78,7 +78,7 @@ impl Waitlist {
     }
 
     /// Gives up a place in the line. Whatever was meant for it goes to the next.
-    pub(crate) fn leave(&self, ticket: &mut Ticket) {
+    pub(crate) fn leave(&self, ticket: &mut PlaceInLine) {
         let Some(ticket) = ticket.0.take() else { return };
         let mut line = self.line.lock();
         let old_waker = line.wakers.remove(&ticket);

@@ -261,3 +261,20 @@ fn a_rejection_can_be_kept_in_a_future_that_is_unpin() {
     });
     assert_eq!(block_on(&mut kept).and_then(refusal), Some(Reason::Full));
 }
+
+#[test]
+fn many_futures_on_one_thread_each_get_their_own_results() {
+    let pool = sized(2, 2).build().unwrap();
+    let caller = |first: u64| {
+        let pool = pool.handle();
+        async move {
+            for number in first..first + 200 {
+                assert_eq!(pool.submit(move || number).unwrap().await.unwrap(), number);
+            }
+        }
+    };
+    let callers: Vec<_> = (0..32).map(|index| caller(index * 1000)).collect();
+    let all = async { tokio::task::JoinSet::from_iter(callers).join_all().await.len() };
+    let runtime = tokio::runtime::Builder::new_current_thread().build().unwrap();
+    assert_eq!(background(move || runtime.block_on(all)).finish(), 32);
+}

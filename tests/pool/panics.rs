@@ -213,3 +213,29 @@ fn the_panics_that_a_scope_does_not_resume_reach_the_hook() {
     std::panic::catch_unwind(|| pool.scope(|scope| (0..3).for_each(|_| scope.spawn(boom)))).unwrap_err();
     assert_eq!(panics.take(), ["boom"; 2]);
 }
+
+#[test]
+fn a_panic_in_dropping_what_a_cancelled_task_left_in_a_deque_is_reported() {
+    struct Fragile;
+    impl Wake for Fragile {
+        fn wake(self: Arc<Self>) {}
+    }
+    impl Drop for Fragile {
+        fn drop(&mut self) {
+            fail("waker");
+        }
+    }
+    let (builder, reports) = reporting(sized(1, 2));
+    let pool = builder.build().unwrap();
+    let cancel_under_another = || {
+        let mut handle = own_pool().submit(|| ()).unwrap();
+        let waker = Waker::from(Arc::new(Fragile));
+        assert!(Pin::new(&mut handle).poll(&mut Context::from_waker(&waker)).is_pending());
+        drop(waker);
+        own_pool().execute(|| ()).unwrap();
+        assert!(handle.cancel());
+    };
+    resolve(pool.submit(cancel_under_another).unwrap()).unwrap();
+    eventually(|| reports.count() > 0);
+    assert_eq!(reports.take(), ["waker"]);
+}

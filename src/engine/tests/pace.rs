@@ -4,6 +4,7 @@ use std::cell::Cell;
 
 use super::*;
 use crate::engine::pace::Pace;
+use crate::platform::Platform;
 
 /// How many naps a worker takes, up to `NAPS`, if between any two of its looks at the others
 /// `freed` places are freed and `completed` tasks end, and each nap takes `nap_nanos`.
@@ -15,7 +16,7 @@ fn naps_while(freed: usize, completed: usize, nap_nanos: u64) -> usize {
             (0..freed).for_each(|_| places.free());
             total.replace(total.get() + completed)
         };
-        Pace::new().stand_by(places, look, pool.platform());
+        Pace::new().stand_by(places, look, || pool.platform().nap(), pool.platform());
     });
     (0..NAPS)
         .take_while(|_| {

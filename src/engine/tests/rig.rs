@@ -72,8 +72,8 @@ impl Host for Staged {
         (if self.suffers(Mishap::Crash) { Ending::Crashed } else { Ending::Returned }, ())
     }
 
-    fn run_inline(&self, task: Task, _: impl FnOnce(Task)) -> Result<(), Task> {
-        Err(task)
+    fn run_inline(&self, _: impl FnOnce()) -> bool {
+        false
     }
 }
 
@@ -130,8 +130,7 @@ impl Store for Staged {
 impl Engine<Staged> {
     fn submit(&self, rank: Rank, fallback: Fallback) -> Result<(), Reason> {
         let submission = Submission { rank, local: None };
-        let admitted = self.admit(Task::new(|| ()), &submission);
-        admitted.or_else(|refused| self.reject(refused, &submission, fallback)).map_err(|no| no.reason())
+        self.admit_or(&mut Task::new(|| ()), &submission, fallback).map_err(|no| no.reason())
     }
 
     pub(super) fn execute_or(&self, fallback: Fallback) -> Result<(), Reason> {

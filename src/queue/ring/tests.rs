@@ -76,8 +76,8 @@ impl Numbers {
     }
 
     fn withdraw(&self, handle: &mut TaskHandle<()>) -> Option<u32> {
-        let look_up = |hold: &Hold| match hold.place() {
-            Place::Ring(position) => self.ring.withdraw(position),
+        let look_up = |hold: &Hold| match hold.location() {
+            Location::Ring(position) => self.ring.withdraw(position),
             _ => None,
         };
         handle.while_pending_in(&*self.home, look_up).map(|task| self.number_of(task))

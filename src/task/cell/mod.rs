@@ -17,7 +17,7 @@ use std::task::Waker;
 use super::error::Panic;
 use super::state::{Fate, Snapshot, State};
 use super::storage::Storage;
-use super::{PanicHook, Place};
+use super::{Location, PanicHook};
 use crate::sync::{AcqRel, Acquire, AtomicUsize, Release, UnsafeCell, prefetch};
 
 pub(super) use receiver::Receiver;
@@ -53,7 +53,7 @@ unsafe fn run_as<F: FnOnce() -> T, T>(content: &mut Content) {
 #[repr(C, align(64))]
 pub(crate) struct Cell {
     state: State,
-    place: AtomicUsize,
+    location: AtomicUsize,
     table: &'static Table,
     /// The address of a cell that the submitter was to use soon after this one. It is only prefetched.
     later: usize,
@@ -68,19 +68,19 @@ unsafe impl Sync for Cell {}
 
 impl Cell {
     #[inline]
-    pub(crate) fn place(&self) -> Place {
-        Place::from_word(self.place.load(Acquire))
+    pub(crate) fn location(&self) -> Location {
+        Location::from_word(self.location.load(Acquire))
     }
 
     #[inline]
-    pub(crate) fn set_place(&self, place: Place) {
-        self.place.store(place.to_word(), Release);
+    pub(crate) fn set_location(&self, location: Location) {
+        self.location.store(location.to_word(), Release);
     }
 
     /// Settles the race between a worker and the handle for a task in a deque. The winner frees
     /// its queue place.
-    pub(crate) fn leave_lane(&self, to: Place) -> bool {
-        self.place.compare_exchange(Place::Lane.to_word(), to.to_word(), AcqRel, Acquire).is_ok()
+    pub(crate) fn leave_lane(&self, to: Location) -> bool {
+        self.location.compare_exchange(Location::Lane.to_word(), to.to_word(), AcqRel, Acquire).is_ok()
     }
 
     /// In a batch, the thread that is at this cell soon gets to that one.
@@ -255,7 +255,7 @@ where
     let mut cell = spare.unwrap_or_else(|| {
         Box::new(Cell {
             state: State::new(),
-            place: AtomicUsize::new(0),
+            location: AtomicUsize::new(0),
             table,
             later,
             content: UnsafeCell::new(Content::empty()),
@@ -265,7 +265,7 @@ where
     });
     (cell.table, cell.later) = (table, later);
     cell.state.reset();
-    cell.set_place(Place::Nowhere);
+    cell.set_location(Location::Nowhere);
     // SAFETY: the box is ours alone.
     unsafe {
         cell.set_home(home);

@@ -8,7 +8,7 @@ use std::sync::Arc;
 use super::{Cell, Hold, Home, recycle};
 use crate::task::error::Panic;
 use crate::task::state::{Fate, Settled};
-use crate::task::{PanicHook, Place, contain, interrupt};
+use crate::task::{Location, PanicHook, contain, interrupt};
 
 /// The side of a cell that goes through the queue. Dropping it discards a pending task.
 pub(crate) struct Stub(pub(super) Hold);
@@ -42,7 +42,7 @@ impl Stub {
         }
     }
 
-    fn into_hold(self) -> Hold {
+    pub(crate) fn into_hold(self) -> Hold {
         Hold(ManuallyDrop::new(self).0.0)
     }
 
@@ -57,7 +57,7 @@ impl Stub {
         }
         // SAFETY: the handle reads the home only while the task is bound, and this is the only stub.
         unsafe { self.set_home(Some(home)) };
-        self.set_place(Place::Nowhere);
+        self.set_location(Location::Nowhere);
         self.state.bind().then_some(self)
     }
 }

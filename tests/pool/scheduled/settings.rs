@@ -102,3 +102,14 @@ fn the_pool_and_its_handle_are_executors() {
     assert_terminates(&pool);
     probe.assert_ran(2);
 }
+
+#[test]
+fn no_policy_can_be_set_that_would_fire_or_lose_a_refused_timer() {
+    let pool = Timed::new(threads(1).max_pending(1));
+    let inner = resolve(pool.submit(own_pool).unwrap()).unwrap();
+    for policy in cases(built_in_policies()) {
+        assert_eq!(inner.set_policy(policy.clone()).is_ok(), matches!(policy, ctlpool::Policy::Abort));
+    }
+    pool.schedule(HOUR, || ()).unwrap();
+    assert_eq!(refusal(pool.schedule(HOUR, || ())), Some(Reason::Full));
+}

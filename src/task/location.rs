@@ -2,7 +2,7 @@
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[cfg_attr(not(feature = "std"), expect(dead_code, reason = "only handles look tasks up"))]
-pub(crate) enum Place {
+pub(crate) enum Location {
     /// Not in a queue, or handed to a worker for good.
     Nowhere,
     /// In the ring at this position, a multiple of four.
@@ -16,7 +16,7 @@ pub(crate) enum Place {
 }
 
 #[cfg(feature = "std")]
-impl Place {
+impl Location {
     /// How many list numbers fit a word, on 32-bit systems too.
     pub(crate) const LIST_LEN: usize = 1 << 30;
 

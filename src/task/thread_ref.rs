@@ -8,9 +8,9 @@ use std::thread::LocalKey;
 
 /// A thread-local `Option<&T>`. Unlike `scoped-tls`, reading it compiles to a single load, which
 /// every submission pays.
-pub(crate) struct Lent<T>(Cell<*const T>);
+pub(crate) struct ThreadRef<T>(Cell<*const T>);
 
-impl<T> Lent<T> {
+impl<T> ThreadRef<T> {
     pub(crate) const fn new() -> Self {
         Self(Cell::new(ptr::null()))
     }
