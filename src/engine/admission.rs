@@ -106,7 +106,7 @@ impl<H: Host> Engine<H> {
     /// The order of the pools that prefer a thread to the queue.
     fn try_spare_then_thread(&self, task: &mut Task, submission: &Submission<'_, H>) -> Verdict {
         let retirements = self.retirements.load(Acquire);
-        if !self.spare.try_take() {
+        if !self.borrow_at_max() && !self.spare.try_take() {
             let Err(why) = self.start_with(task, submission, UpTo::Max) else { return Verdict::Admitted };
             if why == NotAdded::AtLimit
                 && (retirements % 2 == 1 || self.retirements.load(Acquire) != retirements)
@@ -124,6 +124,21 @@ impl<H: Host> Engine<H> {
         let Err(refusal) = self.enqueue(task, submission) else { return Verdict::Admitted };
         self.spare.give();
         self.overflow(refusal, task, submission)
+    }
+
+    /// A pool at its maximum queues the task whether or not a worker is free, so it need not ask.
+    fn borrow_at_max(&self) -> bool {
+        let is_at_max = || self.enlisted() >= self.limits.max();
+        if self.is_handoff() || !is_at_max() {
+            return false;
+        }
+        self.spare.borrow();
+        // A worker that retires from here on has allowed for this task.
+        let is_still_at_max = self.retirements.load(Acquire).is_multiple_of(2) && is_at_max();
+        if !is_still_at_max {
+            self.spare.give();
+        }
+        is_still_at_max
     }
 
     #[cfg_attr(feature = "std", inline(always))]

@@ -163,7 +163,8 @@ impl<H: Host> Engine<H> {
                 stats.completed += seat.completed.get();
                 stats.panicked += seat.panicked.get();
             }
-            unread = unread.saturating_sub(row.seats.len());
+            let Some(beyond) = unread.checked_sub(row.seats.len()) else { break };
+            unread = beyond;
         }
         stats.active = stats.active.min(threads);
         stats

@@ -39,6 +39,19 @@ fn a_submit_against_the_last_time_out_and_a_failing_start_runs_or_is_refused() {
 }
 
 #[test]
+fn a_task_that_comes_as_a_full_pool_loses_a_worker_gets_a_thread() {
+    check(1, || {
+        let pool =
+            Plan { dispatch: Dispatch::ThreadsFirst, keep_alive: BRIEF, ..Plan::threads(0, 2) }.build();
+        let (blocked, leaving) = (Gate::default(), Gate::default());
+        settled(|| [&blocked, &leaving].map(|gate| pool.execute(gate.waiter()).unwrap()));
+        leaving.open();
+        pool.execute(Task::new(move || blocked.open())).unwrap();
+        pool.join_threads();
+    });
+}
+
+#[test]
 fn the_last_worker_times_out_after_a_cancel() {
     check(2, || {
         let pool = with_last_worker(Plan::threads(0, 1));
