@@ -46,6 +46,17 @@ fn a_worker_retires_a_whole_keep_alive_after_its_last_task() {
 }
 
 #[test]
+fn a_last_worker_that_has_run_its_own_submissions_still_times_out() {
+    for queue in fifo_queues(4) {
+        let (pool, probe) = (sized(0, 2).queue(queue).keep_alive(MOMENT).build().unwrap(), Probe::default());
+        let child = probe.task();
+        pool.execute(move || own_pool().execute(child).unwrap()).unwrap();
+        eventually(|| probe.runs() == 1);
+        await_threads(&pool, 0);
+    }
+}
+
+#[test]
 fn with_core_timeout_the_pool_empties_and_regrows() {
     for queue in all_queues(4) {
         let builder = sized(2, 2).queue(queue).keep_alive(MOMENT);

@@ -96,6 +96,26 @@ fn a_worker_beyond_the_last_seat_is_turned_away() {
 }
 
 #[test]
+fn workers_that_come_and_go_out_of_order_never_share_a_seat() {
+    static POOL: StaticPool<StdPlatform, Fifo<1>, Lent<3>> = StaticPool::new(StdPlatform);
+    let hold = |gate: &Gate| {
+        let arrivals = gate.arrivals();
+        POOL.execute(gate.task()).unwrap();
+        let worker = background(|| POOL.run_one());
+        gate.await_arrivals(arrivals + 1);
+        worker
+    };
+    let (early, late) = (Gate::default(), Gate::default());
+    let (first, second) = (hold(&early), hold(&late));
+    early.open();
+    first.finish();
+    let workers = [second, hold(&late), hold(&late)];
+    assert_eq!(POOL.stats().active, 3);
+    late.open();
+    assert_eq!((workers.map(Background::finish), POOL.stats().completed), ([Step::Ran; 3], 4));
+}
+
+#[test]
 fn lent_workers_survive_panicking_tasks() {
     static POOL: StaticPool<StdPlatform, Fifo<4>> = StaticPool::new(StdPlatform);
     let probe = Probe::default();

@@ -78,7 +78,7 @@ pub(super) fn pass(point: Point) {
 
 impl Actor {
     /// Far longer than any turn. Only one that waits for a stopped actor's lock takes this long.
-    const LONGEST_TURN: Duration = Duration::from_secs(20);
+    const DEADLINE: Duration = Duration::from_secs(20);
 
     fn state(&self) -> MutexGuard<'_, State> {
         self.0.0.lock().unwrap_or_else(PoisonError::into_inner)
@@ -108,7 +108,7 @@ impl Actor {
             (state.stop, state.goal) = (None, goal);
             self.0.1.notify_all();
         }
-        let stop = self.0.1.wait_timeout_while(state, Self::LONGEST_TURN, |state| state.stop.is_none());
+        let stop = self.0.1.wait_timeout_while(state, Self::DEADLINE, |state| state.stop.is_none());
         let stop = stop.unwrap().0.stop.expect("the actor is stuck");
         assert_ne!(stop, Stop::Panicked);
         stop

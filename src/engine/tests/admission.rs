@@ -115,3 +115,13 @@ fn threads_first_counts_the_queued_tasks_against_the_free_workers() {
     pool.resize(0, 2);
     assert_eq!([(); 2].map(|()| pool.execute().map(|()| pool.starts())), [Ok(1), Ok(2)]);
 }
+
+#[test]
+fn below_core_a_timer_starts_one_worker_and_a_failing_start_is_not_repeated() {
+    let pool = Rig::timers(4, 4);
+    pool.schedule(SECOND);
+    assert_eq!(pool.shape(), (1, 1));
+    pool.suffer(Mishap::FailedStart);
+    pool.schedule(SECOND);
+    assert_eq!(pool.shape(), (1, 2));
+}

@@ -51,6 +51,22 @@ fn a_submitter_that_polls_and_loses_the_place_goes_on_waiting() {
 }
 
 #[test]
+fn a_submitter_naps_only_without_a_limit_and_while_a_long_queue_empties_fast() {
+    let naps = |fallback, capacity, micros_for_64_tasks| {
+        let (pool, _) = saturated(capacity);
+        for _ in 0..64 {
+            pool.cancel_first();
+            pool.execute().unwrap();
+        }
+        pool.advance(Duration::from_micros(micros_for_64_tasks));
+        pool.caller(move |pool| _ = pool.execute_or(fallback)).reaches(Point::Nap)
+    };
+    assert_eq!([naps(BLOCK, 250, 64), naps(BLOCK, 251, 64)], [false, true]);
+    assert_eq!([naps(BLOCK, 8, 2559), naps(BLOCK, 8, 2560)], [true, false]);
+    assert!(!naps(Fallback::BlockFor(SECOND), 251, 64));
+}
+
+#[test]
 fn a_blocked_hand_off_gets_a_worker_that_is_started_without_a_task() {
     let pool = Rig::new(Dispatch::Handoff, 2, 2);
     pool.busy_workers::<1>();

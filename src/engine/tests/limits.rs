@@ -24,3 +24,12 @@ fn a_keep_alive_is_exact_until_it_is_long_enough_to_be_for_ever() {
         assert_eq!(pool.stats().keep_alive, kept);
     }
 }
+
+#[test]
+fn the_stats_say_whether_core_workers_time_out() {
+    let pool = Rig::bounded(1, 1, 1);
+    for times_out in [true, false] {
+        pool.set(|sizing| sizing.core_times_out = times_out);
+        assert_eq!(pool.stats().core_times_out, times_out);
+    }
+}

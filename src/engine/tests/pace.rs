@@ -1,9 +1,10 @@
-//! A worker that stands by must not leave a backlog waiting.
+//! Workers that keep out of the way must not leave a backlog waiting.
 
 use std::cell::Cell;
 
 use super::*;
 use crate::engine::pace::Pace;
+use crate::engine::seat::SeatId;
 use crate::platform::Platform;
 
 /// How many naps a worker takes, up to `NAPS`, if between any two of its looks at the others
@@ -43,4 +44,49 @@ fn a_flood_that_evicts_tasks_does_not_keep_a_worker_standing_by() {
 #[test]
 fn tasks_from_the_deques_do_not_keep_a_worker_from_the_queue() {
     assert_eq!(naps_while(0, 1000, 0), 0);
+}
+
+#[test]
+fn searchers_make_way_for_other_threads_but_one_stays_awake() {
+    let pool = Rig::bounded(1, 1, 1);
+    (0..3).for_each(|_| pool.idle.begin_search());
+    for _ in 0..2 {
+        let searchers = [(); 3].map(|()| pool.caller(|pool| pool.idle.make_way(pool.platform())));
+        assert_eq!(searchers.each_ref().map(|searcher| searcher.reaches(Point::Nap)), [true, true, false]);
+        searchers.iter().for_each(Actor::finish);
+    }
+}
+
+/// A searcher that is stopped as it makes way for another, which then leaves.
+fn lone_napper(pool: &Rig) -> Actor {
+    (0..2).for_each(|_| pool.idle.begin_search());
+    let napper = pool.caller(|pool| pool.idle.make_way(pool.platform()));
+    napper.run_to(Point::Nap);
+    pool.idle.end_search();
+    napper
+}
+
+#[test]
+fn a_submitter_does_not_rely_on_a_searcher_that_naps() {
+    let pool = Rig::bounded(1, 1, 1);
+    let [sleeper] = pool.sleepers();
+    lone_napper(&pool);
+    pool.execute().unwrap();
+    assert!(sleeper.is_woken());
+}
+
+#[test]
+fn a_worker_steps_aside_into_a_short_sleep_only_while_another_is_alert() {
+    let others: [fn(&Rig); 3] = [|_| (), |pool| pool.idle.begin_search(), |pool| drop(lone_napper(pool))];
+    let outcomes = others.map(|others| {
+        let pool = Rig::bounded(1, 1, 1);
+        others(&pool);
+        pool.idle.begin_search();
+        let worker = pool.caller(|pool| pool.idle.step_aside(pool.seat(SeatId(0)), pool.platform()));
+        (worker.run(), worker.visits(Point::Nap))
+    });
+    assert_eq!(
+        outcomes,
+        [(Stop::Done, 1), (Stop::Asleep(Some(Duration::from_millis(4))), 0), (Stop::Done, 0)]
+    );
 }

@@ -191,11 +191,14 @@ fn the_first_task_of_an_abandoned_worker_goes_to_another_unless_it_was_handed_of
     {
         let pool = Rig::new(dispatch, 2, 2);
         pool.busy_workers::<1>();
-        pool.set(|sizing| sizing.core_times_out = true);
         pool.execute().unwrap();
         pool.resize(1, 2);
         pool.abandon_newest();
         assert_eq!((pool.shape(), pool.stats().discarded), ((1, queued), 1 - queued as u64));
+        assert_eq!(
+            (pool.execute(), pool.shape().0),
+            (Ok(()), if dispatch == Dispatch::QueueFirst { 1 } else { 2 })
+        );
     }
 }
 
@@ -206,5 +209,36 @@ fn abandoning_the_only_worker_discards_the_queue_and_leaves_the_pool_usable() {
     pool.abandon_newest();
     assert_eq!((pool.shape(), pool.stats().discarded), ((0, 0), 3));
     pool.resize(0, 1);
+    assert_eq!((pool.execute(), pool.shape()), (Ok(()), (1, 0)));
+}
+
+#[test]
+fn a_worker_that_retires_frees_its_own_seat_and_no_other() {
+    let pool = Rig::new(Dispatch::Handoff, 0, 2);
+    let [_busy, leaver] = pool.busy_workers();
+    leaver.run();
+    pool.advance(KEEP_ALIVE);
+    leaver.finish();
     pool.busy_workers::<1>();
+    assert_eq!(pool.stats().active, 2);
+}
+
+#[test]
+fn a_higher_core_starts_a_worker_for_each_queued_task_that_it_allows() {
+    for (tasks, threads) in [(0, 1), (2, 3), (4, 4)] {
+        let pool = Rig::bounded(1, 4, 4);
+        pool.busy_workers::<1>();
+        (0..tasks).for_each(|_| pool.execute().unwrap());
+        pool.resize(4, 4);
+        assert_eq!(pool.shape(), (threads, tasks));
+    }
+}
+
+#[test]
+fn a_thread_that_has_stalled_with_the_roster_holds_up_no_task() {
+    let pool = Rig::bounded(1, 1, 1);
+    let [worker] = pool.sleepers();
+    let _stalled = pool.roster.lock();
+    pool.caller(|pool| assert_eq!([pool.execute(), pool.execute()], [Ok(()), Err(Reason::Full)])).finish();
+    assert_eq!((worker.run(), pool.stats().completed), (AT_REST, 1));
 }

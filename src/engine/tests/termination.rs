@@ -31,7 +31,10 @@ fn a_worker_on_its_way_to_sleep_sees_the_shutdown() {
 #[test]
 fn once_the_pool_stops_no_worker_takes_a_queued_task() {
     let pool = Rig::bounded(1, 1, 1);
-    let [worker] = pool.busy_workers();
+    // A short sleep makes it poll, too.
+    let [worker] = pool.sleepers();
+    pool.execute().unwrap();
+    worker.run_to(Point::Run);
     pool.execute().unwrap();
     let stopper = pool.caller(|pool| pool.stop(drop));
     stopper.run_to(Point::Len);

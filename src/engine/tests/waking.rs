@@ -159,3 +159,29 @@ fn a_worker_that_runs_a_timer_passes_on_the_watch_for_the_next() {
     first.run_to(Point::Run);
     assert_eq!(second.run(), Stop::Asleep(Some(2 * SECOND)));
 }
+
+#[test]
+fn after_a_short_sleep_a_worker_polls_and_so_needs_no_wake_up() {
+    let pool = Rig::bounded(2, 2, 1);
+    let [poller, other] = pool.sleepers();
+    pool.execute().unwrap();
+    poller.run_to(Point::Run);
+    poller.run_to(Point::Yield);
+    let submitter = pool.submitter(Ok(()));
+    submitter.finish();
+    poller.run_to(Point::Run);
+    assert_eq!((submitter.visits(Point::Wake), other.is_woken()), (0, false));
+}
+
+#[test]
+fn a_task_that_ends_in_any_seat_spares_the_sleepers_a_forced_wake_up() {
+    let pool = Rig::bounded(4, 4, 1);
+    let [_busy, _also_busy, searcher] = pool.busy_workers();
+    let [sleeper] = pool.sleepers();
+    searcher.run_to(Point::Take(Effort::Thorough));
+    pool.execute().unwrap();
+    assert_eq!(
+        [(); 2].map(|()| (pool.execute().is_err(), sleeper.is_woken())),
+        [(true, false), (true, true)]
+    );
+}
