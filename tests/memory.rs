@@ -81,7 +81,8 @@ impl Meter {
     }
 }
 
-const MILLION: usize = 1_000_000;
+/// Unoptimised, the full count would take longer than all other tests together.
+const MANY: usize = if cfg!(debug_assertions) { 100_000 } else { 1_000_000 };
 
 /// A task of 48 bytes, the most that a slot holds.
 fn counting(runs: &'static AtomicUsize) -> impl FnOnce() + Send {
@@ -100,19 +101,19 @@ fn warm(builder: Builder) -> Held {
 }
 
 #[test]
-fn a_million_executes_allocate_nothing() {
+fn many_executes_allocate_nothing() {
     static RUNS: AtomicUsize = AtomicUsize::new(0);
     let (meter, builder) = Meter::attach(sized(2, 2).policy(Policy::BlockFor(DEADLINE)));
     let pool = warm(builder);
     let allocations = meter.allocations_in(|| {
-        (0..MILLION).for_each(|_| pool.execute(counting(&RUNS)).unwrap());
-        eventually(|| RUNS.load(Relaxed) == MILLION);
+        (0..MANY).for_each(|_| pool.execute(counting(&RUNS)).unwrap());
+        eventually(|| RUNS.load(Relaxed) == MANY);
     });
     assert_eq!(allocations, 0);
 }
 
 #[test]
-fn a_million_rejections_allocate_nothing() {
+fn many_rejections_allocate_nothing() {
     static RUNS: AtomicUsize = AtomicUsize::new(0);
     let policies = [
         Policy::Abort,
@@ -121,7 +122,7 @@ fn a_million_rejections_allocate_nothing() {
         Policy::DiscardOldest,
         Policy::custom(|rejected, _| Err(rejected)),
     ];
-    let each = MILLION / policies.len();
+    let each = MANY / policies.len();
     for policy in cases(policies) {
         let (meter, builder) = Meter::attach(sized(2, 2).queue(Queue::bounded(4)));
         let pool = Held::new(builder.policy(policy), 2);
@@ -133,7 +134,7 @@ fn a_million_rejections_allocate_nothing() {
 }
 
 #[test]
-fn a_million_steals_allocate_nothing() {
+fn many_steals_allocate_nothing() {
     static RUNS: AtomicUsize = AtomicUsize::new(0);
     let (meter, builder) = Meter::attach(sized(2, 2));
     let pool = warm(builder);
@@ -144,7 +145,7 @@ fn a_million_steals_allocate_nothing() {
     let parent = pool.submit(move || {
         let pool = own_pool();
         meter.allocations_in(|| {
-            for submitted in (BATCH..=MILLION).step_by(BATCH) {
+            for submitted in (BATCH..=MANY).step_by(BATCH) {
                 (0..BATCH).for_each(|_| pool.execute(counting(&RUNS)).unwrap());
                 eventually(|| RUNS.load(Relaxed) == submitted);
             }
@@ -196,9 +197,10 @@ fn assert_memory_follows_the_backlog(queue: Queue, tasks: usize) {
 
 #[test]
 fn an_unbounded_queue_takes_memory_in_proportion_and_gives_it_back() {
-    // Unoptimised, the full count would take longer than all other tests together.
-    let tasks = if cfg!(debug_assertions) { MILLION } else { 10 * MILLION };
-    assert_memory_follows_the_backlog(Queue::unbounded(), tasks);
+    assert_memory_follows_the_backlog(
+        Queue::unbounded(),
+        if cfg!(debug_assertions) { 3 * MANY } else { 10 * MANY },
+    );
 }
 
 #[test]
@@ -209,7 +211,7 @@ fn a_priority_queue_gives_its_memory_back() {
 #[test]
 fn memory_stays_flat_while_timers_are_scheduled_and_cancelled() {
     const PENDING: usize = 1000;
-    let pairs = if cfg!(debug_assertions) { MILLION / 4 } else { 10 * MILLION };
+    let pairs = if cfg!(debug_assertions) { MANY } else { 10 * MANY };
     // Timers are made and freed on this thread alone.
     let meter = Meter::for_this_thread();
     let pool = ScheduledPool::single();
