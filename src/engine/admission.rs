@@ -108,18 +108,26 @@ impl<H: Host> Engine<H> {
         let retirements = self.retirements.load(Acquire);
         if !self.borrow_at_max() && !self.spare.try_take() {
             let Err(why) = self.start_with(task, submission, UpTo::Max) else { return Verdict::Admitted };
+            let is_deserted = self.enlisted() == 0;
+            let may_queue = !is_deserted && !self.is_handoff();
+            if may_queue {
+                // A worker that retires from here on has allowed for this task.
+                self.spare.borrow();
+            }
             if why == NotAdded::AtLimit
                 && (retirements % 2 == 1 || self.retirements.load(Acquire) != retirements)
             {
                 // A retiring worker is no longer spare, but may still have counted against max.
+                if may_queue {
+                    self.spare.give();
+                }
                 self.platform().yield_now();
                 return Verdict::Again;
-            } else if self.enlisted() == 0 {
+            } else if is_deserted {
                 return self.without_worker(why, submission);
-            } else if self.is_handoff() {
+            } else if !may_queue {
                 return Verdict::Refused(self.refuse(submission.origin()));
             }
-            self.spare.borrow();
         }
         let Err(refusal) = self.enqueue(task, submission) else { return Verdict::Admitted };
         self.spare.give();

@@ -7,7 +7,8 @@
 //!    tasks: before it sleeps, and also when it has found one, to wake a worker for the next.
 //!
 //! So either the submitter sees that nobody searches and wakes a sleeper, or a worker sees the
-//! task. A worker that is woken but not yet running counts as searching.
+//! task. A worker that is woken but not yet running counts as searching. One that steps aside
+//! does not look, but after its barrier it sees another searcher, who will.
 //!
 //! The sleeper in the lowest seat is woken first, so that a surplus worker is left to time out.
 

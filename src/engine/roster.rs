@@ -137,7 +137,8 @@ impl<H: Host> Engine<H> {
             if self.counts_spare() && !ticket.has_first_task {
                 self.spare.give();
             }
-            self.tally.note_worker(ticket.seat, self.enlisted.fetch_add(1, AcqRel) + 1);
+            self.tally.note_seat(ticket.seat);
+            self.tally.note_threads(self.enlisted.fetch_add(1, AcqRel) + 1);
         }
         fence(SeqCst);
         if !ticket.has_first_task {

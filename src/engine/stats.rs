@@ -91,8 +91,11 @@ impl Tally {
         }
     }
 
-    pub(super) fn note_worker(&self, seat: SeatId, threads: usize) {
+    pub(super) fn note_seat(&self, seat: SeatId) {
         self.seats_used.fetch_max(seat.index() + 1, Relaxed);
+    }
+
+    pub(super) fn note_threads(&self, threads: usize) {
         self.peak_threads.fetch_max(threads, Relaxed);
     }
 }

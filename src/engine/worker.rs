@@ -1,5 +1,6 @@
 //! The worker loop.
 
+use core::cell::Cell;
 use core::time::Duration;
 
 use super::ctl::Phase;
@@ -134,19 +135,18 @@ impl<H: Host> Engine<H> {
         self.rest(worker.local);
         self.idle.begin_search();
         self.note_lull();
+        let keep_alive = Cell::new(KeepAlive::NotStarted);
+        let step_aside = || {
+            // The work may end while this worker sleeps, and it has been idle since now.
+            keep_alive.set(self.renew(KeepAlive::NotStarted));
+            self.idle.step_aside(worker.seat, self.platform());
+        };
+        let completed = || self.completed_by_workers();
         match took {
-            Took::Lost => {
-                let step_aside = || self.idle.step_aside(worker.seat, self.platform());
-                worker.pace.stand_by(
-                    self.store().places(),
-                    || self.completed_by_workers(),
-                    step_aside,
-                    self.platform(),
-                );
-            }
+            Took::Lost => worker.pace.stand_by(self.store().places(), completed, step_aside, self.platform()),
             _ => worker.pace.lag(&worker.spin),
         }
-        let found = self.search(worker, into);
+        let found = self.search(worker, keep_alive.get(), into);
         self.idle.end_search();
         if found == Found::Task {
             // Submitters have woken nobody while we searched, and this task may block.
@@ -183,14 +183,13 @@ impl<H: Host> Engine<H> {
     }
 
     /// Polls and sleeps in turn. The worker counts as searching before and after.
-    fn search(&self, worker: &Worker<'_, H>, into: &mut Task) -> Found {
+    fn search(&self, worker: &Worker<'_, H>, mut keep_alive: KeepAlive, into: &mut Task) -> Found {
         let poll =
             || (!self.may_take() || self.take(worker, Effort::Quick, into) == Took::Task).then_some(());
         worker.spin.poll_every(self.platform(), 1, poll, || self.idle.make_way(self.platform()));
         if !into.is_empty() {
             return Found::Task;
         }
-        let mut keep_alive = KeepAlive::NotStarted;
         loop {
             if H::STARTS_THREADS
                 && self.enlisted() > self.limits.max()

@@ -151,9 +151,9 @@ impl PoolHandle {
         rank: Rank,
         policy: Option<&Policy>,
     ) -> Result<(), Rejected> {
-        self.shared.host.policy.with(|pools_own| {
+        self.shared.host.policy.with(policy, |policy| {
             context::with_submission(&self.shared, rank, |submission| {
-                policy.unwrap_or(pools_own).apply(reason, task, submission, self)
+                policy.apply(reason, task, submission, self)
             })
         })
     }

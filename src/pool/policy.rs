@@ -119,11 +119,12 @@ impl PolicySlot {
         Self { first, is_replaced: AtomicBool::new(false), replacement: ArcSwapOption::empty() }
     }
 
+    /// Calls `use_policy` with the submission's `own` policy, or else with this one.
     #[inline(always)]
-    pub(super) fn with<R>(&self, use_policy: impl FnOnce(&Policy) -> R) -> R {
-        let replacement =
-            self.is_replaced.load(Ordering::Acquire).then(|| self.replacement.load_full()).flatten();
-        use_policy(replacement.as_deref().unwrap_or(&self.first))
+    pub(super) fn with<R>(&self, own: Option<&Policy>, use_policy: impl FnOnce(&Policy) -> R) -> R {
+        let is_replaced = own.is_none() && self.is_replaced.load(Ordering::Acquire);
+        let replacement = is_replaced.then(|| self.replacement.load_full()).flatten();
+        use_policy(own.or(replacement.as_deref()).unwrap_or(&self.first))
     }
 
     pub(super) fn replace(&self, policy: Policy) {

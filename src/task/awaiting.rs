@@ -11,10 +11,12 @@ use crate::sync::{pause, prefetch};
 const POLLS: u32 = 64;
 const MOST_SKIPPED: u32 = 1024;
 /// An await earns a point if it needs no waker, or overlaps another. With this many, they give way.
-const POINTS_TO_GIVE_WAY: u32 = 64;
-const MOST_POINTS: u32 = 256;
+const POINTS_TO_GIVE_WAY: i32 = 64;
+const MOST_POINTS: i32 = 256;
+/// A debt outlasts the points that a large batch of long tasks earns by overlapping.
+const FEWEST_POINTS: i32 = -8192;
 /// What it costs to have given way in vain, and so how seldom that happens.
-const PENALTY: u32 = 48;
+const PENALTY: i32 = 48;
 const REMEMBERED: usize = 128;
 const PREFETCH_AHEAD: usize = 4;
 
@@ -29,7 +31,7 @@ pub(super) enum Stage {
 
 struct Lessons {
     awaits: Cell<u32>,
-    points: Cell<u32>,
+    points: Cell<i32>,
     /// Where polling fails it is tried ever more rarely: the chances left to skip, and how many
     /// follow the next failure.
     skips: Cell<(u32, u32)>,
@@ -82,10 +84,12 @@ impl Lessons {
             }
             Stage::GaveWay(number) => {
                 prefetch(self.cells[(number as usize % REMEMBERED + PREFETCH_AHEAD) % REMEMBERED].get());
-                if poll_briefly(is_finished) && number != latest {
+                let has_finished =
+                    if self.points.get() > 0 { poll_briefly(is_finished) } else { is_finished() };
+                if has_finished && number != latest {
                     self.earn();
                 } else {
-                    self.points.set(self.points.get().saturating_sub(PENALTY));
+                    self.points.set(FEWEST_POINTS.max(self.points.get() - PENALTY));
                 }
                 Stage::Waiting(number)
             }

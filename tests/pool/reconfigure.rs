@@ -169,3 +169,18 @@ fn a_lower_queue_limit_keeps_the_queued_and_a_higher_one_admits_more() {
         assert_eq!(pool.gate.arrivals(), 5);
     }
 }
+
+#[test]
+fn a_submitter_with_a_policy_of_its_own_does_not_keep_the_pools_alive() {
+    let (pool, probe) = (Held::single(Queue::bounded(1)), Probe::default());
+    let token = probe.token();
+    pool.set_policy(Policy::custom(move |rejected, _| Err((rejected, &token).0))).unwrap();
+    pool.add(1);
+    let handle = pool.handle();
+    let blocked = background(move || handle.options().policy(Policy::Block).execute(|| ()));
+    eventually(|| pool.stats().rejected == 1);
+    pool.set_policy(Policy::Abort).unwrap();
+    assert_eq!(probe.drops(), 1);
+    pool.gate.open();
+    blocked.finish().unwrap();
+}

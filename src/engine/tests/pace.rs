@@ -90,3 +90,22 @@ fn a_worker_steps_aside_into_a_short_sleep_only_while_another_is_alert() {
         [(Stop::Done, 1), (Stop::Asleep(Some(Duration::from_millis(4))), 0), (Stop::Done, 0)]
     );
 }
+
+#[test]
+fn a_worker_that_sleeps_aside_is_idle_from_then_on() {
+    let pool = Rig::new(Dispatch::ThreadsFirst, 0, 2);
+    let [searcher, outpaced] = pool.busy_workers();
+    searcher.run_to(Point::Take(Effort::Thorough));
+    pool.suffer(Mishap::LostRace);
+    // Two tasks are taken and end between its looks at the others.
+    outpaced.run_to(Point::Rows);
+    for _ in 0..2 {
+        pool.hold_a_place();
+        pool.store().places().free();
+    }
+    outpaced.run_to(Point::Rows);
+    pool.seat(crate::engine::SeatId(0)).completed.add(2);
+    assert_eq!(outpaced.run(), Stop::Asleep(Some(Duration::from_millis(4))));
+    pool.advance(KEEP_ALIVE);
+    outpaced.finish();
+}

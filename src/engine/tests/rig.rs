@@ -19,6 +19,8 @@ pub(super) enum Mishap {
     /// A task gets a place, and then no memory.
     NoSlot,
     Crash,
+    /// A worker meets another at the head of the queue.
+    LostRace,
 }
 
 pub(super) struct Staged {
@@ -105,6 +107,9 @@ impl Store for Staged {
         on_taken: impl FnOnce(),
     ) -> Took {
         pass(Point::Take(effort));
+        if self.suffers(Mishap::LostRace) {
+            return Took::Lost;
+        }
         self.store.take(into, local, effort, clock, on_taken)
     }
 
