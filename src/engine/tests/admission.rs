@@ -125,3 +125,10 @@ fn below_core_a_timer_starts_one_worker_and_a_failing_start_is_not_repeated() {
     pool.schedule(SECOND);
     assert_eq!(pool.shape(), (1, 2));
 }
+
+#[test]
+fn a_discarded_task_is_dropped_at_once() {
+    let (pool, mut task) = (Rig::bounded(1, 1, 1), crate::Task::new(|| ()));
+    pool.discard(&mut task);
+    assert_eq!((task.is_empty(), pool.stats().discarded), (true, 1));
+}
