@@ -4,7 +4,7 @@ use core::time::Duration;
 
 use super::{Engine, Host, Submission};
 use crate::error::Reason;
-use crate::platform::{Platform, Spin, deadline_after, has_passed};
+use crate::platform::{Platform, Round, Spin, deadline_after, has_passed};
 use crate::queue::{Origin, Places, Store};
 use crate::sync::{AtomicU32, AtomicUsize, Relaxed, const_fn};
 use crate::task::Task;
@@ -24,7 +24,9 @@ impl Outflow {
     const LASTS_A_NAP_NANOS: u64 = 250_000;
     /// If places come further apart, a wake-up for each is cheap enough.
     const LONGEST_NAP_PERIOD_NANOS: u32 = 40_000;
-    const LONGEST_PAUSE: usize = 128;
+    /// Long enough for a worker on another core to make room. Yielding sooner would hand the work
+    /// to one on this core, at two context switches for each queueful.
+    const ROUND_PAUSES: u32 = 128;
 
     const_fn! {
         pub(super) fn new() -> Self {
@@ -85,12 +87,9 @@ impl<H: Host> Engine<H> {
             poll()
         } else {
             // Each look takes the workers' cache line, so let a good part of the queue empty first.
-            self.outflow.spin.poll_every(
-                platform,
-                (self.capacity() / 2).min(Outflow::LONGEST_PAUSE) as u32,
-                poll,
-                || (),
-            )
+            let length = Outflow::ROUND_PAUSES;
+            let between_looks = (self.capacity() / 2).min(length as usize) as u32;
+            self.outflow.spin.poll_every(platform, Round { between_looks, length }, poll, || ())
         };
         if polled.is_none() {
             self.outflow.spin.time(platform, || self.room.wait_until(platform, deadline, is_decided));

@@ -8,7 +8,7 @@ use super::pace::Pace;
 use super::roster::{Surplus, Ticket};
 use super::seat::{Seat, SeatRef, Stage};
 use super::{Engine, Host, Local};
-use crate::platform::{Spin, deadline_after, has_passed};
+use crate::platform::{Round, Spin, deadline_after, has_passed};
 use crate::queue::{Effort, Store, Took};
 use crate::sync::{SeqCst, fence};
 use crate::task::Task;
@@ -186,7 +186,7 @@ impl<H: Host> Engine<H> {
     fn search(&self, worker: &Worker<'_, H>, mut keep_alive: KeepAlive, into: &mut Task) -> Found {
         let poll =
             || (!self.may_take() || self.take(worker, Effort::Quick, into) == Took::Task).then_some(());
-        worker.spin.poll_every(self.platform(), 1, poll, || self.idle.make_way(self.platform()));
+        worker.spin.poll_every(self.platform(), Round::EAGER, poll, || self.idle.make_way(self.platform()));
         if !into.is_empty() {
             return Found::Task;
         }

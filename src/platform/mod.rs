@@ -25,7 +25,7 @@ pub(crate) use spin::with_thread_spin;
 pub use worker::StaticWorker;
 pub(crate) use {
     signal::Signal,
-    spin::Spin,
+    spin::{Round, Spin},
     worker::{Employer, Posting},
 };
 

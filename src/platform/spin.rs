@@ -5,6 +5,17 @@ use core::time::Duration;
 use super::Platform;
 use crate::sync::{AtomicU32, Relaxed, const_fn, pause};
 
+/// How a round of polling goes, in pauses. A yield ends it.
+#[derive(Clone, Copy)]
+pub(crate) struct Round {
+    pub(crate) between_looks: u32,
+    pub(crate) length: u32,
+}
+
+impl Round {
+    pub(crate) const EAGER: Self = Self { between_looks: 1, length: 24 };
+}
+
 /// A budget of polling rounds. A short sleep shows that polling would have paid and refills it; a
 /// long one cuts it, so a trickle of work soon costs no polling at all.
 pub(crate) struct Spin {
@@ -18,7 +29,6 @@ pub(crate) struct Spin {
 impl Spin {
     /// Loom would only explore the same poll again.
     const FULL: u32 = if cfg!(ctlpool_loom) { 0 } else { 16 };
-    const PAUSES_PER_ROUND: u32 = 24;
     const SHORT_SLEEP: Duration = Duration::from_micros(100);
     /// A yield that takes longer has let another thread run.
     const LONE_YIELD_MICROS: u32 = 2;
@@ -41,22 +51,22 @@ impl Spin {
         platform: &(impl Platform + ?Sized),
         poll: impl FnMut() -> Option<T>,
     ) -> Option<T> {
-        self.poll_every(platform, 1, poll, || ())
+        self.poll_every(platform, Round::EAGER, poll, || ())
     }
 
-    /// As `poll`, with `pauses` before each look. It calls `in_the_way` when a yield has let another
+    /// As `poll`, in rounds of another kind. It calls `in_the_way` when a yield has let another
     /// thread run, and that was not the one we wait for.
     #[inline]
     pub(crate) fn poll_every<T>(
         &self,
         platform: &(impl Platform + ?Sized),
-        pauses: u32,
+        round: Round,
         mut poll: impl FnMut() -> Option<T>,
         in_the_way: impl Fn(),
     ) -> Option<T> {
-        let pauses = pauses.max(1);
+        let pauses = round.between_looks.max(1);
         for _ in 0..self.rounds.load(Relaxed) {
-            for _ in 0..Self::PAUSES_PER_ROUND.div_ceil(pauses) {
+            for _ in 0..round.length.div_ceil(pauses) {
                 pause(pauses);
                 if let Some(found) = poll() {
                     return Some(found);

@@ -43,7 +43,10 @@ fn with_full_budget() -> Spin {
 /// Polls for something that never comes, and counts the yields and the calls of `in_the_way`.
 fn poll_in_vain(spin: &Spin, micros_per_yield: u64) -> (u32, u32) {
     let (platform, in_the_way) = (Yielding { micros_per_yield, ..Yielding::default() }, Cell::new(0));
-    assert_eq!(spin.poll_every(&platform, 1, || None::<()>, || in_the_way.set(in_the_way.get() + 1)), None);
+    assert_eq!(
+        spin.poll_every(&platform, Round::EAGER, || None::<()>, || in_the_way.set(in_the_way.get() + 1)),
+        None
+    );
     (platform.yields.into_inner().unwrap(), in_the_way.get())
 }
 
@@ -63,7 +66,7 @@ fn a_short_sleep_earns_polling_and_each_long_one_halves_it() {
 #[test]
 fn polling_stops_at_the_first_value() {
     // Before, just after and well after the first yield.
-    for wanted in [1, Spin::PAUSES_PER_ROUND + 1, 100] {
+    for wanted in [1, Round::EAGER.length + 1, 100] {
         let mut looks = 1..;
         let found =
             with_full_budget().poll(&Yielding::default(), || looks.next().filter(|&look| look == wanted));
