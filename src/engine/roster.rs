@@ -297,9 +297,7 @@ impl<H: Host> Engine<H> {
             if self.enlisted() > 0 {
                 return;
             }
-            let stranded = self.store().remove();
-            drop(roster);
-            match stranded {
+            match self.store().remove_and_unlock(roster) {
                 Some(mut task) => {
                     self.give_spare();
                     self.discard(&mut task);

@@ -238,6 +238,10 @@ impl Store for HeapStore {
         self.freeing(self.shared.pop_any().or_else(|| self.lanes.steal(None)))
     }
 
+    fn remove_and_unlock<Guard>(&self, lock: Guard) -> Option<Task> {
+        self.freeing(self.shared.pop_any().or_else(|| self.lanes.steal_and_unlock(lock)))
+    }
+
     #[inline]
     fn evict(&self, newcomer: Rank, into: &mut Task) -> Victim {
         let took = match self.shared.evict(newcomer, into) {

@@ -230,6 +230,13 @@ impl Lanes {
         Some(task)
     }
 
+    /// Takes one entry of some lane. If that is a husk, `lock` is dropped before it.
+    pub(super) fn steal_and_unlock<Guard>(&self, lock: Guard) -> Option<Task> {
+        let mut entry = self.lanes().find_map(Lane::steal_entry)?;
+        drop(lock);
+        is_live(&mut entry).then_some(entry)
+    }
+
     /// Steals until a task `is_wanted`, which must not be one with a handle. A deque can only be
     /// looked into by taking from it, so the rest move to the thief's. Only a thorough look lets
     /// that outgrow its capacity.

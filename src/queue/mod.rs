@@ -168,6 +168,12 @@ pub(crate) trait Store {
     /// Takes the next task, due or not, for a thread that is no worker.
     fn remove(&self) -> Option<Task>;
 
+    /// As `remove`, but it drops `lock` before any user code runs, and may then have found nothing.
+    #[cfg(feature = "std")]
+    fn remove_and_unlock<Guard>(&self, _lock: Guard) -> Option<Task> {
+        self.remove()
+    }
+
     /// Makes room for a task of the given rank, by moving another `into` an empty one.
     fn evict(&self, _newcomer: Rank, into: &mut Task) -> Victim {
         Took::moving(self.remove(), into).into()

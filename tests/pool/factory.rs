@@ -1,12 +1,14 @@
 //! How threads are made, and what happens when they cannot be.
 
+use std::pin::Pin;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
+use std::task::{Context, Wake, Waker};
 use std::thread::{self, JoinHandle};
 use std::time::Duration;
 use std::{hint, io};
 
-use ctlpool::{Builder, Reason, ThreadPool, Worker};
+use ctlpool::{Builder, PoolHandle, Reason, ThreadPool, Worker};
 
 use crate::common::*;
 
@@ -196,6 +198,34 @@ fn two_such_threads_in_a_row_discard_the_stranded_task() {
         assert!(discarded);
         assert_eq!(pool.stats().discarded, 1);
     }
+}
+
+#[test]
+fn a_destructor_may_use_the_pool_while_stranded_tasks_are_discarded() {
+    struct Resizing(PoolHandle, Log<()>);
+    impl Wake for Resizing {
+        fn wake(self: Arc<Self>) {}
+    }
+    impl Drop for Resizing {
+        fn drop(&mut self) {
+            self.0.resize(1, 3).unwrap();
+            self.1.push(());
+        }
+    }
+    let (builder, _) = failing(sized(1, 2), thread_that_drops_its_worker, |call| call > 0);
+    let (pool, resizes) = (builder.build().unwrap(), Log::default());
+    let waker = Waker::from(Arc::new(Resizing(pool.handle(), resizes.clone())));
+    // The cancelled task leaves the waker in the worker's deque, which the panic then deserts.
+    let crash = move || {
+        let mut handle = own_pool().submit(|| ()).unwrap();
+        assert!(Pin::new(&mut handle).poll(&mut Context::from_waker(&{ waker })).is_pending());
+        own_pool().execute(|| ()).unwrap();
+        assert!(handle.cancel());
+        boom();
+    };
+    pool.execute(crash).unwrap();
+    eventually(|| resizes.count() == 1);
+    terminate(&pool);
 }
 
 #[test]
