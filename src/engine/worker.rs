@@ -91,13 +91,14 @@ impl<H: Host> Engine<H> {
         true
     }
 
-    /// The order matters to a caller who joins the handle and submits again at once.
+    /// The order matters to a caller who joins the handle, or sees no active worker, and submits
+    /// again at once.
     #[cfg_attr(feature = "std", inline(always))]
     fn run_task(&self, seat: &Seat, task: &mut Task) -> Ending {
         let (ending, receipt) = self.host.run(task);
         self.count(seat, ending);
-        seat.progress.enter(Stage::Resolving);
         self.give_spare();
+        seat.progress.enter(Stage::Resolving);
         self.host.resolve(receipt);
         seat.progress.enter(Stage::Free);
         ending

@@ -63,3 +63,15 @@ fn a_task_is_not_handed_to_a_worker_that_retires() {
         pool.clean_up();
     });
 }
+
+#[test]
+fn a_caller_who_sees_no_active_worker_is_not_refused() {
+    check(2, || {
+        let pool = Plan::handoff(1).build();
+        pool.submit(|| ());
+        if pool.stats().active == 0 {
+            pool.submit(|| ());
+        }
+        pool.clean_up();
+    });
+}
