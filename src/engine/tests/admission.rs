@@ -54,6 +54,24 @@ fn a_submitter_that_finds_the_only_seat_being_vacated_gets_it() {
 }
 
 #[test]
+fn threads_first_does_not_queue_behind_a_maximum_that_counts_a_retiring_worker() {
+    let pool = Rig::new(Dispatch::ThreadsFirst, 0, 1);
+    let [worker] = pool.busy_workers();
+    worker.run();
+    pool.advance(KEEP_ALIVE);
+    worker.run_to(Point::Places);
+    let submitter = pool.submitter(Ok(()));
+    submitter.run_to(Point::Yield);
+    worker.finish();
+    submitter.finish();
+
+    // Its attempts have left the count of free workers as it was.
+    pool.newest_worker().run();
+    pool.resize(0, 2);
+    assert_eq!([(); 2].map(|()| pool.execute().map(|()| pool.starts())), [Ok(2), Ok(3)]);
+}
+
+#[test]
 fn a_core_worker_that_times_out_as_a_task_is_queued_is_replaced() {
     let pool = Rig::bounded(2, 2, 1);
     pool.set(|sizing| sizing.core_times_out = true);
