@@ -135,7 +135,7 @@ impl<H: Host> Engine<H> {
     }
 
     /// A pool at its maximum queues the task whether or not a worker is free, so it need not ask.
-    fn borrow_at_max(&self) -> bool {
+    pub(super) fn borrow_at_max(&self) -> bool {
         let is_at_max = || self.enlisted() >= self.limits.max();
         if self.is_handoff() || !is_at_max() {
             return false;

@@ -150,3 +150,22 @@ fn a_discarded_task_is_dropped_at_once() {
     pool.discard(&mut task);
     assert_eq!((task.is_empty(), pool.stats().discarded), (true, 1));
 }
+
+#[test]
+fn threads_first_queues_a_task_whose_thread_fails_to_start() {
+    let pool = Rig::new(Dispatch::ThreadsFirst, 0, 2);
+    let [worker] = pool.busy_workers();
+    pool.suffer(Mishap::FailedStart);
+    assert_eq!((pool.execute(), pool.shape()), (Ok(()), (1, 1)));
+    worker.run();
+    assert_eq!([(); 2].map(|()| pool.execute().map(|()| pool.starts())), [Ok(1), Ok(2)]);
+}
+
+#[test]
+fn threads_first_borrows_a_worker_without_asking_only_at_its_maximum() {
+    for max in [1, 2] {
+        let pool = Rig::new(Dispatch::ThreadsFirst, 0, max);
+        pool.busy_workers::<1>();
+        assert_eq!(pool.borrow_at_max(), max == 1);
+    }
+}
