@@ -98,10 +98,7 @@ impl<H: Host> Engine<H> {
             return Err(NotAdded::AtLimit);
         }
         let _roster = self.roster.lock();
-        let Some(seat) = self.free_seat() else {
-            self.ctl.remove_worker();
-            return Err(NotAdded::Failed);
-        };
+        let seat = self.free_seat();
         seat.row.taken.fetch_or(seat.bit(), Relaxed);
         let has_first_task = !first.is_empty();
         if has_first_task {
@@ -111,17 +108,18 @@ impl<H: Host> Engine<H> {
         Ok(Ticket { seat: seat.id, tenant: seat.tenants.load(Relaxed), has_first_task })
     }
 
-    fn free_seat(&self) -> Option<SeatRef<'_>> {
+    fn free_seat(&self) -> SeatRef<'_> {
         let rows = self.host.rows();
         let mut id = 0;
         for row in each_row(rows) {
             let taken = row.taken.load(Relaxed).trailing_ones() as usize;
             id += taken;
             if taken < SEATS_PER_ROW {
-                return SeatRef::find(rows, SeatId(id));
+                return self.seat(SeatId(id));
             }
         }
-        rows.grow().then(|| self.seat(SeatId(id)))
+        rows.grow();
+        self.seat(SeatId(id))
     }
 
     /// Notes that the ticket's thread has started. Its starter and the thread both call this.

@@ -13,10 +13,8 @@ pub(crate) const SEATS_PER_ROW: usize = u32::BITS as usize;
 pub(crate) trait Rows {
     fn row(&self, index: usize) -> Option<&Row>;
 
-    /// Adds a row, if these can grow.
-    fn grow(&self) -> bool {
-        false
-    }
+    /// Adds a row. Fixed rows have a seat for every worker that can be counted, and are never asked.
+    fn grow(&self) {}
 }
 
 pub(crate) struct Row<S: ?Sized = [CachePadded<Seat>]> {

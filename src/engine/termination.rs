@@ -52,10 +52,10 @@ impl<H: Host> Engine<H> {
 
     /// Whoever acts on a phase closes the gate for it first: the thread that set it may be slow.
     fn close_gate(&self, phase: Phase) {
-        match phase {
-            Phase::Running => {}
-            Phase::Draining => self.store().places().close_to_outsiders(),
-            _ => self.store().places().close(),
+        if phase == Phase::Draining {
+            self.store().places().close_to_outsiders();
+        } else {
+            self.store().places().close();
         }
     }
 

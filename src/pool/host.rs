@@ -198,8 +198,7 @@ impl Rows for GrowingRows {
         Some(&**self.more.get(index)?)
     }
 
-    fn grow(&self) -> bool {
+    fn grow(&self) {
         self.more.push(Box::new(RowOf::new()));
-        true
     }
 }
