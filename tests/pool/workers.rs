@@ -136,3 +136,19 @@ fn retired_threads_do_not_pile_up_unjoined() {
     }
     assert!(mapped_bytes() < before + STACK * THREADS / 4);
 }
+
+#[test]
+fn in_a_large_pool_a_new_worker_replaces_the_one_that_left() {
+    const WORKERS: usize = 40;
+    let pool = sized(0, WORKERS).queue(Queue::handoff()).keep_alive(MOMENT).build().unwrap();
+    let (first, rest) = (Gate::default(), Gate::default());
+    pool.execute(first.task()).unwrap();
+    (1..WORKERS).for_each(|_| pool.execute(rest.task()).unwrap());
+    first.open();
+    await_threads(&pool, WORKERS - 1);
+    pool.execute(rest.task()).unwrap();
+    rest.await_arrivals(WORKERS);
+    let active = pool.stats().active;
+    rest.open();
+    assert_eq!(active, WORKERS);
+}
