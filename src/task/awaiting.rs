@@ -13,8 +13,9 @@ const MOST_SKIPPED: u32 = 1024;
 /// An await earns a point if it needs no waker, or overlaps another. With this many, they give way.
 const POINTS_TO_GIVE_WAY: i32 = 64;
 const MOST_POINTS: i32 = 256;
-/// A debt outlasts the points that a large batch of long tasks earns by overlapping.
-const FEWEST_POINTS: i32 = -8192;
+/// A deeper debt would spare large batches of long tasks a second poll, but would make a worker
+/// that is preempted once cost thousands of wakes.
+const FEWEST_POINTS: i32 = -128;
 /// What it costs to have given way in vain, and so how seldom that happens.
 const PENALTY: i32 = 48;
 const REMEMBERED: usize = 128;

@@ -38,5 +38,5 @@ fn overlapping_awaits_give_way_while_their_tasks_are_tiny() {
     let lessons = Lessons::new();
     assert!(lessons.given_way(64, true) > 63_000);
     assert!(lessons.given_way(8, false) < 1000);
-    assert!(lessons.given_way(100, false) < 5000);
+    assert!(lessons.given_way(100, false) < 40_000);
 }
