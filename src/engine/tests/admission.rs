@@ -35,19 +35,25 @@ fn shutdown_releases_a_submitter_that_waits_for_the_first_thread() {
     waiter.finish();
 }
 
+/// Times `worker` out, and has a submitter meet it in the act of retiring and be accepted.
+#[track_caller]
+fn submit_while_it_retires(pool: &Rig, worker: &actor::Actor) {
+    worker.run();
+    pool.advance(KEEP_ALIVE);
+    worker.run_to(Point::Places);
+    let submitter = pool.submitter(Ok(()));
+    submitter.run_to(Point::Yield);
+    worker.finish();
+    submitter.finish();
+}
+
 #[test]
 fn a_submitter_that_finds_the_only_seat_being_vacated_gets_it() {
     let pool = Rig::new(Dispatch::Handoff, 0, 1);
     for _ in 0..3 {
         pool.execute().unwrap();
         let worker = pool.newest_worker();
-        worker.run();
-        pool.advance(KEEP_ALIVE);
-        worker.run_to(Point::Places);
-        let submitter = pool.submitter(Ok(()));
-        submitter.run_to(Point::Yield);
-        worker.finish();
-        submitter.finish();
+        submit_while_it_retires(&pool, &worker);
         assert_eq!(pool.execute(), Err(Reason::Full));
         pool.newest_worker().run();
     }
@@ -57,13 +63,7 @@ fn a_submitter_that_finds_the_only_seat_being_vacated_gets_it() {
 fn threads_first_does_not_queue_behind_a_maximum_that_counts_a_retiring_worker() {
     let pool = Rig::new(Dispatch::ThreadsFirst, 0, 1);
     let [worker] = pool.busy_workers();
-    worker.run();
-    pool.advance(KEEP_ALIVE);
-    worker.run_to(Point::Places);
-    let submitter = pool.submitter(Ok(()));
-    submitter.run_to(Point::Yield);
-    worker.finish();
-    submitter.finish();
+    submit_while_it_retires(&pool, &worker);
 
     // Its attempts have left the count of free workers as it was.
     pool.newest_worker().run();
