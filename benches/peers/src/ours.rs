@@ -19,8 +19,16 @@ pub fn enter(suite: &mut Suite) {
     suite.pool(Ours, "bounded", bounded).general_rows().rejection_rows();
     suite.pool(Ours, "fixed", fixed).unbounded_rows();
     for (name, build) in [("bounded", bounded as fn(&Shape) -> Plain), ("fixed", fixed)] {
-        suite.pool(Ours, name, build).await_rows().scope_rows().cancel_row().stats_row().create_row();
+        suite
+            .pool(Ours, name, build)
+            .await_rows()
+            .scope_rows()
+            .cancel_row()
+            .stats_row()
+            .closing_row(&row::CREATE);
     }
+    suite.pool(Ours, "bounded", |shape| Detaching(bounded(shape))).closing_row(&row::DETACH);
+    suite.pool(Ours, "fixed", |shape| Detaching(fixed(shape))).closing_row(&row::DETACH);
     suite.pool(Ours, "bounded", |shape| Patient(bounded(shape).0)).back_pressure_rows();
     suite.pool(Ours, "handoff", |shape| behind(Queue::handoff(), shape)).row(&row::HANDOFF, one_producer);
     suite.pool(Ours, "cached", |_| Plain(ThreadPool::cached())).cached_rows();
@@ -138,6 +146,22 @@ fn nest(pool: &PoolHandle, levels: u32, leaf: Leaf<'_>) {
     }
 }
 
+/// Closes as the pools do that leave their threads to exit.
+struct Detaching(Plain);
+
+impl Execute for Detaching {
+    fn execute(&self, task: impl Task) {
+        self.0.execute(task);
+    }
+}
+
+impl Close for Detaching {
+    fn close(self) {
+        self.0.0.wait_idle();
+        self.0.0.detach();
+    }
+}
+
 struct Timers(ScheduledPool);
 
 impl Schedule for Timers {
@@ -197,10 +221,10 @@ impl Static {
 impl Execute for Static {
     /// It has no policy that waits, so this tries again.
     fn execute(&self, task: impl Task) {
-        let mut task = ctlpool::Task::new(task);
-        while let Err(rejected) = STATIC.execute_task(task) {
-            task = rejected.into_task();
+        let mut outcome = STATIC.execute_task(ctlpool::Task::new(task));
+        while let Err(rejected) = outcome {
             thread::yield_now();
+            outcome = STATIC.execute_task(rejected.into_task());
         }
     }
 }

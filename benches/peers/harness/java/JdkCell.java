@@ -16,7 +16,7 @@ public final class JdkCell {
     static final long JIT_WARM_UP = 600 * MILLI;
     static final int CHUNK = 64;
     static final int LEVELS = 18;
-    static final int BATCH = 1000;
+    static int batch;
     static final int SLEEPERS = 4096;
     static final int PENDING = 100_000;
     static final Integer ANSWER = 42;
@@ -35,6 +35,7 @@ public final class JdkCell {
         producers = Integer.parseInt(args[4]);
         bytes = Integer.parseInt(args[5]);
         capacity = Integer.parseInt(args[6]);
+        batch = Integer.parseInt(args[7]);
         pool = build(args[1]);
         System.out.println(switch (args[0]) {
             case "one", "handoff" -> timePerTask(JdkCell::flood);
@@ -42,6 +43,8 @@ public final class JdkCell {
             case "nested" -> timePerTask(end -> tree());
             case "join" -> timePerTask(end -> repeatUntil(end, () -> check(submit())));
             case "batch" -> timePerTask(JdkCell::batches);
+            case "paced" -> timePerTask(end -> repeatUntil(end, JdkCell::computeAndExecute));
+            case "forget" -> timePerTask(end -> repeatUntil(end, JdkCell::submit));
             case "priority" -> timePerTask(end -> repeatUntil(end, () -> pool.execute(new Ranked())));
             case "timer-cancel" -> scheduleAndCancel();
             case "timer-late" -> ticking();
@@ -297,6 +300,12 @@ public final class JdkCell {
         return 1;
     }
 
+    static void computeAndExecute() {
+        long[] state = Producer.STATE;
+        state[Producer.RANDOM] = Latency.churn(state[Producer.RANDOM] | 1, Latency.WORK_STEPS / 10);
+        pool.execute(new Small());
+    }
+
     static long tree() {
         pool.execute(new Branch(LEVELS));
         return (1L << LEVELS) - 1;
@@ -311,13 +320,13 @@ public final class JdkCell {
     }
 
     static long batches(long deadline) throws Exception {
-        var results = new ArrayList<Future<Integer>>(BATCH);
+        var results = new ArrayList<Future<Integer>>(batch);
         long tasks = 0;
         do {
-            for (int i = 0; i < BATCH; i++) results.add(submit());
+            for (int i = 0; i < batch; i++) results.add(submit());
             for (var result : results) check(result);
             results.clear();
-            tasks += BATCH;
+            tasks += batch;
         } while (System.nanoTime() < deadline);
         return tasks;
     }

@@ -1,4 +1,5 @@
 import java.util.Arrays;
+import java.util.stream.DoubleStream;
 
 /** How long tasks take to get through a pool that is not saturated. */
 final class Latency {
@@ -24,10 +25,13 @@ final class Latency {
         @Override protected void compute() {
             records[index] = System.nanoTime() - start;
             JdkCell.Tally.count();
-            long x = start;
-            for (int i = 0; i < steps; i++) x = (x ^ (x >>> 29)) * 0x9e3779b97f4a7c15L;
-            result = x;
+            result = churn(start, steps);
         }
+    }
+
+    static long churn(long x, int steps) {
+        for (int i = 0; i < steps; i++) x = (x ^ (x >>> 29)) * 0x9e3779b97f4a7c15L;
+        return x;
     }
 
     static double quantile(long[] values, double share) {
@@ -58,29 +62,34 @@ final class Latency {
             volleys(200, JdkCell.MILLI / 5);
         }
         long[][] times = volleys((int) (2 * JdkCell.time / JdkCell.MILLI), JdkCell.MILLI);
-        long[] submits = times[0], waits = times[1];
-        return JdkCell.lines(
-                quantile(submits, 0.99), quantile(submits, 0.999), quantile(waits, 0.99), quantile(waits, 0.999));
+        return JdkCell.lines(Arrays.stream(times)
+                .flatMapToDouble(values -> DoubleStream.of(quantile(values, 0.99), quantile(values, 0.999)))
+                .toArray());
     }
 
-    /** Returns the times of the submits, and of the waits. */
+    /** Returns the times of the submits, of the waits, and of the delays from each volley's start. */
     static long[][] volleys(int count, long interval) throws Exception {
-        int share = count * VOLLEY;
-        long[] submits = new long[JdkCell.producers * share], waits = new long[submits.length];
+        int share = count * VOLLEY, tasks = JdkCell.producers * share;
+        long[] submits = new long[tasks], waits = new long[tasks], delays = new long[tasks];
         long before = JdkCell.Tally.total();
         JdkCell.Tally.waitFor(before + JdkCell.onProducers(producer -> {
-            for (int i = producer * share; i < (producer + 1) * share; i++) {
-                if (i % VOLLEY == 0) JdkCell.sleep(interval);
-                submits[i] = timeSubmit(waits, i);
+            for (int first = producer * share; first < (producer + 1) * share; first += VOLLEY) {
+                JdkCell.sleep(interval);
+                volley(first, submits, waits, delays);
             }
             return share;
         }));
-        return new long[][] {submits, waits};
+        Arrays.setAll(delays, i -> delays[i] + waits[i]);
+        return new long[][] {submits, waits, delays};
     }
 
-    static long timeSubmit(long[] waits, int index) {
-        long start = System.nanoTime();
-        JdkCell.pool.execute(new Stopwatch(start, waits, index, WORK_STEPS));
-        return System.nanoTime() - start;
+    static void volley(int first, long[] submits, long[] waits, long[] offsets) {
+        long volleyStart = System.nanoTime();
+        for (int i = first; i < first + VOLLEY; i++) {
+            long start = System.nanoTime();
+            JdkCell.pool.execute(new Stopwatch(start, waits, i, WORK_STEPS));
+            submits[i] = System.nanoTime() - start;
+            offsets[i] = start - volleyStart;
+        }
     }
 }

@@ -30,7 +30,8 @@ impl Java {
     pub fn command(&self, cell: &Cell, shape: &Shape) -> Command {
         let shape = cell.row.shape(shape);
         let nanos = shape.time.as_nanos() as usize;
-        let numbers = [nanos, shape.workers, shape.producers, shape.bytes as usize, shape.capacity];
+        let numbers =
+            [nanos, shape.workers, shape.producers, shape.bytes as usize, shape.capacity, shape.batch];
         let mut java = Command::new("java");
         // The collector for throughput, and a heap that does not grow while it is measured.
         java.args(["-XX:+UseParallelGC", "-Xms512m", "-XX:+AlwaysPreTouch", "-cp"])

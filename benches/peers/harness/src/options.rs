@@ -28,7 +28,7 @@ pub(crate) struct Options {
     /// Write an SVG chart of the ratios
     #[arg(long, value_name = "FILE")]
     pub chart: Option<PathBuf>,
-    /// Add a table of other numbers of workers and producers, closure sizes and capacities
+    /// Add a table of other numbers of workers and producers, closure sizes, capacities and batches
     #[arg(long)]
     pub shapes: bool,
     /// Print that table alone
@@ -59,9 +59,12 @@ pub struct Shape {
     /// Places in the bounded queues
     #[arg(short, long, default_value_t = 1024, value_parser = positive())]
     pub capacity: usize,
-    /// Bytes that a closure captures (fixed on the latency, timer and scope rows)
+    /// Bytes that a closure captures (fixed on `paced`, `forget`, and the latency, timer and scope rows)
     #[arg(short, long, default_value = "28")]
     pub bytes: Bytes,
+    /// Submits before their joins on the row `batch`
+    #[arg(long, default_value_t = 1000, value_parser = positive())]
+    pub batch: usize,
     /// Set by the row.
     #[arg(skip)]
     pub overflow: Overflow,
@@ -69,13 +72,14 @@ pub struct Shape {
 
 impl Shape {
     /// The options that give another process this shape.
-    pub(crate) fn arguments(&self) -> [String; 5] {
+    pub(crate) fn arguments(&self) -> [String; 6] {
         [
             format!("--seconds={}", self.time.as_secs_f64()),
             format!("--workers={}", self.workers),
             format!("--producers={}", self.producers),
             format!("--capacity={}", self.capacity),
             format!("--bytes={}", self.bytes as usize),
+            format!("--batch={}", self.batch),
         ]
     }
 }
@@ -97,8 +101,8 @@ impl fmt::Display for Shape {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(
             f,
-            "{} workers, {} producers on `many`, capacity {}, closures of {} bytes, {:?} a cell",
-            self.workers, self.producers, self.capacity, self.bytes as usize, self.time
+            "{} workers, {} producers on `many`, capacity {}, closures of {} bytes, batches of {}, {:?} a cell",
+            self.workers, self.producers, self.capacity, self.bytes as usize, self.batch, self.time
         )
     }
 }

@@ -86,7 +86,7 @@ pub trait Observe: Execute {
 
 /// Can be ended.
 pub trait Close: Execute {
-    /// Waits for the tasks, and joins the threads if the pool has a way to.
+    /// Waits for the tasks, and on the row `create` joins the threads.
     fn close(self);
 }
 

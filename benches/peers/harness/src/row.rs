@@ -75,6 +75,8 @@ pub(crate) const ALL: &[&Row] = &[
     &NESTED,
     &ROUND_TRIP,
     &BATCH,
+    &PACED,
+    &FORGET,
     &WORK,
     &TRICKLE_WAIT,
     &IDLE_CPU,
@@ -89,6 +91,7 @@ pub(crate) const ALL: &[&Row] = &[
     &CANCEL,
     &STATS,
     &CREATE,
+    &DETACH,
     &HANDOFF,
     &CACHED,
     &CACHED_ROUND_TRIP,
@@ -140,7 +143,13 @@ pub const ROUND_TRIP: Row =
     Row::new("join", "Submit, then join", Table::General, &[Goal(BOTH, TwiceOrRoundTrips(1.4))]);
 
 pub const BATCH: Row =
-    Row::new("batch", "1,000 submits, then their joins", Table::General, &[Goal(BOTH, TWICE)]);
+    Row::new("batch", "A batch of submits, then their joins", Table::General, &[Goal(BOTH, TWICE)]);
+
+pub const PACED: Row =
+    Row::new("paced", "1 producer that computes 0.1 µs a task", Table::General, &[Goal(BOTH, TWICE)]);
+
+pub const FORGET: Row =
+    Row::new("forget", "Submit, and drop the handle", Table::General, &[Goal(BOTH, TWICE)]);
 
 pub const WORK: Row =
     Row::new("work", "Tasks of about 1 µs", Table::General, &[Goal(BOTH, Times(0.9, Pool("no-pool")))]);
@@ -167,6 +176,8 @@ pub const TAILS: Row = tail("submit-p99", "8 producers, 8 workers: submit, p99")
         &tail("submit-p999", "8 producers, 8 workers: submit, p99.9"),
         &tail("wait-p99", "8 producers, 8 workers: wait, p99"),
         &tail("wait-p999", "8 producers, 8 workers: wait, p99.9"),
+        &tail("delay-p99", "8 producers, 8 workers: delay, p99"),
+        &tail("delay-p999", "8 producers, 8 workers: delay, p99.9"),
     ]);
 
 const fn tail(name: &'static str, title: &'static str) -> Row {
@@ -203,7 +214,11 @@ pub const CANCEL: Row = Row::new(
 
 pub const STATS: Row = Row::new("stats", "Read four gauges", Table::Control, &[Goal(BOTH, TWICE)]);
 
-pub const CREATE: Row = Row::new("create", "Create, use every worker, close", Table::Control, KERNEL_BOUND);
+pub const CREATE: Row =
+    Row::new("create", "Create, use every worker, join the threads", Table::Control, KERNEL_BOUND);
+
+pub const DETACH: Row =
+    Row::new("detach", "The same, but wait only for the tasks", Table::Control, KERNEL_BOUND);
 
 pub const HANDOFF: Row =
     Row::new("handoff", "1 producer, no queue", Table::Handoff, &[Goal(&["handoff"], TWICE)]);

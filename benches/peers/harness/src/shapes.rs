@@ -20,9 +20,10 @@ enum Change {
     Producers(usize),
     Bytes(Bytes),
     Capacity(usize),
+    Batch(usize),
 }
 
-const CHANGES: [Change; 11] = [
+const CHANGES: [Change; 14] = [
     Change::Workers(1),
     Change::Workers(8),
     Change::Workers(64),
@@ -34,6 +35,9 @@ const CHANGES: [Change; 11] = [
     Change::Capacity(1),
     Change::Capacity(16),
     Change::Capacity(1_000_000),
+    Change::Batch(8),
+    Change::Batch(64),
+    Change::Batch(10_000),
 ];
 
 impl Change {
@@ -43,6 +47,7 @@ impl Change {
             Self::Producers(producers) => (format!("--producers {producers}"), Shape { producers, ..shape }),
             Self::Bytes(bytes) => (format!("--bytes {}", bytes as usize), Shape { bytes, ..shape }),
             Self::Capacity(capacity) => (format!("--capacity {capacity}"), Shape { capacity, ..shape }),
+            Self::Batch(batch) => (format!("--batch {batch}"), Shape { batch, ..shape }),
         }
     }
 
@@ -50,7 +55,8 @@ impl Change {
     fn pools(self, row: &str) -> &'static [&'static str] {
         match (self, row) {
             (Self::Capacity(_), "one" | "many" | "batch") => &["bounded", "channel"],
-            (Self::Capacity(_), _) => &[],
+            (Self::Batch(_), "batch") => &["fixed", "channel", "channel-unbounded", "rayon", "forkjoin"],
+            (Self::Capacity(_) | Self::Batch(_), _) => &[],
             (_, "many") => &["bounded", "channel", "channel-unbounded", "forkjoin"],
             (Self::Producers(_), _) => &[],
             (_, "one" | "batch") => &["bounded", "channel", "channel-unbounded", "forkjoin"],

@@ -110,6 +110,8 @@ impl<P: 'static> Entry<'_, P> {
             .row(&row::MANY_PRODUCERS, workload::many_producers)
             .row(&row::ROUND_TRIP, workload::round_trip)
             .row(&row::BATCH, workload::batch)
+            .row(&row::PACED, workload::paced_producer)
+            .row(&row::FORGET, workload::forget)
             .row(&row::WORK, workload::work)
             .row(&row::TRICKLE_WAIT, workload::trickle)
             .row(&row::IDLE_CPU, workload::idle_cpu)
@@ -147,12 +149,12 @@ impl<P: 'static> Entry<'_, P> {
         self.row(&row::STATS, workload::stats)
     }
 
-    pub fn create_row(self) -> Self
+    pub fn closing_row(self, row: &'static Row) -> Self
     where
         P: Close,
     {
         let build = self.build;
-        self.cell(&row::CREATE, Box::new(move |shape| vec![workload::create(build, shape)]))
+        self.cell(row, Box::new(move |shape| vec![workload::create(build, shape)]))
     }
 
     pub fn back_pressure_rows(self) -> Self

@@ -20,21 +20,26 @@ use crate::{Shape, Suite, row};
 /// A suite that holds every peer's cells.
 pub fn peers() -> Suite {
     let mut suite = Suite::default();
-    suite.pool(Rust, "channel", Channel::bounded).general_rows().rejection_rows().create_row();
+    suite.pool(Rust, "channel", Channel::bounded).general_rows().rejection_rows().closing_row(&row::CREATE);
     suite.pool(Rust, "channel-unbounded", Channel::unbounded).unbounded_rows().await_rows();
     suite.pool(Rust, "channel-0", Channel::rendezvous).row(&row::HANDOFF, workload::one_producer);
     suite
         .pool(Rust, "channel-semaphore", |shape| Gated::new(Channel::unbounded(shape), shape))
         .back_pressure_rows();
     suite.pool(Rust, "rayon", rayon).unbounded_rows().scope_rows();
-    suite.pool(Rust, "rayon", Joinable::new).create_row();
+    suite.pool(Rust, "rayon", Joinable::new).closing_row(&row::CREATE);
     suite.pool(Rust, "rayon-in-place", |shape| InPlace(rayon(shape))).scope_rows();
-    suite.pool(Rust, "rusty_pool", rusty_pool).unbounded_rows().create_row();
+    suite.pool(Rust, "rusty_pool", rusty_pool).unbounded_rows().closing_row(&row::DETACH);
     suite
         .pool(Rust, "threadpool", |shape| threadpool::ThreadPool::new(shape.workers))
         .unbounded_rows()
-        .create_row();
-    suite.pool(Rust, "qubit", qubit::unbounded).unbounded_rows().cancel_row().stats_row().create_row();
+        .closing_row(&row::DETACH);
+    suite
+        .pool(Rust, "qubit", qubit::unbounded)
+        .unbounded_rows()
+        .cancel_row()
+        .stats_row()
+        .closing_row(&row::CREATE);
     suite.pool(Rust, "qubit", qubit::bounded).row(&row::ABORT, workload::reject);
     suite
         .pool(Rust, "tokio", |shape| tokio(shape.workers))
@@ -42,7 +47,7 @@ pub fn peers() -> Suite {
         .cached_rows()
         .await_rows()
         .cancel_row()
-        .create_row();
+        .closing_row(&row::CREATE);
     // Tokio's default limit.
     suite.pool(Rust, "tokio-512", |_| tokio(512)).cached_rows().await_rows();
     suite.pool(Rust, "tokio-semaphore", |shape| Gated::new(tokio(shape.workers), shape)).back_pressure_rows();
@@ -54,7 +59,7 @@ pub fn peers() -> Suite {
             pool,
             &[&row::ONE_PRODUCER, &row::MANY_PRODUCERS, &row::NESTED, &row::ROUND_TRIP, &row::BATCH],
         );
-        suite.java_pool(pool, &[&row::BURST, &row::TAILS]);
+        suite.java_pool(pool, &[&row::PACED, &row::FORGET, &row::BURST, &row::TAILS]);
     }
     // ForkJoin does not reliably start a worker for each task that blocks.
     suite.java_pool("jdk-pool", &[&row::SLEEPERS, &row::CANCEL, &row::STATS, &row::CREATE]);
@@ -76,7 +81,7 @@ impl<P: Replies> Submit for P {
     /// The channel that is cheapest to make.
     fn submit(&self, task: impl Task<u32>) -> impl FnOnce() -> u32 {
         let (reply, result) = oneshot::channel();
-        self.execute(move || reply.send(task()).unwrap());
+        self.execute(move || _ = reply.send(task()));
         move || result.recv().unwrap()
     }
 

@@ -44,9 +44,12 @@ fn bursts(shape: &Shape, submit: &dyn Fn(Stopwatch)) -> f64 {
     run_for(shape.time)
 }
 
-/// The 99th and 99.9th percentiles of the time in a submit, then of the time from its call to the
-/// task's start. Each producer submits a volley of 1 µs tasks, and sleeps for an interval.
-pub fn tails(pool: &impl Execute, shape: &Shape) -> [f64; 4] {
+/// The 99th and 99.9th percentiles of the time in a submit, of the time from its call to the task's
+/// start, and of the time from the volley's start to the task's. Each producer submits a volley of
+/// 1 µs tasks, and sleeps for an interval.
+///
+/// A pool that holds the submitter up puts off its later calls. Only the last measure charges for that.
+pub fn tails(pool: &impl Execute, shape: &Shape) -> [f64; 6] {
     let submit = |stopwatch: Stopwatch| {
         pool.execute(move || {
             stopwatch.stop();
@@ -58,26 +61,34 @@ pub fn tails(pool: &impl Execute, shape: &Shape) -> [f64; 4] {
     volleys(shape.producers, 2 * shape.time, &submit)
 }
 
-fn volleys(producers: usize, time: Duration, submit: &(dyn Fn(Stopwatch) + Sync)) -> [f64; 4] {
+fn volleys(producers: usize, time: Duration, submit: &(dyn Fn(Stopwatch) + Sync)) -> [f64; 6] {
     let share = VOLLEY * time.div_duration_f64(INTERVAL) as usize;
-    let (submits, waits) = (records(producers * share), records(producers * share));
+    let waits = records(producers * share);
     let expected = tally::total() + waits.len() as u64;
-    let produce = |submits: &[AtomicU64], waits: &'static [AtomicU64]| {
-        for (index, (took, wait)) in submits.iter().zip(waits).enumerate() {
-            if index % VOLLEY == 0 {
-                thread::sleep(INTERVAL);
+    // For each task, how far into its volley it was submitted, and how long that took.
+    let produce = |waits: &'static [AtomicU64]| {
+        // Not zero, so that the pages are touched now.
+        let mut calls = vec![(Duration::MAX, Duration::MAX); share];
+        for (calls, waits) in calls.chunks_mut(VOLLEY).zip(waits.chunks(VOLLEY)) {
+            thread::sleep(INTERVAL);
+            let volley_start = Instant::now();
+            for (call, wait) in calls.iter_mut().zip(waits) {
+                let start = Instant::now();
+                submit(Stopwatch::new(start, wait));
+                *call = (start - volley_start, start.elapsed());
             }
-            let start = Instant::now();
-            submit(Stopwatch::new(start, wait));
-            took.store(start.elapsed().as_nanos() as u64, Ordering::Relaxed);
         }
+        calls
     };
-    thread::scope(|scope| {
-        for (submits, waits) in submits.chunks(share).zip(waits.chunks(share)) {
-            scope.spawn(move || produce(submits, waits));
-        }
+    let calls: Vec<_> = thread::scope(|scope| {
+        let producers: Vec<_> =
+            waits.chunks(share).map(|waits| scope.spawn(move || produce(waits))).collect();
+        producers.into_iter().flat_map(|producer| producer.join().unwrap()).collect()
     });
     tally::wait_for(expected);
-    let tail = |records, share| quantile(&mut Vec::from_iter(read(records)), share);
-    [tail(submits, 0.99), tail(submits, 0.999), tail(waits, 0.99), tail(waits, 0.999)]
+    let tail = |mut times: Vec<u64>| [0.99, 0.999].map(|share| quantile(&mut times, share));
+    let submits = calls.iter().map(|(_, took)| took.as_nanos() as u64);
+    let delays = calls.iter().zip(read(waits)).map(|((offset, _), wait)| offset.as_nanos() as u64 + wait);
+    let tails = [tail(submits.collect()), tail(read(waits).collect()), tail(delays.collect())];
+    std::array::from_fn(|index| tails.as_flattened()[index])
 }

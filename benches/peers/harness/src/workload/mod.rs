@@ -35,10 +35,10 @@ pub use held::{cancel, count_and_drop, reject, stats};
 pub use latency::{burst, tails};
 pub use lifecycle::create;
 pub use light::{idle_cpu, trickle};
-pub use results::{await_many, await_one, await_room, batch, round_trip};
+pub use results::{await_many, await_one, await_room, batch, forget, round_trip};
 pub use scopes::{Leaf, flat_scope, nested_scopes};
 pub use throughput::{
-    many_producers, nested, next_priority, one_producer, sleepers, work, work_without_pool,
+    many_producers, nested, next_priority, one_producer, paced_producer, sleepers, work, work_without_pool,
 };
 pub use timers::{schedule_and_cancel, ticking};
 
@@ -78,14 +78,16 @@ fn repeat_until(deadline: Instant, mut step: impl FnMut()) -> u64 {
 }
 
 /// Time per operation, after a warm-up. A lap works until about the deadline that it is given,
-/// and returns its number of operations.
+/// and returns its number of operations: at least one, even if the deadline has passed.
 fn time_per_operation(shape: &Shape, lap: &mut dyn FnMut(Instant) -> u64) -> f64 {
     let mut run_for = |time| {
         let start = Instant::now();
         let end = start + time;
         let mut operations = 0;
         while operations == 0 || Instant::now() < end {
-            operations += lap(end.min(Instant::now() + LAP));
+            let in_lap = lap(end.min(Instant::now() + LAP));
+            assert!(in_lap > 0, "a lap did nothing");
+            operations += in_lap;
         }
         nanos(start.elapsed()) / operations as f64
     };

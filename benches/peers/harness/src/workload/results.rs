@@ -8,7 +8,6 @@ use super::{CHUNK, Payload, repeat_until, time_per_task};
 use crate::Shape;
 use crate::pool::{Admit, Offload, Submit, Task};
 
-const BATCH: u64 = 1000;
 const CONCURRENT_CALLERS: usize = 64;
 const ANSWER: u32 = 42;
 
@@ -32,20 +31,25 @@ fn call_until<const WORDS: usize>(pool: &impl Submit, deadline: Instant) -> u64 
     repeat_until(deadline, || assert_eq!(pool.call(answering::<WORDS>()), ANSWER))
 }
 
-/// Submits a thousand tasks, then joins them.
+/// Submits a batch of tasks, then joins them.
 pub fn batch(pool: &impl Submit, shape: &Shape) -> f64 {
-    time_per_task(shape, &mut |deadline| sized!(shape, 0, batches_until(pool, deadline)))
+    time_per_task(shape, &mut |deadline| sized!(shape, 0, batches_until(pool, shape.batch, deadline)))
 }
 
-fn batches_until<const WORDS: usize>(pool: &impl Submit, deadline: Instant) -> u64 {
+fn batches_until<const WORDS: usize>(pool: &impl Submit, len: usize, deadline: Instant) -> u64 {
     let mut joins = Vec::new();
     let mut tasks = 0;
-    while Instant::now() < deadline {
-        joins.extend((0..BATCH).map(|_| pool.submit(answering::<WORDS>())));
+    while tasks == 0 || Instant::now() < deadline {
+        joins.extend((0..len).map(|_| pool.submit(answering::<WORDS>())));
         joins.drain(..).for_each(|join| assert_eq!(join(), ANSWER));
-        tasks += BATCH;
+        tasks += len as u64;
     }
     tasks
+}
+
+/// Submits tasks, and drops their handles.
+pub fn forget(pool: &impl Submit, shape: &Shape) -> f64 {
+    time_per_task(shape, &mut |deadline| repeat_until(deadline, || drop(pool.submit(answering::<7>()))))
 }
 
 /// One tokio task awaits each result before it submits the next.
@@ -78,7 +82,7 @@ where
 {
     Box::pin(async move {
         let mut tasks = 0;
-        while Instant::now() < deadline {
+        while tasks == 0 || Instant::now() < deadline {
             for _ in 0..CHUNK {
                 let output = step().await;
                 assert_eq!(output, expected);

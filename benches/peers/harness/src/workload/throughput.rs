@@ -29,6 +29,17 @@ fn flood<const WORDS: usize>(pool: &impl Execute, shape: &Shape, producers: usiz
     })
 }
 
+/// One producer that the workers can keep up with, since it computes before each submit.
+pub fn paced_producer(pool: &impl Execute, shape: &Shape) -> f64 {
+    let payload = Payload::<7>::new();
+    on_threads(shape, 1, &|deadline| {
+        repeat_until(deadline, || {
+            compute_for(WORK_STEPS / 10);
+            pool.execute(move || payload.consume());
+        })
+    })
+}
+
 /// One producer of tasks that each compute for about a microsecond.
 pub fn work(pool: &impl Execute, shape: &Shape) -> f64 {
     sized!(shape, 0, flood_with_work(pool, shape))
@@ -53,10 +64,14 @@ pub fn work_without_pool(_: &(), shape: &Shape) -> f64 {
     })
 }
 
-#[inline(never)]
 pub(super) fn compute() {
+    compute_for(WORK_STEPS);
+}
+
+#[inline(never)]
+fn compute_for(steps: u32) {
     let step = |x: u64, _| (x ^ (x >> 29)).wrapping_mul(0x9e37_79b9_7f4a_7c15);
-    black_box((0..WORK_STEPS).fold(black_box(1), step));
+    black_box((0..steps).fold(black_box(1), step));
 }
 
 /// One producer of tasks that block. A lap is a fixed number, since a flood would take minutes to drain.
