@@ -5,10 +5,14 @@
 
 use std::cell::Cell;
 use std::task::{Poll, Waker};
+use std::time::Duration;
 
+use crate::platform::{Platform, StdPlatform};
 use crate::sync::{pause, prefetch};
 
 const POLLS: u32 = 64;
+/// Awaits that come closer together than this are for tiny tasks.
+const TINY_PERIOD: Duration = Duration::from_micros(10);
 const MOST_SKIPPED: u32 = 1024;
 /// An await earns a point if it needs no waker, or overlaps another. With this many, they give way.
 const POINTS_TO_GIVE_WAY: i32 = 64;
@@ -36,6 +40,8 @@ struct Lessons {
     /// Where polling fails it is tried ever more rarely: the chances left to skip, and how many
     /// follow the next failure.
     skips: Cell<(u32, u32)>,
+    /// The count of awaits, and the time, when giving way last failed.
+    last_miss: Cell<(u32, Duration)>,
     /// The cells of the awaits that gave way, by number. They come back in that order.
     cells: [Cell<*const ()>; REMEMBERED],
 }
@@ -66,7 +72,13 @@ impl Stage {
 impl Lessons {
     const fn new() -> Self {
         let cells = [const { Cell::new(std::ptr::null()) }; REMEMBERED];
-        Self { awaits: Cell::new(0), points: Cell::new(0), skips: Cell::new((0, 0)), cells }
+        Self {
+            awaits: Cell::new(0),
+            points: Cell::new(0),
+            skips: Cell::new((0, 0)),
+            last_miss: Cell::new((0, Duration::ZERO)),
+            cells,
+        }
     }
 
     fn step(&self, stage: Stage, cell: *const (), is_finished: impl Fn() -> bool) -> Stage {
@@ -85,8 +97,11 @@ impl Lessons {
             }
             Stage::GaveWay(number) => {
                 prefetch(self.cells[(number as usize % REMEMBERED + PREFETCH_AHEAD) % REMEMBERED].get());
-                let has_finished =
-                    if self.points.get() > 0 { poll_briefly(is_finished) } else { is_finished() };
+                let has_finished = if self.points.get() > 0 {
+                    poll_briefly(&is_finished) || self.yield_for(is_finished)
+                } else {
+                    is_finished()
+                };
                 if has_finished && number != latest {
                     self.earn();
                 } else {
@@ -101,6 +116,21 @@ impl Lessons {
                 stage
             }
         }
+    }
+
+    /// Lets a worker that shares this processor run the tasks, if they are tiny. Otherwise each
+    /// result would wake this thread, and that would interrupt the worker.
+    fn yield_for(&self, is_finished: impl Fn() -> bool) -> bool {
+        self.has_kept_pace(StdPlatform.now()) && {
+            StdPlatform.yield_now();
+            is_finished()
+        }
+    }
+
+    /// Whether the awaits since the last call came so fast that their tasks must have been tiny.
+    fn has_kept_pace(&self, now: Duration) -> bool {
+        let (awaits, then) = self.last_miss.replace((self.awaits.get(), now));
+        now.saturating_sub(then) < TINY_PERIOD * self.awaits.get().wrapping_sub(awaits)
     }
 
     fn earn(&self) {

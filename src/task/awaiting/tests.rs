@@ -40,3 +40,14 @@ fn overlapping_awaits_give_way_while_their_tasks_are_tiny() {
     assert!(lessons.given_way(8, false) < 1000);
     assert!(lessons.given_way(100, false) < 40_000);
 }
+
+#[test]
+fn only_a_fast_stream_of_awaits_may_yield_the_thread() {
+    let (lessons, mut now) = (Lessons::new(), Duration::ZERO);
+    let mut after = |awaits, micros| {
+        (0..awaits).for_each(|_| _ = lessons.poll(Stage::New, true));
+        now += Duration::from_micros(micros);
+        lessons.has_kept_pace(now)
+    };
+    assert_eq!([after(100, 999), after(0, 0), after(100, 1000), after(1, 9)], [true, false, false, true]);
+}
