@@ -1,132 +1,136 @@
-//! Memory for closures that do not fit a slot, passed back from workers to submitters in batches.
-//!
-//! Such a closure is allocated on one thread and freed on another, which general allocators serve
-//! slowly, under a lock for each block. Here a thread gathers the blocks that it frees, and hands
-//! over a batch at a time.
+//! Memory for closures that do not fit a slot, in a few sizes that are used again.
 
 #![allow(unsafe_code)]
 
 use std::alloc::{Layout, alloc, dealloc, handle_alloc_error};
 use std::cell::RefCell;
+use std::mem::ManuallyDrop;
 use std::ptr::NonNull;
-use std::sync::Mutex;
 
+use super::depot::Depot;
 use crate::sync::prefetch;
 
 /// Blocks come in this many sizes, each twice the last. Larger values go to the allocator.
 const SIZES: usize = 5;
 const SMALLEST: usize = 64;
 const ALIGNMENT: usize = 16;
-const BATCH_LEN: usize = 32;
-/// Enough for what a queue of the default size frees at once.
-const MOST_BATCHES: usize = 40;
 /// How many blocks ahead to fetch. The last thread to have them was another.
 const PREFETCH_AHEAD: usize = 2;
 
-/// Free blocks of one size.
-struct Batch {
-    layout: Layout,
-    blocks: Vec<NonNull<u8>>,
+/// A block that holds no value.
+struct Spare {
+    block: NonNull<u8>,
+    size: usize,
 }
 
-// SAFETY: a batch owns its blocks, and they hold no value.
-unsafe impl Send for Batch {}
+// SAFETY: it owns its block.
+unsafe impl Send for Spare {}
 
-impl Drop for Batch {
+impl Drop for Spare {
     fn drop(&mut self) {
-        // SAFETY: each block was allocated with this layout.
-        self.blocks.iter().for_each(|block| unsafe { dealloc(block.as_ptr(), self.layout) });
+        // SAFETY: the block was allocated with this layout.
+        unsafe { dealloc(self.block.as_ptr(), layout_of(self.size)) };
     }
 }
 
 thread_local! {
-    static IN_HAND: RefCell<[Option<Batch>; SIZES]> = const { RefCell::new([const { None }; SIZES]) };
+    static STOCKS: RefCell<[Vec<Spare>; SIZES]> = const { RefCell::new([const { Vec::new() }; SIZES]) };
 }
 
-/// Full batches. Its locks are only ever tried, so that nobody waits here for a stalled thread.
-static DEPOT: [Mutex<Vec<Batch>>; SIZES] = [const { Mutex::new(Vec::new()) }; SIZES];
+/// Each has room for what a queue of the default size frees at once.
+static DEPOTS: [Depot<Spare>; SIZES] = [const { Depot::new(32, 40) }; SIZES];
+
+const fn layout_of(size: usize) -> Layout {
+    let Ok(layout) = Layout::from_size_align(SMALLEST << size, ALIGNMENT) else { unreachable!() };
+    layout
+}
 
 /// The size that a `T` is kept in, if any, and the layout that it is allocated with.
 const fn block_for<T>() -> (Option<usize>, Layout) {
     let bytes = if size_of::<T>() < SMALLEST { SMALLEST } else { size_of::<T>() };
     let size = (bytes.next_power_of_two() / SMALLEST).ilog2() as usize;
-    let is_kept = size < SIZES && align_of::<T>() <= ALIGNMENT;
-    let layout = if is_kept {
-        Layout::from_size_align(SMALLEST << size, ALIGNMENT)
-    } else {
-        Layout::from_size_align(bytes, align_of::<T>())
+    if size < SIZES && align_of::<T>() <= ALIGNMENT {
+        return (Some(size), layout_of(size));
+    }
+    let Ok(layout) = Layout::from_size_align(bytes, align_of::<T>()) else {
+        panic!("this task is too large to allocate")
     };
-    let Ok(layout) = layout else { panic!("this task is too large to allocate") };
-    (if is_kept { Some(size) } else { None }, layout)
+    (None, layout)
 }
 
-fn take(size: usize, bytes_used: usize) -> Option<NonNull<u8>> {
-    let take = |in_hand: &RefCell<[Option<Batch>; SIZES]>| {
-        let batch = &mut in_hand.borrow_mut()[size];
-        if batch.as_ref().is_none_or(|batch| batch.blocks.is_empty()) {
-            *batch = Some(DEPOT[size].try_lock().ok()?.pop()?);
-        }
-        let blocks = &mut batch.as_mut()?.blocks;
-        if let Some(later) = blocks.get(blocks.len().wrapping_sub(1 + PREFETCH_AHEAD)) {
-            (0..bytes_used)
-                .step_by(SMALLEST)
-                .for_each(|offset| prefetch(later.as_ptr().wrapping_add(offset)));
-        }
-        blocks.pop()
+/// A block, and the address of the one that is due a few submissions later.
+#[inline]
+fn take(size: usize) -> Option<(NonNull<u8>, usize)> {
+    let take = move |stocks: &RefCell<[Vec<Spare>; SIZES]>| {
+        let stock = &mut stocks.borrow_mut()[size];
+        let block = ManuallyDrop::new(DEPOTS[size].take(stock)?).block;
+        let later = stock.get(stock.len().wrapping_sub(PREFETCH_AHEAD));
+        Some((block, later.map_or(0, |later| later.block.addr().get())))
     };
-    IN_HAND.try_with(take).ok()?
+    STOCKS.try_with(take).ok()?
 }
 
-/// Returns false if the block is still the caller's.
-fn keep(block: NonNull<u8>, size: usize, layout: Layout) -> bool {
-    let keep = |in_hand: &RefCell<[Option<Batch>; SIZES]>| {
-        let batch = &mut in_hand.borrow_mut()[size];
-        if batch.as_ref().is_some_and(|batch| batch.blocks.len() == BATCH_LEN) {
-            let mut depot = DEPOT[size].try_lock().ok().filter(|depot| depot.len() < MOST_BATCHES)?;
-            depot.try_reserve(1).ok()?;
-            depot.extend(batch.take());
-        }
-        let blocks = &mut batch.get_or_insert_with(|| Batch { layout, blocks: Vec::new() }).blocks;
-        blocks.try_reserve_exact(BATCH_LEN - blocks.len()).ok().map(|()| blocks.push(block))
-    };
-    IN_HAND.try_with(keep).is_ok_and(|kept| kept.is_some())
+#[inline]
+fn keep(spare: Spare) {
+    let _ =
+        STOCKS.try_with(move |stocks| DEPOTS[spare.size].keep(&mut stocks.borrow_mut()[spare.size], spare));
 }
 
-/// Gives the blocks of this thread and of the depot back to the allocator.
+/// Gives the blocks of this thread and of the depots back to the allocator.
 pub(super) fn release() {
-    let _ = IN_HAND.try_with(RefCell::take);
-    DEPOT.iter().filter_map(|depot| depot.try_lock().ok()).for_each(|mut depot| *depot = Vec::new());
+    let _ = STOCKS.try_with(RefCell::take);
+    DEPOTS.iter().for_each(Depot::release);
 }
 
 /// Like a `Box`, but dropping it leaks the value.
-pub(super) struct Block<T>(NonNull<T>);
+pub(super) struct Block<T> {
+    value: NonNull<T>,
+    /// The address of a block that the submitter was to use soon after this one. It is only prefetched.
+    later: usize,
+}
+
+/// Fetches every cache line of the `T` at `address`, unless that is zero.
+#[inline]
+fn prefetch_whole<T>(address: usize) {
+    const LINE: usize = 64;
+    if address != 0 {
+        let offsets = (0..size_of::<T>()).step_by(LINE).chain([size_of::<T>().saturating_sub(1)]);
+        offsets.for_each(|offset| prefetch(std::ptr::without_provenance::<u8>(address + offset)));
+    }
+}
 
 impl<T> Block<T> {
     #[inline]
     pub(super) fn new(value: T) -> Self {
+        // Nothing here unwinds. A value that needs no drop can be built in the block, without a copy.
+        let value = ManuallyDrop::new(value);
         let (size, layout) = const { block_for::<T>() };
         // SAFETY: the layout is not empty.
         let allocate =
             || NonNull::new(unsafe { alloc(layout) }).unwrap_or_else(|| handle_alloc_error(layout));
-        let block = size.and_then(|size| take(size, size_of::<T>())).unwrap_or_else(allocate).cast();
+        let (block, later) = size.and_then(take).unwrap_or_else(|| (allocate(), 0));
+        prefetch_whole::<T>(later);
+        let block = block.cast();
         // SAFETY: the block is ours, and is large and aligned enough.
-        unsafe { block.write(value) };
-        Self(block)
+        unsafe { block.write(ManuallyDrop::into_inner(value)) };
+        Self { value: block, later }
     }
 
     #[inline]
     pub(super) fn as_ptr(&self) -> *const T {
-        self.0.as_ptr()
+        self.value.as_ptr()
     }
 
     #[inline]
     pub(super) fn into_inner(self) -> T {
         let (size, layout) = const { block_for::<T>() };
+        prefetch_whole::<T>(self.later);
         // SAFETY: the block holds our value, and is not used again.
-        let value = unsafe { self.0.read() };
-        if !size.is_some_and(|size| keep(self.0.cast(), size, layout)) {
-            // SAFETY: the block is still ours, and was allocated with this layout.
-            unsafe { dealloc(self.0.as_ptr().cast(), layout) };
+        let value = unsafe { self.value.read() };
+        match size {
+            Some(size) => keep(Spare { block: self.value.cast(), size }),
+            // SAFETY: the block is ours, and was allocated with this layout.
+            None => unsafe { dealloc(self.value.as_ptr().cast(), layout) },
         }
         value
     }

@@ -6,6 +6,8 @@ mod awaiting;
 mod blocks;
 #[cfg(feature = "std")]
 mod cell;
+#[cfg(feature = "std")]
+mod depot;
 mod erased;
 #[cfg(feature = "std")]
 mod error;

@@ -46,7 +46,7 @@ impl<const WORDS: usize> Storage<WORDS> {
     pub(super) fn put<T>(&mut self, value: T) {
         #[cfg(feature = "std")]
         if !Self::fits::<T>() {
-            // SAFETY: a block is one pointer, which fits.
+            // SAFETY: a block is two words, which fit.
             return unsafe { self.0.as_mut_ptr().cast::<Block<T>>().write(Block::new(value)) };
         }
         assert!(Self::fits::<T>());

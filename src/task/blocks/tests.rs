@@ -1,8 +1,3 @@
-//! The depot is the whole process's, so only one test here uses blocks of a size that is kept.
-
-use std::collections::HashSet;
-use std::thread;
-
 use super::*;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -29,30 +24,12 @@ fn values_that_fit_no_block_come_back_whole() {
 }
 
 #[test]
-fn freed_blocks_reach_another_thread_in_batches_up_to_a_bound_until_they_are_released() {
-    type Value = [usize; 100];
-    let size = block_for::<Value>().0.unwrap();
-    let in_depot = || DEPOT[size].lock().unwrap().len();
-    let churn = |count: usize| -> HashSet<usize> {
-        let blocks: Vec<Block<Value>> = (0..count).map(|number| Block::new([number; 100])).collect();
-        let addresses = blocks.iter().map(|block| block.as_ptr().addr()).collect();
-        assert!(blocks.into_iter().enumerate().all(|(number, block)| block.into_inner() == [number; 100]));
-        addresses
-    };
-
-    let freed = churn(BATCH_LEN + 1);
-    assert_eq!(in_depot(), 1);
-    let reused = thread::spawn(move || churn(BATCH_LEN)).join().unwrap();
-    assert!(reused.is_subset(&freed) && reused.len() == BATCH_LEN && in_depot() == 0);
-
-    // A thread that has stalled in the depot holds nobody up.
-    let stalled = DEPOT[size].lock().unwrap();
-    churn(3 * BATCH_LEN);
-    assert!(stalled.is_empty());
-    drop(stalled);
-
-    churn(2 * MOST_BATCHES * BATCH_LEN);
-    assert_eq!(in_depot(), MOST_BATCHES);
-    release();
-    assert_eq!((in_depot(), take(size, 0)), (0, None));
+fn a_freed_block_serves_the_next_value_of_its_size() {
+    let first = Block::new([1usize; 100]);
+    let address = first.as_ptr().addr();
+    assert_eq!(first.into_inner(), [1; 100]);
+    // The allocator would give the address to this one.
+    let _bystander = Box::new([0u8; 1024]);
+    let second = Block::new([2u8; 1000]);
+    assert_eq!((second.as_ptr().addr(), second.into_inner()), (address, [2; 1000]));
 }

@@ -14,6 +14,7 @@ use std::ptr::NonNull;
 use std::sync::{Arc, Weak};
 use std::task::Waker;
 
+use super::depot::Depot;
 use super::error::Panic;
 use super::state::{Fate, Snapshot, State};
 use super::storage::Storage;
@@ -145,10 +146,10 @@ impl Cell {
     }
 }
 
-const PREFETCH_AHEAD: usize = 6;
+const PREFETCH_AHEAD: usize = 5;
 
-/// Enough for the usual batch of results, at 128 bytes each.
-const MOST_SPARE_CELLS: usize = if cfg!(ctlpool_loom) { 0 } else { 1024 };
+/// Enough for large batches of results, in 768 KiB. Loom's cells must not outlive their run.
+static DEPOT: Depot<Box<Cell>> = Depot::new(128, if cfg!(ctlpool_loom) { 0 } else { 48 });
 
 thread_local! {
     #[expect(clippy::vec_box, reason = "cells are handed out by address")]
@@ -160,16 +161,18 @@ thread_local! {
 fn take_spare_cell() -> (Option<Box<Cell>>, usize) {
     let take = |spare: &RefCell<Vec<Box<Cell>>>| {
         let mut spare = spare.borrow_mut();
+        let cell = DEPOT.take(&mut spare);
         let later = spare.get(spare.len().wrapping_sub(PREFETCH_AHEAD));
         let later = later.map_or(0, |cell| std::ptr::from_ref::<Cell>(cell).addr());
-        (spare.pop(), later)
+        (cell, later)
     };
     SPARE_CELLS.try_with(take).unwrap_or_default()
 }
 
-/// Gives this thread's spare cells back to the allocator.
+/// Gives the spare cells of this thread and of the depot back to the allocator.
 pub(super) fn release_spare_cells() {
     let _ = SPARE_CELLS.try_with(RefCell::take);
+    DEPOT.release();
 }
 
 /// One count of the cell's holders.
@@ -232,12 +235,7 @@ fn recycle(cell: Box<Cell>, last: Snapshot) {
             drop(cell.waker.with_mut(|waker| (*waker).take()));
         }
     }
-    let _ = SPARE_CELLS.try_with(|spare| {
-        let mut spare = spare.borrow_mut();
-        if spare.len() < MOST_SPARE_CELLS {
-            spare.push(cell);
-        }
-    });
+    let _ = SPARE_CELLS.try_with(|spare| DEPOT.keep(&mut spare.borrow_mut(), cell));
 }
 
 /// Makes a cell for `closure`, bound to `home`.
@@ -264,6 +262,8 @@ where
         })
     });
     (cell.table, cell.later) = (table, later);
+    // Where handles are dropped unjoined, the workers were the last to have the spare cells.
+    cell.prefetch_later();
     cell.state.reset();
     cell.set_location(Location::Nowhere);
     // SAFETY: the box is ours alone.
