@@ -234,7 +234,7 @@ impl Builder {
                 termination_waiters: Waitlist::new(self.hooks.on_panic.clone()),
                 hooks: self.hooks,
                 launcher: self.launcher,
-                threads: Threads::default(),
+                threads: Threads::new(),
                 start_deadline: self.start_deadline,
                 kept_after_shutdown: Lock::new(Kept::ALL),
             };

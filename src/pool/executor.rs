@@ -64,14 +64,23 @@ pub trait ExecutorService: Executor {
         F: FnOnce() -> T + Send + 'static,
         T: Send + 'static,
     {
+        if let Some(pool) = self.as_pool() {
+            return pool.submit(closure);
+        }
         let (task, handle) = TaskHandle::unbound::<super::host::Shared, _>(closure);
         self.execute_task(task).map(|()| handle)
+    }
+
+    /// The pool that this is no more than a pointer to. Its own `submit` takes half the time.
+    #[doc(hidden)]
+    fn as_pool(&self) -> Option<&PoolHandle> {
+        None
     }
 }
 
 /// Implements both traits for a type by calling the methods of the same names on `$target`.
 macro_rules! forward_executor {
-    (impl[$($executor:tt)*][$($service:tt)*] $type:ty, |$this:ident| $target:expr) => {
+    (impl[$($executor:tt)*][$($service:tt)*] $type:ty, |$this:ident| $target:expr $(, $pool:expr)?) => {
         impl<$($executor)*> $crate::Executor for $type {
             #[inline]
             fn execute_task(&self, task: $crate::Task) -> Result<(), $crate::Rejected> {
@@ -100,15 +109,23 @@ macro_rules! forward_executor {
                 let $this = self;
                 $target.state()
             }
+
+            $(
+                #[inline]
+                fn as_pool(&self) -> Option<&$crate::PoolHandle> {
+                    let $this = self;
+                    $pool
+                }
+            )?
         }
     };
 }
 pub(crate) use forward_executor;
 
 // Inherent methods win over the traits', so these do not recurse.
-forward_executor!(impl[][] PoolHandle, |pool| pool);
-forward_executor!(impl[][] ThreadPool, |pool| **pool);
+forward_executor!(impl[][] PoolHandle, |pool| pool, Some(pool));
+forward_executor!(impl[][] ThreadPool, |pool| pool.handle, Some(&pool.handle));
 // These give trait objects the generic methods.
-forward_executor!(impl[E: Executor + ?Sized][E: ExecutorService + ?Sized] &E, |pointer| **pointer);
-forward_executor!(impl[E: Executor + ?Sized][E: ExecutorService + ?Sized] Box<E>, |pointer| **pointer);
-forward_executor!(impl[E: Executor + ?Sized][E: ExecutorService + ?Sized] Arc<E>, |pointer| **pointer);
+forward_executor!(impl[E: Executor + ?Sized][E: ExecutorService + ?Sized] &E, |pointer| **pointer, (**pointer).as_pool());
+forward_executor!(impl[E: Executor + ?Sized][E: ExecutorService + ?Sized] Box<E>, |pointer| **pointer, (**pointer).as_pool());
+forward_executor!(impl[E: Executor + ?Sized][E: ExecutorService + ?Sized] Arc<E>, |pointer| **pointer, (**pointer).as_pool());

@@ -3,7 +3,7 @@
 use std::ops::Deref;
 use std::time::Duration;
 
-use super::{Builder, PoolHandle, Queue};
+use super::{Builder, PoolHandle, Queue, context};
 use crate::engine::MOST_THREADS;
 use crate::error::BuildError;
 use crate::queue::Kept;
@@ -25,7 +25,7 @@ use crate::task::release_spare_memory;
 #[doc(alias("ThreadPoolExecutor", "Executors"))]
 #[derive(Debug)]
 pub struct ThreadPool {
-    handle: PoolHandle,
+    pub(super) handle: PoolHandle,
     on_drop: OnDrop,
 }
 
@@ -106,7 +106,9 @@ impl Drop for ThreadPool {
         if self.on_drop == OnDrop::Wait {
             self.shared.drain();
             self.cancel_timers(Kept::DUE);
-            if !std::thread::panicking() {
+            if !std::thread::panicking() && !context::is_part_of(&self.shared) {
+                // Waiting for the threads first saves being woken once for termination and again for them.
+                self.shared.host.threads.join_all();
                 self.await_termination(Duration::MAX);
             }
         }
