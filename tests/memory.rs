@@ -204,6 +204,24 @@ fn an_unbounded_queue_takes_memory_in_proportion_and_gives_it_back() {
 }
 
 #[test]
+fn memory_that_is_kept_between_bursts_is_given_back_when_they_end() {
+    let (meter, builder) = Meter::attach(sized(1, 1).queue(Queue::unbounded()));
+    let pool = builder.build().unwrap();
+    let empty = meter.live_bytes();
+    // Each burst is queued by the worker, as the last one ends.
+    fn burst(left: u32) {
+        let pool = ctlpool::ThreadPool::current().unwrap();
+        (0..50_000).for_each(|_| pool.execute(|| ()).unwrap());
+        if left > 0 {
+            pool.execute(move || burst(left - 1)).unwrap();
+        }
+    }
+    pool.execute(|| burst(5)).unwrap();
+    pool.wait_idle();
+    eventually(|| meter.live_bytes() - empty < 1 << 20);
+}
+
+#[test]
 fn a_priority_queue_gives_its_memory_back() {
     assert_memory_follows_the_backlog(Queue::priority_unbounded(), 100_000);
 }

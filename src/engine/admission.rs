@@ -9,16 +9,24 @@ use crate::queue::{Grant, Origin, Queued, Rank, Refusal, Store};
 use crate::sync::Acquire;
 use crate::task::Task;
 
-/// Everything about a submission but the task.
+/// Everything about a submission but the task. It is two words, to travel in registers.
 pub(crate) struct Submission<'a, H: Host> {
-    pub(crate) rank: Rank,
+    pub(crate) rank: &'a Rank,
     /// The submitter's own, if it is one of this pool's workers.
     pub(crate) local: Option<&'a Local<H>>,
 }
 
+impl<H: Host> Clone for Submission<'_, H> {
+    fn clone(&self) -> Self {
+        *self
+    }
+}
+
+impl<H: Host> Copy for Submission<'_, H> {}
+
 impl<H: Host> Submission<'_, H> {
     #[inline]
-    pub(super) fn origin(&self) -> Origin {
+    pub(super) fn origin(self) -> Origin {
         if self.local.is_some() { Origin::Worker } else { Origin::Outside }
     }
 }
@@ -34,18 +42,18 @@ enum Verdict {
 impl<H: Host> Engine<H> {
     /// Accepts `task` and leaves it empty, or says why not. Policies are the caller's business.
     #[cfg_attr(feature = "std", inline(always))]
-    pub(crate) fn admit(&self, task: &mut Task, submission: &Submission<'_, H>) -> Result<(), Reason> {
+    pub(crate) fn admit(&self, task: &mut Task, submission: Submission<'_, H>) -> Result<(), Reason> {
         let is_steady =
             self.ctl.load().admits(submission.origin()) && !self.is_below_core() && !self.counts_spare();
         if !is_steady {
-            return self.admit_in_full(None, task, Submission { ..*submission });
+            return self.admit_in_full(None, task, submission);
         } else if let Err(refusal) = self.enqueue(task, submission) {
             // A saturated pool refuses most tasks, so that must be cheap too.
             if H::STARTS_THREADS && refusal == Refusal::Full && self.ctl.load().workers() >= self.limits.max()
             {
                 return Err(self.refuse(submission.origin()));
             }
-            return self.admit_in_full(Some(refusal), task, Submission { ..*submission });
+            return self.admit_in_full(Some(refusal), task, submission);
         } else if self.is_below_core() {
             self.replace_departed();
         }
@@ -69,18 +77,18 @@ impl<H: Host> Engine<H> {
             refusal.inspect(|&refusal| self.after_refusal(refusal));
             return Err(self.refuse(submission.origin()));
         }
-        let mut verdict = refusal.map_or(Verdict::Again, |refusal| self.overflow(refusal, task, &submission));
+        let mut verdict = refusal.map_or(Verdict::Again, |refusal| self.overflow(refusal, task, submission));
         loop {
             match verdict {
                 Verdict::Admitted => return Ok(()),
                 Verdict::Refused(reason) => return Err(reason),
-                Verdict::Again => verdict = self.try_rules(task, &submission),
+                Verdict::Again => verdict = self.try_rules(task, submission),
             }
         }
     }
 
     /// The three rules, in order.
-    fn try_rules(&self, task: &mut Task, submission: &Submission<'_, H>) -> Verdict {
+    fn try_rules(&self, task: &mut Task, submission: Submission<'_, H>) -> Verdict {
         if !self.ctl.load().admits(submission.origin()) {
             return Verdict::Refused(Reason::Shutdown);
         }
@@ -104,7 +112,7 @@ impl<H: Host> Engine<H> {
     }
 
     /// The order of the pools that prefer a thread to the queue.
-    fn try_spare_then_thread(&self, task: &mut Task, submission: &Submission<'_, H>) -> Verdict {
+    fn try_spare_then_thread(&self, task: &mut Task, submission: Submission<'_, H>) -> Verdict {
         let retirements = self.retirements.load(Acquire);
         if !self.borrow_at_max() && !self.spare.try_take() {
             let Err(why) = self.start_with(task, submission, UpTo::Max) else { return Verdict::Admitted };
@@ -150,7 +158,7 @@ impl<H: Host> Engine<H> {
     }
 
     #[cfg_attr(feature = "std", inline(always))]
-    pub(super) fn enqueue(&self, task: &mut Task, submission: &Submission<'_, H>) -> Result<(), Refusal> {
+    pub(super) fn enqueue(&self, task: &mut Task, submission: Submission<'_, H>) -> Result<(), Refusal> {
         let queued = self.store().offer(task, submission.rank, submission.local)?;
         self.attend(queued);
         Ok(())
@@ -171,7 +179,11 @@ impl<H: Host> Engine<H> {
     /// A searcher or waker that has stalled would otherwise hold up all wake-ups.
     #[cold]
     fn check_backlog(&self) {
-        if self.store().places().held() > Grant::CHECKPOINT_INTERVAL {
+        let held = self.store().places().held();
+        if held > Grant::CHECKPOINT_INTERVAL / 2 && self.idle.sleepers() >= self.enlisted() {
+            // The first worker is still waking, and would wake the next before it ran any task.
+            self.wake(Urgency::Forced);
+        } else if held > Grant::CHECKPOINT_INTERVAL {
             self.wake_for_backlog();
         } else {
             self.wake(Urgency::Ordinary);
@@ -187,7 +199,7 @@ impl<H: Host> Engine<H> {
 
     /// The third rule, for a task that the queue refused.
     #[cold]
-    fn overflow(&self, refusal: Refusal, task: &mut Task, submission: &Submission<'_, H>) -> Verdict {
+    fn overflow(&self, refusal: Refusal, task: &mut Task, submission: Submission<'_, H>) -> Verdict {
         self.after_refusal(refusal);
         let up_to = match refusal {
             Refusal::Closed => return Verdict::Refused(Reason::Shutdown),
@@ -219,7 +231,7 @@ impl<H: Host> Engine<H> {
     }
 
     /// The pool had no worker, and this submitter did not give its task to a new one.
-    fn without_worker(&self, why: NotAdded, submission: &Submission<'_, H>) -> Verdict {
+    fn without_worker(&self, why: NotAdded, submission: Submission<'_, H>) -> Verdict {
         let is_decided = || {
             let ctl = self.ctl.load();
             self.enlisted() > 0 || ctl.workers() == 0 || !ctl.admits(submission.origin())
@@ -238,7 +250,7 @@ impl<H: Host> Engine<H> {
     fn start_with(
         &self,
         task: &mut Task,
-        submission: &Submission<'_, H>,
+        submission: Submission<'_, H>,
         up_to: UpTo,
     ) -> Result<(), NotAdded> {
         let admits = |ctl: super::ctl::Snapshot| ctl.admits(submission.origin());

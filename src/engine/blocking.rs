@@ -65,9 +65,10 @@ impl<H: Host> Engine<H> {
     pub(super) fn block(
         &self,
         task: &mut Task,
-        submission: &Submission<'_, H>,
+        submission: Submission<'_, H>,
         limit: Duration,
     ) -> Result<(), Reason> {
+        self.tally.rejected.increment();
         if submission.origin() == Origin::Worker || self.host.is_starting_thread() {
             return Err(Reason::WouldDeadlock);
         }
@@ -76,7 +77,7 @@ impl<H: Host> Engine<H> {
         let mut outcome = Err(Reason::Full);
         let mut is_decided = || {
             if outcome == Err(Reason::Full) {
-                outcome = self.admit_in_full(None, task, Submission { ..*submission });
+                outcome = self.admit_in_full(None, task, submission);
             }
             outcome != Err(Reason::Full)
         };

@@ -126,9 +126,15 @@ impl Idle {
         }
     }
 
+    /// It includes those that are woken but not yet running.
+    #[inline]
+    pub(super) fn sleepers(&self) -> usize {
+        self.sleeping.load(Acquire)
+    }
+
     #[inline]
     pub(super) fn has_sleepers(&self) -> bool {
-        self.sleeping.load(Acquire) != 0
+        self.sleepers() != 0
     }
 
     /// One that naps would come back for a task, but too late to be relied on.

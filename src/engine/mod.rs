@@ -12,6 +12,7 @@ mod ctl;
 mod idle;
 mod lending;
 mod limits;
+mod linger;
 mod pace;
 mod rejection;
 mod roster;
@@ -19,6 +20,7 @@ mod seat;
 mod spare;
 mod stats;
 mod termination;
+mod trail;
 mod worker;
 
 use crate::platform::{Platform, Signal};

@@ -6,6 +6,7 @@
 use core::cell::Cell;
 use core::time::Duration;
 
+use super::trail::Trail;
 use crate::platform::{Platform, Spin};
 use crate::queue::{Effort, Places};
 use crate::sync::pause;
@@ -15,23 +16,27 @@ pub(super) struct Pace {
     streak: Cell<u32>,
     /// For this many more takes, a lost race is put down to chance.
     trusting: Cell<u32>,
+    trail: Trail,
 }
 
 impl Pace {
     /// Bare metal would pay in flash for a cure to what only large processors suffer from.
-    const IS_ON: bool = cfg!(feature = "std");
+    pub(super) const IS_ON: bool = cfg!(feature = "std");
     /// A submitter that waits for each result never gives a worker a longer streak.
     const LONGEST_CHANCE_STREAK: u32 = 2;
     /// In pauses, each of which is about as long as a submission.
     const LAG_PER_TASK: u32 = 3;
-    const LONGEST_LAG: u32 = 256;
+    /// Catching up has a fixed cost, so the best lag grows only as the root of a long streak.
+    const LAG_PER_ROOT: u32 = 22;
+    const TRAILING_LAG: u32 = 256;
+    const LONGEST_LAG: u32 = 768;
     const PROBE_PAUSES: u32 = 48;
     const TRUSTED_TAKES: u32 = 64;
     /// One worker that takes a task this often is faster alone.
     const SOLO_PERIOD: Duration = Duration::from_nanos(150);
 
     pub(super) fn new() -> Self {
-        Self { streak: Cell::new(0), trusting: Cell::new(0) }
+        Self { streak: Cell::new(0), trusting: Cell::new(0), trail: Trail::new() }
     }
 
     /// Counts a take, and says how hard to try.
@@ -42,13 +47,22 @@ impl Pace {
         if Self::IS_ON && streak > self.trusting.get() { Effort::Glance } else { Effort::Quick }
     }
 
-    /// After a streak, lets the submitter get ahead, so that slots can be fetched before their turn.
-    pub(super) fn lag(&self, spin: &Spin) {
+    /// After a streak, or where trailing pays, lets the submitter get ahead, so that slots can be
+    /// fetched before their turn.
+    pub(super) fn lag(&self, spin: &Spin, platform: &(impl Platform + ?Sized)) {
         let streak = self.streak.replace(0);
         self.trusting.set(self.trusting.get().saturating_sub(streak));
-        if Self::IS_ON && streak > Self::LONGEST_CHANCE_STREAK && !spin.is_crowded() {
-            pause(Self::LONGEST_LAG.min(streak.saturating_mul(Self::LAG_PER_TASK)));
+        if !Self::IS_ON || spin.is_crowded() {
+            return;
         }
+        let shortest =
+            if self.trail.should_pause(streak, || platform.now()) { Self::TRAILING_LAG } else { 0 };
+        let earned = if streak > Self::LONGEST_CHANCE_STREAK {
+            streak.saturating_mul(Self::LAG_PER_TASK).min(streak.isqrt() * Self::LAG_PER_ROOT)
+        } else {
+            0
+        };
+        pause(earned.clamp(shortest, Self::LONGEST_LAG));
     }
 
     /// After a lost race, stays out of the way for as long as the others get through tasks at a

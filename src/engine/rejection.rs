@@ -33,7 +33,7 @@ impl<H: Host> Engine<H> {
     pub(crate) fn admit_or(
         &self,
         task: &mut Task,
-        submission: &Submission<'_, H>,
+        submission: Submission<'_, H>,
         fallback: Fallback,
     ) -> Result<(), Rejected> {
         self.admit(task, submission).or_else(|reason| self.reject(reason, task, submission, fallback))
@@ -46,26 +46,40 @@ impl<H: Host> Engine<H> {
         &self,
         reason: Reason,
         task: &mut Task,
-        submission: &Submission<'_, H>,
+        submission: Submission<'_, H>,
         fallback: Fallback,
     ) -> Result<(), Rejected> {
-        self.tally.rejected.increment();
         let outcome = match fallback {
-            _ if reason != Reason::Full => Err(reason),
-            Fallback::Abort => Err(reason),
-            Fallback::CallerRuns => self.run_on_caller(task),
-            Fallback::DiscardOldest => self.discard_oldest(task, submission),
-            Fallback::Discard => {
-                self.discard(task);
-                Ok(())
+            Fallback::CallerRuns if reason == Reason::Full && self.run_on_caller(task) => return Ok(()),
+            Fallback::Discard if reason == Reason::Full => {
+                self.shed(task);
+                return Ok(());
             }
+            Fallback::DiscardOldest if reason == Reason::Full => self.discard_oldest(task, submission),
             #[cfg(feature = "std")]
-            Fallback::BlockFor(limit) => self.block(task, submission, limit),
+            Fallback::BlockFor(limit) if reason == Reason::Full => self.block(task, submission, limit),
+            _ => return Err(self.turn_away(reason, task, submission)),
         };
-        outcome.map_err(|reason| {
-            task.unbind();
-            Rejected::new(reason, task, submission.rank.priority())
-        })
+        outcome.map_err(|reason| give_back(reason, task, submission))
+    }
+
+    /// Counts a rejection, and moves the task into it.
+    #[inline(always)]
+    pub(crate) fn turn_away(
+        &self,
+        reason: Reason,
+        task: &mut Task,
+        submission: Submission<'_, H>,
+    ) -> Rejected {
+        self.tally.rejected.increment();
+        give_back(reason, task, submission)
+    }
+
+    /// As `discard`, and counts a rejection too.
+    #[inline]
+    fn shed(&self, task: &mut Task) {
+        (if task.unbind() { &self.tally.shed } else { &self.tally.rejected }).increment();
+        self.host.discard(task);
     }
 
     /// Drops a task that will not run, and counts it unless it was cancelled.
@@ -77,21 +91,23 @@ impl<H: Host> Engine<H> {
         self.host.discard(task);
     }
 
+    /// Returns false if that is nested too deeply. Otherwise it counts a rejection.
     #[inline]
-    fn run_on_caller(&self, task: &mut Task) -> Result<(), Reason> {
-        let run = || {
+    fn run_on_caller(&self, task: &mut Task) -> bool {
+        self.host.run_inline(|| {
             if task.unbind() {
                 self.tally.ran_inline.increment();
                 task.run_in_place();
             } else {
+                self.tally.rejected.increment();
                 task.clear();
             }
-        };
-        if self.host.run_inline(run) { Ok(()) } else { Err(Reason::Full) }
+        })
     }
 
     #[inline(never)]
-    fn discard_oldest(&self, task: &mut Task, submission: &Submission<'_, H>) -> Result<(), Reason> {
+    fn discard_oldest(&self, task: &mut Task, submission: Submission<'_, H>) -> Result<(), Reason> {
+        self.tally.rejected.increment();
         let mut retries = 0;
         while !self.is_handoff() && retries < Self::EVICTION_RETRIES {
             let mut oldest = Task::empty();
@@ -119,4 +135,10 @@ impl<H: Host> Engine<H> {
         }
         Err(Reason::Full)
     }
+}
+
+#[inline(always)]
+fn give_back<H: Host>(reason: Reason, task: &mut Task, submission: Submission<'_, H>) -> Rejected {
+    task.unbind();
+    Rejected::new(reason, task, submission.rank.priority())
 }

@@ -270,11 +270,11 @@ impl<H: Host> Engine<H> {
         self.enlist(ticket);
         let seat = self.seat(ticket.seat);
         let first = seat.first_task.lock().take();
-        let submission = super::Submission { rank: crate::queue::Rank::DEFAULT, local: None };
+        let submission = super::Submission { rank: &crate::queue::Rank::DEFAULT, local: None };
         let stranded = match first {
             // A scope's worker would not find its task in the shared queue, but gets one that is dropped.
             Some(mut task) if !self.is_handoff() && !task.is_scoped() => {
-                self.enqueue(&mut task, &submission).err().map(|_| task)
+                self.enqueue(&mut task, submission).err().map(|_| task)
             }
             first => first,
         };

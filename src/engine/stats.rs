@@ -57,10 +57,15 @@ pub struct Stats {
 /// The counts that belong to no worker.
 pub(super) struct Tally(CachePadded<Counts>);
 
+/// An event goes to one count only, and `stats` adds them up.
 pub(super) struct Counts {
     pub(super) rejected: Counter,
     pub(super) discarded: Counter,
+    /// Rejected and discarded.
+    pub(super) shed: Counter,
+    /// Rejected, and run by the caller.
     pub(super) ran_inline: Counter,
+    /// Discarded at the start deadline.
     expired: Counter,
     cancelled: Counter,
     peak_threads: AtomicUsize,
@@ -82,6 +87,7 @@ impl Tally {
             Self(CachePadded::new(Counts {
                 rejected: Counter::new(),
                 discarded: Counter::new(),
+                shed: Counter::new(),
                 ran_inline: Counter::new(),
                 expired: Counter::new(),
                 cancelled: Counter::new(),
@@ -141,16 +147,17 @@ impl<H: Host> Engine<H> {
     pub(crate) fn stats(&self) -> Stats {
         let sizing = self.limits.get();
         let limit = self.capacity();
-        let expired = self.tally.expired.get();
+        let (shed, ran_inline, expired) =
+            (self.tally.shed.get(), self.tally.ran_inline.get(), self.tally.expired.get());
         let threads = self.enlisted();
         let mut stats = Stats {
             threads,
             peak_threads: self.tally.peak_threads.load(Relaxed).max(threads),
             queued: self.queued(),
-            rejected: self.tally.rejected.get(),
-            discarded: self.tally.discarded.get() + expired,
+            rejected: self.tally.rejected.get() + shed + ran_inline,
+            discarded: self.tally.discarded.get() + shed + expired,
             expired,
-            ran_inline: self.tally.ran_inline.get(),
+            ran_inline,
             cancelled: self.tally.cancelled.get(),
             core_threads: sizing.core,
             max_threads: sizing.max,

@@ -4,6 +4,7 @@ use core::cell::Cell;
 use core::time::Duration;
 
 use super::ctl::Phase;
+use super::linger::Linger;
 use super::pace::Pace;
 use super::roster::{Surplus, Ticket};
 use super::seat::{Seat, SeatRef, Stage};
@@ -34,11 +35,12 @@ struct Worker<'a, H: Host> {
     local: &'a Local<H>,
     spin: Spin,
     pace: Pace,
+    linger: Linger,
 }
 
 impl<'a, H: Host> Worker<'a, H> {
     fn new(seat: SeatRef<'a>, local: &'a Local<H>) -> Self {
-        Self { seat, local, spin: Spin::new(), pace: Pace::new() }
+        Self { seat, local, spin: Spin::new(), pace: Pace::new(), linger: Linger::default() }
     }
 }
 
@@ -49,6 +51,13 @@ enum KeepAlive {
     Until(Duration),
     /// It has run out, but the queue needs this worker.
     Overdue,
+}
+
+/// How a searcher passes the time until its next thorough look.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Wait {
+    Poll,
+    Sleep,
 }
 
 /// The end of a search for work.
@@ -73,6 +82,7 @@ impl<H: Host> Engine<H> {
                 return;
             }
         }
+        self.store().trim();
         self.after_leaving();
     }
 
@@ -145,7 +155,7 @@ impl<H: Host> Engine<H> {
         let completed = || self.completed_by_workers();
         match took {
             Took::Lost => worker.pace.stand_by(self.store().places(), completed, step_aside, self.platform()),
-            _ => worker.pace.lag(&worker.spin),
+            _ => worker.pace.lag(&worker.spin, self.platform()),
         }
         let found = self.search(worker, keep_alive.get(), into);
         self.idle.end_search();
@@ -185,13 +195,14 @@ impl<H: Host> Engine<H> {
 
     /// Polls and sleeps in turn. The worker counts as searching before and after.
     fn search(&self, worker: &Worker<'_, H>, mut keep_alive: KeepAlive, into: &mut Task) -> Found {
-        let poll =
-            || (!self.may_take() || self.take(worker, Effort::Quick, into) == Took::Task).then_some(());
-        worker.spin.poll_every(self.platform(), Round::EAGER, poll, || self.idle.make_way(self.platform()));
-        if !into.is_empty() {
-            return Found::Task;
-        }
+        let mut wait = Wait::Poll;
         loop {
+            if wait == Wait::Sleep {
+                keep_alive =
+                    self.sleep(worker, keep_alive, worker.linger.trim_if_due(self.store(), self.platform()));
+            } else if self.poll(worker, into) == Took::Task {
+                return Found::Task;
+            }
             if H::STARTS_THREADS
                 && self.enlisted() > self.limits.max()
                 && self.try_retire(worker.seat, Surplus::AboveMax)
@@ -220,9 +231,22 @@ impl<H: Host> Engine<H> {
                 let is_needed_by_queue = self.enlisted() > self.limits.floor();
                 keep_alive = if is_needed_by_queue { KeepAlive::Overdue } else { KeepAlive::NotStarted };
             }
-            self.store().trim();
-            keep_alive = self.sleep(worker, keep_alive);
+            // If a worker that was woken in vain went back to sleep, the next task would wake it too.
+            let polls_again = Pace::IS_ON && wait == Wait::Sleep && worker.spin.has_budget();
+            wait = if polls_again { Wait::Poll } else { Wait::Sleep };
         }
+    }
+
+    fn poll(&self, worker: &Worker<'_, H>, into: &mut Task) -> Took {
+        let is_over = || !self.may_take() || self.ctl.load().has_reached(Phase::Shutdown);
+        let look = || {
+            if is_over() {
+                return Some(Took::Nothing);
+            }
+            Some(self.take(worker, Effort::Quick, into)).filter(|&took| took == Took::Task)
+        };
+        let make_way = || self.idle.make_way(self.platform());
+        worker.spin.poll_every(self.platform(), Round::EAGER, look, make_way).unwrap_or(Took::Nothing)
     }
 
     /// Starts the clock when the worker becomes surplus, and shortens it if the setting has.
@@ -244,8 +268,8 @@ impl<H: Host> Engine<H> {
         H::STARTS_THREADS && self.ctl.load().workers() > self.limits.floor()
     }
 
-    /// Sleeps, unless the last look shows a reason not to.
-    fn sleep(&self, worker: &Worker<'_, H>, keep_alive: KeepAlive) -> KeepAlive {
+    /// Sleeps until `latest` at most, unless the last look shows a reason not to.
+    fn sleep(&self, worker: &Worker<'_, H>, keep_alive: KeepAlive, latest: Option<Duration>) -> KeepAlive {
         let seat = worker.seat;
         let drowsy = self.idle.begin_sleep(seat);
         let keep_alive = match keep_alive {
@@ -262,10 +286,8 @@ impl<H: Host> Engine<H> {
                 .then(|| self.store().next_due())
                 .flatten()
                 .filter(|&due| self.alarm.set(seat.id, due));
-            let deadline = match keep_alive {
-                KeepAlive::Until(end) => Some(due.map_or(end, |due| due.min(end))),
-                _ => due,
-            };
+            let end = if let KeepAlive::Until(end) = keep_alive { Some(end) } else { None };
+            let deadline = earlier(earlier(due, end), latest);
             let sleep = || drowsy.sleep(seat, self.platform(), deadline);
             if due.is_some() {
                 // Polling does not bring a timer nearer.
@@ -279,4 +301,10 @@ impl<H: Host> Engine<H> {
         self.idle.end_sleep(seat, drowsy);
         keep_alive
     }
+}
+
+/// Of two deadlines, where `None` is never.
+#[inline(always)]
+fn earlier(first: Option<Duration>, second: Option<Duration>) -> Option<Duration> {
+    second.map_or(first, |second| Some(first.map_or(second, |first| first.min(second))))
 }

@@ -204,7 +204,10 @@ impl Home for Engine<Modelled> {
         self.count_cancelled();
         let worker = self.host.worker();
         if self.host.dispatch != Dispatch::Handoff
-            && self.host.store.withdraw(task, worker.as_ref().map(|worker| &worker.lane)).is_some()
+            && Task::filled(|into| {
+                self.host.store.withdraw(task, worker.as_ref().map(|worker| &worker.lane), into)
+            })
+            .is_some()
         {
             self.after_removal();
         }
@@ -230,8 +233,8 @@ impl Pool {
     pub(super) fn execute_or(&self, fallback: Fallback, mut task: Task) -> Result<(), Reason> {
         let worker = self.host.worker();
         let submission =
-            Submission { rank: Rank::DEFAULT, local: worker.as_ref().map(|worker| &worker.lane) };
-        self.admit_or(&mut task, &submission, fallback).map_err(|rejected| rejected.reason())
+            Submission { rank: &Rank::DEFAULT, local: worker.as_ref().map(|worker| &worker.lane) };
+        self.admit_or(&mut task, submission, fallback).map_err(|rejected| rejected.reason())
     }
 
     pub(super) fn execute(&self, task: Task) -> Result<(), Reason> {
@@ -266,8 +269,9 @@ impl Pool {
     /// On a worker, runs the task first if it is still queued.
     pub(super) fn join<T>(&self, mut handle: TaskHandle<T>) -> Result<T, JoinError> {
         if let Some(worker) = self.host.worker()
-            && let Some(task) =
-                handle.while_pending_in(&*self.0, |hold| self.host.store.withdraw(hold, Some(&worker.lane)))
+            && let Some(task) = handle.while_pending_in(&*self.0, |hold| {
+                Task::filled(|into| self.host.store.withdraw(hold, Some(&worker.lane), into))
+            })
         {
             self.after_removal();
             self.run_nested(worker.seat, &mut { task });

@@ -69,7 +69,7 @@ fn a_worker_that_outstayed_its_keep_alive_for_a_task_times_out_if_another_takes_
         settled(|| {
             pool.execute(first.waiter()).unwrap();
             // A submitter that has stalled with its place keeps the only worker from retiring.
-            places.reserve(Origin::Outside).unwrap();
+            places.reserve(|| places.limit(), Origin::Outside).unwrap();
             first.open();
         });
         settled(|| pool.execute(second.waiter()).unwrap());

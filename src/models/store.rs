@@ -17,7 +17,7 @@ struct Shelf {
 
 impl Home for Shelf {
     fn cancel(&self, task: &Hold) {
-        self.store.withdraw(task, None);
+        Task::filled(|into| self.store.withdraw(task, None, into));
     }
 
     fn panic_hook(&self) -> Option<PanicHook> {
@@ -39,7 +39,7 @@ impl Shelf {
     }
 
     fn offer(&self, task: Task, lane: Option<&LaneOwner>) -> Result<(), Refusal> {
-        self.store.offer(&mut { task }, Rank::DEFAULT, lane).map(drop)
+        self.store.offer(&mut { task }, &Rank::DEFAULT, lane).map(drop)
     }
 
     fn push_from(&self, number: u32, lane: Option<&LaneOwner>) -> Result<(), Refusal> {
@@ -265,7 +265,9 @@ fn a_task_in_a_deque_is_withdrawn_or_stolen_but_not_both() {
         let (task, mut handle) = TaskHandle::new(&shelf, || ());
         shelf.offer(task, Some(&lane)).unwrap();
         let withdraw = move |shelf: &Arc<Shelf>| {
-            handle.while_pending_in(&**shelf, |hold| shelf.store.withdraw(hold, Some(&lane)))
+            handle.while_pending_in(&**shelf, |hold| {
+                Task::filled(|into| shelf.store.withdraw(hold, Some(&lane), into))
+            })
         };
         // The thief goes first: if it found the deque empty, loom would see no race to explore.
         let (stolen, withdrawn) = shelf.race(|shelf| shelf.store.remove(), withdraw);

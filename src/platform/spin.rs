@@ -118,6 +118,10 @@ impl Spin {
         self.shared_micros.load(Relaxed) > 0
     }
 
+    pub(crate) fn has_budget(&self) -> bool {
+        self.rounds.load(Relaxed) > 0
+    }
+
     pub(crate) fn give_up(&self) {
         self.rounds.store(0, Relaxed);
     }

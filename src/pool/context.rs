@@ -63,10 +63,10 @@ pub(super) fn with_worker_of<R>(pool: &Shared, use_worker: impl FnOnce(Option<&W
 #[inline(always)]
 pub(super) fn with_submission<R>(
     pool: &Shared,
-    rank: Rank,
-    submit: impl FnOnce(&Submission<'_, Hosted>) -> R,
+    rank: &Rank,
+    submit: impl FnOnce(Submission<'_, Hosted>) -> R,
 ) -> R {
-    with_worker_of(pool, |worker| submit(&Submission { rank, local: worker.map(|worker| &worker.lane) }))
+    with_worker_of(pool, |worker| submit(Submission { rank, local: worker.map(|worker| &worker.lane) }))
 }
 
 /// Whether waiting for the pool to be idle or terminated would be waiting for this very thread.

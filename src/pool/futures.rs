@@ -46,7 +46,7 @@ impl<T> Future for Admission<'_, T> {
         let Self { pool, rank, task, output, ticket } = self.get_mut();
         let shared = &pool.shared;
         let attempt = || {
-            context::with_submission(shared, *rank, |submission| {
+            context::with_submission(shared, rank, |submission| {
                 assert!(!task.is_empty(), "`Admission` polled after it finished");
                 let reason = match shared.admit(task, submission) {
                     Ok(()) => return Poll::Ready(Ok(())),

@@ -4,7 +4,7 @@ use std::fmt;
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::host::{Shared, Sizes};
+use super::host::{Hosted, Shared, Sizes};
 use super::options::Marks;
 use super::{Admission, Histograms, Options, Policy, Terminated, context};
 use crate::engine::{RunState, Sizing, Stats, Submission};
@@ -48,7 +48,8 @@ impl PoolHandle {
     /// # Errors
     ///
     /// As for [`execute`](Self::execute).
-    #[inline]
+    // Inlining this would copy the task.
+    #[inline(never)]
     pub fn execute_task(&self, mut task: Task) -> Result<(), Rejected> {
         if task.has_notes() || task.stub().is_some() {
             return self.options().execute_task(task);
@@ -98,13 +99,13 @@ impl PoolHandle {
     }
 
     fn dispatch_plainly(&self, task: &mut Task) -> Result<(), Rejected> {
-        self.annotate(task, Rank::DEFAULT, &Marks::NONE);
-        self.dispatch(task, Rank::DEFAULT, None)
+        self.annotate(task, &Rank::DEFAULT, &Marks::NONE);
+        self.dispatch(task, &Rank::DEFAULT, None)
     }
 
     /// Attaches notes to a task, if anything needs them.
     #[inline(always)]
-    pub(super) fn annotate(&self, task: &mut Task, rank: Rank, marks: &Marks) {
+    pub(super) fn annotate(&self, task: &mut Task, rank: &Rank, marks: &Marks) {
         let span = Span::current();
         if marks.label.is_some()
             || marks.start_deadline.is_some()
@@ -116,7 +117,7 @@ impl PoolHandle {
     }
 
     #[cold]
-    fn attach_notes(&self, task: &mut Task, rank: Rank, marks: &Marks, span: Span) {
+    fn attach_notes(&self, task: &mut Task, rank: &Rank, marks: &Marks, span: Span) {
         let host = &self.shared.host;
         let since = rank.due().unwrap_or_else(|| host.platform.now());
         let deadline = marks.start_deadline.or(host.start_deadline).map(|limit| since.saturating_add(limit));
@@ -128,19 +129,22 @@ impl PoolHandle {
     pub(super) fn dispatch(
         &self,
         task: &mut Task,
-        rank: Rank,
+        rank: &Rank,
         policy: Option<&Policy>,
     ) -> Result<(), Rejected> {
-        // Each arm is compiled for its own kind of submitter.
         context::with_worker_of(
             &self.shared,
             #[inline(always)]
-            |worker| match worker {
-                Some(worker) => self.shared.admit(task, &Submission { rank, local: Some(&worker.lane) }),
-                None => self.shared.admit(task, &Submission { rank, local: None }),
+            |worker| {
+                let submission = Submission { rank, local: worker.map(|worker| &worker.lane) };
+                // Each arm is compiled for its own kind of submitter.
+                let admitted = match worker {
+                    Some(_) => self.shared.admit(task, submission),
+                    None => self.shared.admit(task, Submission { rank, local: None }),
+                };
+                admitted.or_else(|reason| self.refuse(reason, task, submission, policy))
             },
         )
-        .or_else(|reason| self.refuse(reason, task, rank, policy))
     }
 
     #[inline(never)]
@@ -148,14 +152,14 @@ impl PoolHandle {
         &self,
         reason: Reason,
         task: &mut Task,
-        rank: Rank,
-        policy: Option<&Policy>,
+        submission: Submission<'_, Hosted>,
+        own: Option<&Policy>,
     ) -> Result<(), Rejected> {
-        self.shared.host.policy.with(policy, |policy| {
-            context::with_submission(&self.shared, rank, |submission| {
-                policy.apply(reason, task, submission, self)
-            })
-        })
+        let slot = &self.shared.host.policy;
+        match own.or_else(|| slot.first()) {
+            Some(policy) => policy.apply(reason, task, submission, self),
+            None => slot.with_current(|policy| self.refuse(reason, task, submission, Some(policy))),
+        }
     }
 
     /// Refuses new tasks, and lets the accepted ones finish. It does not wait.

@@ -14,7 +14,7 @@ use super::queue::Queue;
 use super::threads::Threads;
 use crate::engine::{Ending, Engine, Host, MOST_INLINE_DEPTH, Row, RowOf, Rows, SEATS_PER_ROW, Ticket};
 use crate::platform::Platform;
-use crate::queue::{HeapStore, Kept};
+use crate::queue::{HeapStore, Kept, Took};
 use crate::sync::Lock;
 use crate::task::{Hold, Home, PanicHook, Receipt, Task, Waitlist, interrupt};
 
@@ -166,10 +166,11 @@ impl Home for Shared {
             // The worker that it was handed to will skip it.
             return;
         }
-        let stub = context::with_worker_of(self, |worker| {
-            self.host.store.withdraw(task, worker.map(|worker| &worker.lane))
+        let mut withdrawn = Task::empty();
+        let took = context::with_worker_of(self, |worker| {
+            self.host.store.withdraw(task, worker.map(|worker| &worker.lane), &mut withdrawn)
         });
-        if stub.is_some() {
+        if took == Took::Task {
             self.after_removal();
         }
     }

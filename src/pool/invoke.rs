@@ -193,7 +193,7 @@ impl PoolHandle {
         if left.is_zero() {
             return Ok(None);
         }
-        let policy = self.shared.host.policy.with(None, |policy| match policy {
+        let policy = self.shared.host.policy.with_current(|policy| match policy {
             Policy::Block => Policy::BlockFor(left),
             Policy::BlockFor(limit) => Policy::BlockFor(left.min(*limit)),
             other => other.clone(),

@@ -6,7 +6,8 @@ use std::time::Duration;
 use super::context;
 use crate::RunState;
 use crate::platform::{StdPlatform, deadline_after};
-use crate::task::{JoinError, TaskHandle, block_on_platform};
+use crate::queue::Took;
+use crate::task::{JoinError, Task, TaskHandle, block_on_platform};
 
 /// When a worker looks again for a task that may yet be queued. Nobody tells it of that.
 pub(super) fn next_look() -> Option<Duration> {
@@ -63,11 +64,12 @@ impl<T> TaskHandle<T> {
             if pool.host.queue.is_handoff() || pool.state() >= RunState::Stop {
                 return None;
             }
-            let mut task = self.while_pending_in(pool, |hold| {
+            let mut task = Task::empty();
+            self.while_pending_in(pool, |hold| {
                 let store = &pool.host.store;
                 let due = store.timers().and_then(|timers| timers.due_of(hold));
-                due.is_none_or(|due| due <= pool.host.platform.now())
-                    .then(|| store.withdraw(hold, Some(&worker.lane)))?
+                let is_due = due.is_none_or(|due| due <= pool.host.platform.now());
+                (is_due && store.withdraw(hold, Some(&worker.lane), &mut task) == Took::Task).then_some(())
             })?;
             pool.after_removal();
             // Only a periodic body itself may end its series.

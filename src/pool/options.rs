@@ -129,12 +129,12 @@ impl<'a> Options<'a> {
     }
 
     fn annotate(&self, mut task: Task) -> Task {
-        self.pool.annotate(&mut task, self.rank, &self.marks);
+        self.pool.annotate(&mut task, &self.rank, &self.marks);
         task
     }
 
     fn dispatch(&self, task: &mut Task, marks: &Marks) -> Result<(), Rejected> {
-        self.pool.annotate(task, self.rank, marks);
-        self.pool.dispatch(task, self.rank, self.policy.as_ref())
+        self.pool.annotate(task, &self.rank, marks);
+        self.pool.dispatch(task, &self.rank, self.policy.as_ref())
     }
 }

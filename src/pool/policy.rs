@@ -88,21 +88,21 @@ impl Policy {
         &self,
         reason: Reason,
         task: &mut Task,
-        submission: &Submission<'_, Hosted>,
+        submission: Submission<'_, Hosted>,
         pool: &PoolHandle,
     ) -> Result<(), Rejected> {
         let fallback = match self {
-            Self::Abort | Self::Custom(_) => Fallback::Abort,
+            Self::Abort => Fallback::Abort,
             Self::CallerRuns => Fallback::CallerRuns,
             Self::DiscardOldest => Fallback::DiscardOldest,
             Self::Discard => Fallback::Discard,
             Self::Block => Fallback::BlockFor(Duration::MAX),
             Self::BlockFor(limit) => Fallback::BlockFor(*limit),
+            Self::Custom(handler) => {
+                return (handler.0)(pool.shared.turn_away(reason, task, submission), pool);
+            }
         };
-        match (pool.shared.reject(reason, task, submission, fallback), self) {
-            (Err(rejected), Self::Custom(handler)) => (handler.0)(rejected, pool),
-            (outcome, _) => outcome,
-        }
+        pool.shared.reject(reason, task, submission, fallback)
     }
 }
 
@@ -119,12 +119,15 @@ impl PolicySlot {
         Self { first, is_replaced: AtomicBool::new(false), replacement: ArcSwapOption::empty() }
     }
 
-    /// Calls `use_policy` with the submission's `own` policy, or else with this one.
-    #[inline(always)]
-    pub(super) fn with<R>(&self, own: Option<&Policy>, use_policy: impl FnOnce(&Policy) -> R) -> R {
-        let is_replaced = own.is_none() && self.is_replaced.load(Ordering::Acquire);
-        let replacement = is_replaced.then(|| self.replacement.load_full()).flatten();
-        use_policy(own.or(replacement.as_deref()).unwrap_or(&self.first))
+    /// The policy that the pool was built with, unless it has been replaced.
+    #[inline]
+    pub(super) fn first(&self) -> Option<&Policy> {
+        (!self.is_replaced.load(Ordering::Acquire)).then_some(&self.first)
+    }
+
+    #[cold]
+    pub(super) fn with_current<R>(&self, use_policy: impl FnOnce(&Policy) -> R) -> R {
+        use_policy(self.replacement.load_full().as_deref().unwrap_or(&self.first))
     }
 
     pub(super) fn replace(&self, policy: Policy) {

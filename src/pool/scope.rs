@@ -81,7 +81,7 @@ impl<'scope> Scope<'scope, '_> {
 
     fn dispatch(&self, task: &mut Task) {
         let pool = &self.pool.shared;
-        let is_admitted = context::with_submission(pool, Rank::Scoped, |submission| {
+        let is_admitted = context::with_submission(pool, &Rank::Scoped, |submission| {
             // A worker that waits for a scope can find its tasks only in deques.
             let can_be_found =
                 submission.local.map_or(self.owner == Origin::Outside, |local| local.has_room());

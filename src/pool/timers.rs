@@ -27,7 +27,7 @@ impl PoolHandle {
     }
 
     fn dispatch_timer(&self, task: &mut Task, delay: Duration) -> Result<(), Rejected> {
-        let rank = Rank::Due(self.after(delay));
+        let rank = &Rank::Due(self.after(delay));
         self.annotate(task, rank, &Marks::NONE);
         self.dispatch(task, rank, None)
     }
@@ -58,7 +58,7 @@ impl PoolHandle {
 
     /// Queues the next run of a series from the worker that made the last, whatever the limit.
     pub(crate) fn rearm(&self, mut task: Task, rank: Rank) {
-        self.annotate(&mut task, rank, &Marks::NONE);
+        self.annotate(&mut task, &rank, &Marks::NONE);
         match self.shared.host.store.rearm(task, rank) {
             Ok(queued) => self.shared.attend(queued),
             Err(task) => {

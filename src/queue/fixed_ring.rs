@@ -40,8 +40,10 @@ impl<const CAPACITY: usize> Store for FixedRing<CAPACITY> {
     }
 
     #[inline]
-    fn offer(&self, task: &mut Task, _: Rank, _: Option<&()>) -> Result<Queued, Refusal> {
-        let grant = self.places().reserve_within(|| CAPACITY, Origin::Outside)?;
+    fn offer(&self, task: &mut Task, _: &Rank, _: Option<&()>) -> Result<Queued, Refusal> {
+        // Bare metal would pay in flash for the short cut.
+        let quickly = cfg!(feature = "std").then(|| self.places().reserve_quickly(CAPACITY)).flatten();
+        let grant = quickly.map_or_else(|| self.places().reserve(|| CAPACITY, Origin::Outside), Ok)?;
         if !self.0.push_from(task) {
             self.places().free();
             return Err(Refusal::NoSlot);

@@ -114,12 +114,12 @@ impl<const CAPACITY: usize> Store for FixedSorted<CAPACITY> {
         Places { intake: &self.intake, freed: &self.freed }
     }
 
-    fn offer(&self, task: &mut Task, rank: Rank, tenure: Option<&Tenure>) -> Result<Queued, Refusal> {
+    fn offer(&self, task: &mut Task, &rank: &Rank, tenure: Option<&Tenure>) -> Result<Queued, Refusal> {
         let tenure = tenure.copied().unwrap_or_default();
         let mut entries = self.entries.lock();
         // Going through the gate even without room tells a closed pool from a full one.
         let limit = if tenure == Tenure::Booked || entries.occupied < CAPACITY { CAPACITY } else { 0 };
-        let grant = self.places().reserve_within(|| limit, Origin::Outside)?;
+        let grant = self.places().reserve(|| limit, Origin::Outside)?;
         let index = entries.insert(Entry { rank, tenure, task: task.take() }).map_err(|refused| {
             *task = refused;
             self.places().free();
@@ -155,7 +155,7 @@ impl<const CAPACITY: usize> Store for FixedSorted<CAPACITY> {
     }
 
     /// The victim is the task that would run last. A series is never one.
-    fn evict(&self, newcomer: Rank, into: &mut Task) -> Victim {
+    fn evict(&self, &newcomer: &Rank, into: &mut Task) -> Victim {
         let mut entries = self.entries.lock();
         let mut backwards = (0..entries.queue.len()).rev().zip(entries.queue.iter().rev());
         let victim = match backwards.find(|(_, entry)| entry.tenure == Tenure::Once) {

@@ -5,9 +5,10 @@ use std::time::Duration;
 
 use super::lanes::{LaneOwner, Lanes};
 use super::shared::{Layout, SharedQueue};
+use super::spill::Spill;
 use super::timers::{Kept, TimerQueue};
 use super::turn::Source;
-use super::{Effort, Grant, Origin, Places, Queued, Rank, Refusal, Store, Took, Victim};
+use super::{Bursts, Effort, Grant, Origin, Places, Queued, Rank, Refusal, Store, Took, Victim};
 use crate::platform::Platform;
 use crate::sync::{AtomicBool, Relaxed};
 use crate::task::{Hold, Location, Task};
@@ -46,13 +47,16 @@ impl HeapStore {
         self.lanes.disown(lane);
     }
 
-    /// Takes the task of `hold` out of turn and frees its place, if it is still queued.
-    pub(crate) fn withdraw(&self, hold: &Hold, local: Option<&LaneOwner>) -> Option<Task> {
+    /// Moves the task of `hold` `into` an empty one and frees its place, if it is still queued.
+    #[inline]
+    pub(crate) fn withdraw(&self, hold: &Hold, local: Option<&LaneOwner>, into: &mut Task) -> Took {
         if hold.location() != Location::Lane {
-            return self.freeing(self.shared.withdraw(hold));
+            return self.places().free_if(self.shared.withdraw(hold, into), || ());
+        } else if !hold.leave_lane(Location::Husk) {
+            return Took::Nothing;
         }
         // A deque cannot give up a task from its middle, so a husk stays behind.
-        let task = hold.leave_lane(Location::Husk).then(|| Task::from_stub(hold.new_stub()))?;
+        into.fill_from(&mut Task::from_stub(hold.new_stub()));
         match local.filter(|local| local.is_open()) {
             Some(local) => {
                 local.credit().earn();
@@ -61,7 +65,7 @@ impl HeapStore {
             }
             None => self.places().free(),
         }
-        Some(task)
+        Took::Task
     }
 
     /// Takes a task that `is_wanted` from a deque, and frees its place. Others that were looked at
@@ -78,7 +82,7 @@ impl HeapStore {
             local.credit().earn();
             return Took::Task;
         }
-        Took::moving(self.freeing(self.lanes.pick_from_others(local, effort, is_wanted)), into)
+        Took::moving(self.places().freeing(self.lanes.pick_from_others(local, effort, is_wanted)), into)
     }
 
     #[inline]
@@ -90,7 +94,7 @@ impl HeapStore {
     pub(crate) fn rearm(&self, mut task: Task, rank: Rank) -> Result<Queued, Task> {
         self.places().force();
         self.shared
-            .push(&mut task, rank, Grant::Ordinary)
+            .push(&mut task, &rank, Grant::Ordinary)
             .map_err(|_| task)
             .inspect_err(|_| self.places().free())
     }
@@ -102,33 +106,30 @@ impl HeapStore {
         swept
     }
 
-    fn freeing(&self, task: Option<Task>) -> Option<Task> {
-        task.inspect(|_| self.places().free())
-    }
-
     #[inline(always)]
     fn reserve(&self, local: Option<&LaneOwner>) -> Result<Grant, Refusal> {
         let origin = if local.is_some() { Origin::Worker } else { Origin::Outside };
         if local.is_some_and(|local| local.credit().spend()) && self.keep_within_limit() {
             return self.pass_gate(origin);
         }
-        self.places()
-            .reserve_quickly(self.places().limit())
-            .map_or_else(|| self.reserve_with_care(origin), Ok)
+        if let Some(grant) = self.places().reserve_quickly(self.places().limit()) {
+            return Ok(grant);
+        }
+        let closings = self.lanes.closings();
+        if self.places().is_full() && self.lanes.have_stayed_closed(closings) {
+            return Err(Refusal::Full);
+        }
+        self.reserve_with_care(origin)
     }
 
     /// Full means that at one instant there was no place, not even one that a worker had kept.
     #[inline(never)]
     fn reserve_with_care(&self, origin: Origin) -> Result<Grant, Refusal> {
-        let closings = self.lanes.closings();
-        match self.places().reserve(origin) {
-            Err(Refusal::Full) if !self.lanes.have_stayed_closed(closings) => self.reserve_kept(origin),
-            reserved => reserved,
+        let reserve_free = || self.places().reserve(|| self.places().limit(), origin);
+        match reserve_free() {
+            Err(Refusal::Full) => {}
+            reserved => return reserved,
         }
-    }
-
-    #[cold]
-    fn reserve_kept(&self, origin: Origin) -> Result<Grant, Refusal> {
         loop {
             let gains = self.lanes.gains();
             if self.lanes.any_open() && self.lanes.spend_any() {
@@ -137,7 +138,7 @@ impl HeapStore {
                 }
                 continue;
             }
-            match self.places().reserve(origin) {
+            match reserve_free() {
                 Err(Refusal::Full) if self.lanes.gains() != gains => {}
                 reserved => return reserved,
             }
@@ -201,10 +202,11 @@ impl Store for HeapStore {
     }
 
     #[inline(always)]
-    fn offer(&self, task: &mut Task, rank: Rank, local: Option<&LaneOwner>) -> Result<Queued, Refusal> {
+    fn offer(&self, task: &mut Task, rank: &Rank, local: Option<&LaneOwner>) -> Result<Queued, Refusal> {
         let grant = self.reserve(local)?;
         // Notes would stay behind with the husk of a task that is joined in a deque.
-        let may_use_lane = || rank == Rank::Scoped || (self.uses_lanes.load(Relaxed) && !task.has_notes());
+        let may_use_lane =
+            || matches!(rank, Rank::Scoped) || (self.uses_lanes.load(Relaxed) && !task.has_notes());
         if let Some(local) = local.filter(|_| may_use_lane()) {
             if local.has_room() {
                 self.lanes.push(local, task);
@@ -230,20 +232,24 @@ impl Store for HeapStore {
         self.places().free_if(self.shared.pop_into(into, effort), on_taken)
     }
 
+    fn untrimmed(&self) -> Option<Bursts> {
+        self.shared.spill()?.untrimmed()
+    }
+
     fn trim(&self) {
-        self.shared.trim();
+        self.shared.spill().into_iter().for_each(Spill::trim);
     }
 
     fn remove(&self) -> Option<Task> {
-        self.freeing(self.shared.pop_any().or_else(|| self.lanes.steal(None)))
+        self.places().freeing(self.shared.pop_any().or_else(|| self.lanes.steal(None)))
     }
 
     fn remove_and_unlock<Guard>(&self, lock: Guard) -> Option<Task> {
-        self.freeing(self.shared.pop_any().or_else(|| self.lanes.steal_and_unlock(lock)))
+        self.places().freeing(self.shared.pop_any().or_else(|| self.lanes.steal_and_unlock(lock)))
     }
 
     #[inline]
-    fn evict(&self, newcomer: Rank, into: &mut Task) -> Victim {
+    fn evict(&self, newcomer: &Rank, into: &mut Task) -> Victim {
         let took = match self.shared.evict(newcomer, into) {
             Victim::Queued => Took::Task,
             Victim::Nobody => Took::moving(self.lanes.steal(None), into),

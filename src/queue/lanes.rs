@@ -176,16 +176,16 @@ impl Lanes {
     #[inline(always)]
     pub(super) fn push(&self, owner: &LaneOwner, task: &mut Task) {
         task.set_location(Location::Lane);
-        self.push_entry(owner, task.take());
+        self.push_entry(owner, task);
     }
 
     #[inline(always)]
-    fn push_entry(&self, owner: &LaneOwner, task: Task) {
+    fn push_entry(&self, owner: &LaneOwner, task: &mut Task) {
         if !owner.is_open() {
             owner.lane.is_open.store(true, Release);
             self.opened.fetch_add(1, AcqRel);
         }
-        owner.deque.push(task);
+        owner.deque.push(task.take());
         fence(SeqCst);
     }
 
@@ -247,14 +247,14 @@ impl Lanes {
         is_wanted: impl Fn(&Task) -> bool,
     ) -> Option<Task> {
         let others = self.lanes().filter(|&lane| !std::ptr::eq(lane, &*thief.lane));
-        for task in others
+        for mut task in others
             .take_while(|_| effort == Effort::Thorough || thief.has_room())
             .filter_map(Lane::steal_entry)
         {
             if is_wanted(&task) {
                 return Some(task);
             }
-            self.push_entry(thief, task);
+            self.push_entry(thief, &mut task);
         }
         None
     }

@@ -113,21 +113,8 @@ impl<K: Copy> Arena<K> {
     }
 
     #[inline]
-    pub(super) fn remove(&mut self, list: &mut List, link: Link) -> Task {
-        let task = self.nodes[link as usize].task.take();
-        self.unlink(list, link);
-        task
-    }
-
-    /// The node and key of the task of `cell`, if it is here.
-    pub(super) fn find(&self, cell: &Cell) -> Option<(Link, K)> {
-        let Location::List(link) = cell.location() else { return None };
-        let node = self.nodes.get(link as usize)?;
-        node.task.is_of(cell).then_some((link, node.key))
-    }
-
-    #[inline]
-    fn unlink(&mut self, list: &mut List, link: Link) {
+    pub(super) fn remove(&mut self, list: &mut List, link: Link, into: &mut Task) {
+        into.fill_from(&mut self.nodes[link as usize].task);
         self.detach(list, link);
         self.nodes[link as usize].next = std::mem::replace(&mut self.free, link);
         self.len -= 1;
@@ -136,5 +123,13 @@ impl<K: Copy> Arena<K> {
             self.nodes.shrink_to(KEPT_NODES);
             self.free = END;
         }
+    }
+
+    /// The node and key of the task of `cell`, if it is here.
+    #[inline]
+    pub(super) fn find(&self, cell: &Cell) -> Option<(Link, K)> {
+        let Location::List(link) = cell.location() else { return None };
+        let node = self.nodes.get(link as usize)?;
+        node.task.is_of(cell).then_some((link, node.key))
     }
 }

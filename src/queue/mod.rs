@@ -64,16 +64,17 @@ pub(crate) enum Rank {
 impl Rank {
     pub(crate) const DEFAULT: Self = Self::Priority(0);
 
-    pub(crate) fn priority(self) -> i64 {
-        match self {
+    #[inline]
+    pub(crate) fn priority(&self) -> i64 {
+        match *self {
             Self::Priority(priority) => priority,
             _ => 0,
         }
     }
 
     /// When the task is due, if it is a timer.
-    pub(crate) fn due(self) -> Option<Duration> {
-        match self {
+    pub(crate) fn due(&self) -> Option<Duration> {
+        match *self {
             Self::Due(due) => Some(due),
             #[cfg(feature = "std")]
             Self::Periodic(due, _) => Some(due),
@@ -124,6 +125,10 @@ pub(crate) enum Queued {
     Later,
 }
 
+/// A reading that changes with each burst that needs extra memory.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) struct Bursts(usize);
+
 /// Whom discard-oldest drops.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Victim {
@@ -153,7 +158,7 @@ pub(crate) trait Store {
 
     /// Takes a place and queues `task`, which is left empty. `local` is that of the submitter, if it
     /// is a worker.
-    fn offer(&self, task: &mut Task, rank: Rank, local: Option<&Self::Local>) -> Result<Queued, Refusal>;
+    fn offer(&self, task: &mut Task, rank: &Rank, local: Option<&Self::Local>) -> Result<Queued, Refusal>;
 
     /// Moves a worker's next task `into` an empty one, and calls `on_taken` before it frees the place.
     fn take(
@@ -175,7 +180,7 @@ pub(crate) trait Store {
     }
 
     /// Makes room for a task of the given rank, by moving another `into` an empty one.
-    fn evict(&self, _newcomer: Rank, into: &mut Task) -> Victim {
+    fn evict(&self, _newcomer: &Rank, into: &mut Task) -> Victim {
         Took::moving(self.remove(), into).into()
     }
 
@@ -193,7 +198,12 @@ pub(crate) trait Store {
         false
     }
 
-    /// Gives back the memory that was kept for more work, when a worker is about to sleep.
+    /// The bursts so far, if memory is being kept for another.
+    fn untrimmed(&self) -> Option<Bursts> {
+        None
+    }
+
+    /// Gives that memory back.
     fn trim(&self) {}
 
     /// The tasks queued or on their way in: never too few, and exact when nothing moves.

@@ -107,14 +107,15 @@ fn check_gate(admitted: usize, origin: Origin) -> Result<(), Refusal> {
 }
 
 impl Places<'_> {
+    /// Whether the gate is open and every place is held.
     #[cfg(feature = "std")]
     #[inline(always)]
-    pub(crate) fn reserve(self, origin: Origin) -> Result<Grant, Refusal> {
-        self.reserve_within(|| self.limit(), origin)
+    pub(super) fn is_full(self) -> bool {
+        let admitted = self.intake.admitted.load(Acquire);
+        admitted.is_multiple_of(PLACE) && held(admitted, self.freed.load(Acquire)) >= self.limit()
     }
 
     /// Takes a place if that needs neither the workers' cache line nor a second try.
-    #[cfg(feature = "std")]
     #[inline(always)]
     pub(super) fn reserve_quickly(self, limit: usize) -> Option<Grant> {
         let Intake { admitted, freed_seen, .. } = self.intake;
@@ -148,9 +149,9 @@ impl Places<'_> {
         }
     }
 
-    /// For a store that knows its limit without reading it here.
+    /// Takes a place, unless `limit` are held.
     #[inline]
-    pub(super) fn reserve_within(self, limit: impl Fn() -> usize, origin: Origin) -> Result<Grant, Refusal> {
+    pub(crate) fn reserve(self, limit: impl Fn() -> usize, origin: Origin) -> Result<Grant, Refusal> {
         let Intake { admitted, freed_seen, .. } = self.intake;
         loop {
             let before = admitted.load(Acquire);

@@ -1,7 +1,7 @@
 //! The priority queue: one FIFO list for each priority in use, which makes it stable.
 
 use std::collections::BTreeMap;
-use std::collections::btree_map::{Entry, OccupiedEntry};
+use std::collections::btree_map::Entry;
 
 use crossbeam_utils::CachePadded;
 
@@ -18,12 +18,53 @@ pub(super) struct PriorityQueue {
 
 struct Levels {
     arena: Arena<i64>,
-    lists: BTreeMap<i64, List>,
+    /// Kept out of the map, which a queue that is short or has one priority then never touches.
+    /// Its list is empty only if the queue is.
+    highest: (i64, List),
+    lower: BTreeMap<i64, List>,
+}
+
+impl Levels {
+    #[inline]
+    fn push(&mut self, task: &mut Task, priority: i64) {
+        if self.arena.is_empty() {
+            self.highest.0 = priority;
+        } else if priority > self.highest.0 {
+            let (outranked, list) = std::mem::replace(&mut self.highest, (priority, List::EMPTY));
+            self.lower.insert(outranked, list);
+        }
+        let list = if priority == self.highest.0 {
+            &mut self.highest.1
+        } else {
+            self.lower.entry(priority).or_insert(List::EMPTY)
+        };
+        self.arena.push_back(list, priority, task);
+    }
+
+    fn lowest(&self) -> (i64, List) {
+        self.lower.first_key_value().map_or(self.highest, |(&priority, &list)| (priority, list))
+    }
+
+    #[inline]
+    fn remove(&mut self, link: Link, into: &mut Task) {
+        let priority = self.arena.key(link);
+        if priority == self.highest.0 {
+            self.arena.remove(&mut self.highest.1, link, into);
+            if self.highest.1.first().is_none() && !self.arena.is_empty() {
+                self.highest = self.lower.pop_last().expect("the other tasks have a level");
+            }
+        } else if let Entry::Occupied(mut level) = self.lower.entry(priority) {
+            self.arena.remove(level.get_mut(), link, into);
+            if level.get().first().is_none() {
+                level.remove();
+            }
+        }
+    }
 }
 
 impl PriorityQueue {
     pub(super) fn new() -> Self {
-        let levels = Levels { arena: Arena::new(), lists: BTreeMap::new() };
+        let levels = Levels { arena: Arena::new(), highest: (0, List::EMPTY), lower: BTreeMap::new() };
         Self { has_tasks: AtomicBool::new(false), levels: CachePadded::new(Lock::new(levels)) }
     }
 
@@ -33,60 +74,46 @@ impl PriorityQueue {
 
     /// Returns false if memory cannot be had.
     pub(super) fn push(&self, task: &mut Task, priority: i64) -> bool {
-        {
-            let Levels { arena, lists } = &mut *self.levels.lock();
-            if !arena.reserve() {
-                return false;
-            }
-            if arena.is_empty() {
-                self.has_tasks.store(true, Relaxed);
-            }
-            arena.push_back(lists.entry(priority).or_insert(List::EMPTY), priority, task);
+        let mut levels = self.levels.lock();
+        if !levels.arena.reserve() {
+            return false;
+        } else if levels.arena.is_empty() {
+            self.has_tasks.store(true, Relaxed);
         }
+        levels.push(task, priority);
+        drop(levels);
         fence(SeqCst);
         true
     }
 
-    pub(super) fn pop(&self) -> Option<Task> {
-        if !self.has_tasks() {
-            return None;
-        }
-        let Levels { arena, lists } = &mut *self.levels.lock();
-        self.remove(arena, lists.last_entry()?, List::first)
+    pub(super) fn pop(&self, into: &mut Task) -> Took {
+        if self.has_tasks() { self.remove(into, |levels| levels.highest.1.first()) } else { Took::Nothing }
     }
 
     /// Takes the task that would run last, unless a newcomer of `priority` would run later still.
     pub(super) fn evict(&self, priority: i64, into: &mut Task) -> Victim {
-        let Levels { arena, lists } = &mut *self.levels.lock();
-        match lists.first_entry() {
-            Some(lowest) if *lowest.key() >= priority => Victim::Newcomer,
-            lowest => {
-                Took::moving(lowest.and_then(|lowest| self.remove(arena, lowest, List::last)), into).into()
-            }
-        }
+        let mut is_least = false;
+        let took = self.remove(into, |levels| {
+            let (lowest, list) = levels.lowest();
+            let last = list.last()?;
+            is_least = priority <= lowest;
+            (!is_least).then_some(last)
+        });
+        if is_least { Victim::Newcomer } else { took.into() }
     }
 
-    pub(super) fn withdraw(&self, cell: &Cell) -> Option<Task> {
-        let Levels { arena, lists } = &mut *self.levels.lock();
-        let (link, priority) = arena.find(cell)?;
-        let Entry::Occupied(level) = lists.entry(priority) else { return None };
-        self.remove(arena, level, |_| Some(link))
+    pub(super) fn withdraw(&self, cell: &Cell, into: &mut Task) -> Took {
+        self.remove(into, |levels| Some(levels.arena.find(cell)?.0))
     }
 
-    fn remove(
-        &self,
-        arena: &mut Arena<i64>,
-        mut level: OccupiedEntry<'_, i64, List>,
-        choose: impl FnOnce(List) -> Option<Link>,
-    ) -> Option<Task> {
-        let link = choose(*level.get())?;
-        let task = arena.remove(level.get_mut(), link);
-        if level.get().first().is_none() {
-            level.remove();
-        }
-        if arena.is_empty() {
+    #[inline]
+    fn remove(&self, into: &mut Task, choose: impl FnOnce(&Levels) -> Option<Link>) -> Took {
+        let mut levels = self.levels.lock();
+        let Some(link) = choose(&levels) else { return Took::Nothing };
+        levels.remove(link, into);
+        if levels.arena.is_empty() {
             self.has_tasks.store(false, Relaxed);
         }
-        Some(task)
+        Took::Task
     }
 }

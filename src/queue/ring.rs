@@ -54,7 +54,7 @@ struct Front {
     freed: AtomicUsize,
 }
 
-pub(crate) struct Ring<S> {
+pub(crate) struct Ring<S: Slots> {
     back: CachePadded<Back>,
     front: CachePadded<Front>,
     /// The distance between laps: a power of two, so that positions wrap cleanly. Left at zero if
@@ -199,8 +199,7 @@ impl<S: Slots> Ring<S> {
     }
 
     pub(crate) fn pop(&self, effort: Effort) -> Option<Task> {
-        let mut task = Task::empty();
-        (self.pop_with_care(&mut task, effort) == Took::Task).then_some(task)
+        Task::filled(|into| self.pop_with_care(into, effort))
     }
 
     #[inline(never)]
@@ -270,18 +269,19 @@ impl<S: Slots> Ring<S> {
 
     /// Takes the task at `position` out of turn, if it is still there. The caller frees its place.
     #[cfg(feature = "std")]
-    pub(crate) fn withdraw(&self, position: Position) -> Option<Task> {
+    #[inline]
+    pub(crate) fn withdraw(&self, position: Position, into: &mut Task) -> Took {
         let (slot, lap) = self.locate(position);
         let open = Stamp::new(lap, Open);
-        slot.change(Stamp::new(lap, Ready), open).then(|| {
-            let mut task = Task::empty();
-            // SAFETY: we took a ready slot.
-            unsafe { slot.read(&mut task) };
-            if !slot.change(open, Stamp::new(lap, Vacant)) {
-                slot.release(self.lap_length());
-            }
-            task
-        })
+        if !slot.change(Stamp::new(lap, Ready), open) {
+            return Took::Nothing;
+        }
+        // SAFETY: we took a ready slot.
+        unsafe { slot.read(into) };
+        if !slot.change(open, Stamp::new(lap, Vacant)) {
+            slot.release(self.lap_length());
+        }
+        Took::Task
     }
 
     /// Whether a task is ready. A quick look stops at a claim, whose owner wakes a worker later.
@@ -354,6 +354,14 @@ impl<S: Slots> Ring<S> {
         } else {
             position.wrapping_sub(self.lap_length()) + (self.slots.slots().len() - 1) * STEP
         }
+    }
+}
+
+impl<S: Slots> Drop for Ring<S> {
+    fn drop(&mut self) {
+        let drop_tasks = || while self.pop(Effort::Thorough).is_some() {};
+        let _even_after_a_panic = scopeguard::guard((), |()| drop_tasks());
+        drop_tasks();
     }
 }
 

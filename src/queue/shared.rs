@@ -39,9 +39,10 @@ enum Kind {
     Timers(TimerQueue),
 }
 
-pub(super) fn withdraw_from_ring(ring: &HeapRing, cell: &Cell) -> Option<Task> {
-    let Location::Ring(position) = cell.location() else { return None };
-    ring.withdraw(position)
+#[inline]
+pub(super) fn withdraw_from_ring(ring: &HeapRing, cell: &Cell, into: &mut Task) -> Took {
+    let Location::Ring(position) = cell.location() else { return Took::Nothing };
+    ring.withdraw(position, into)
 }
 
 impl SharedQueue {
@@ -70,7 +71,7 @@ impl SharedQueue {
 
     /// Queues a task that has a place, and passes a full barrier if it needs a worker.
     #[inline(always)]
-    pub(super) fn push(&self, task: &mut Task, rank: Rank, grant: Grant) -> Result<Queued, Refusal> {
+    pub(super) fn push(&self, task: &mut Task, rank: &Rank, grant: Grant) -> Result<Queued, Refusal> {
         let is_pushed = (self.ends_in_ring() && self.ring.push_from(task))
             || match &self.kind {
                 Kind::Fifo(spill) => spill.push(task),
@@ -98,42 +99,42 @@ impl SharedQueue {
     fn pop_beyond_ring(&self, into: &mut Task, effort: Effort) -> Took {
         match &self.kind {
             Kind::Fifo(spill) => spill.pop_into(&self.ring, into, effort),
-            Kind::Priority(queue) => Took::moving(queue.pop(), into),
-            Kind::Timers(timers) => Took::moving(timers.pop_due(), into),
+            Kind::Priority(queue) => queue.pop(into),
+            Kind::Timers(timers) => timers.pop_due(into),
         }
     }
 
     #[inline(never)]
     pub(super) fn pop(&self, effort: Effort) -> Option<Task> {
-        let mut task = Task::empty();
-        (self.pop_into(&mut task, effort) == Took::Task).then_some(task)
+        Task::filled(|into| self.pop_into(into, effort))
     }
 
-    pub(super) fn trim(&self) {
-        if let Kind::Fifo(spill) = &self.kind {
-            spill.trim();
-        }
+    pub(super) fn spill(&self) -> Option<&Spill> {
+        if let Kind::Fifo(spill) = &self.kind { Some(spill) } else { None }
     }
 
     /// Takes the next task, due or not.
     pub(super) fn pop_any(&self) -> Option<Task> {
-        self.timers().map_or_else(|| self.pop(Effort::Thorough), TimerQueue::pop_any)
+        self.timers()
+            .map_or_else(|| self.pop(Effort::Thorough), |timers| Task::filled(|into| timers.pop_any(into)))
     }
 
     #[inline]
-    pub(super) fn evict(&self, newcomer: Rank, into: &mut Task) -> Victim {
+    pub(super) fn evict(&self, newcomer: &Rank, into: &mut Task) -> Victim {
         match &self.kind {
             Kind::Priority(queue) => queue.evict(newcomer.priority(), into),
             _ => self.pop_into(into, Effort::Thorough).into(),
         }
     }
 
-    pub(super) fn withdraw(&self, cell: &Cell) -> Option<Task> {
-        withdraw_from_ring(&self.ring, cell).or_else(|| match &self.kind {
-            Kind::Fifo(spill) => spill.withdraw(&self.ring, cell),
-            Kind::Priority(queue) => queue.withdraw(cell),
-            Kind::Timers(timers) => timers.withdraw(cell),
-        })
+    #[inline]
+    pub(super) fn withdraw(&self, cell: &Cell, into: &mut Task) -> Took {
+        match &self.kind {
+            Kind::Fifo(_) if withdraw_from_ring(&self.ring, cell, into) == Took::Task => Took::Task,
+            Kind::Fifo(spill) => spill.withdraw(&self.ring, cell, into),
+            Kind::Priority(queue) => queue.withdraw(cell, into),
+            Kind::Timers(timers) => timers.withdraw(cell, into),
+        }
     }
 
     #[inline]

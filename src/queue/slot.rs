@@ -111,12 +111,3 @@ impl Slot {
         self.task.with_mut(|slot| into.fill_from(unsafe { (*slot).assume_init_mut() }));
     }
 }
-
-impl Drop for Slot {
-    fn drop(&mut self) {
-        if self.stamp().state() == State::Ready {
-            // SAFETY: a ready slot holds a task, and nobody else is left.
-            unsafe { self.read(&mut Task::empty()) };
-        }
-    }
-}

@@ -10,7 +10,7 @@ use std::collections::VecDeque;
 use crossbeam_utils::CachePadded;
 
 use super::shared::{HeapRing, withdraw_from_ring};
-use super::{Effort, Took};
+use super::{Bursts, Effort, Took};
 use crate::sync::{Acquire, AtomicBool, Lock, Release, SeqCst, fence, prefetch};
 use crate::task::{Cell, Location, Task};
 
@@ -93,10 +93,10 @@ impl Buffer {
         }
     }
 
-    fn withdraw(&mut self, cell: &Cell) -> Option<Task> {
+    fn withdraw(&mut self, cell: &Cell, into: &mut Task) -> Option<()> {
         let Location::List(number) = cell.location() else { return None };
         let index = (number as usize).wrapping_sub(self.first_number) % Location::LIST_LEN;
-        let task = self.tasks.get_mut(index).filter(|task| task.is_of(cell))?.take();
+        into.fill_from(self.tasks.get_mut(index).filter(|task| task.is_of(cell))?);
         self.holes += 1;
         if self.holes > self.tasks.len() / 2 {
             self.tasks.retain(|task| !task.is_empty());
@@ -107,7 +107,7 @@ impl Buffer {
             self.holes = 0;
             self.shrink();
         }
-        Some(task)
+        Some(())
     }
 
     fn shrink(&mut self) {
@@ -212,19 +212,30 @@ impl Spill {
     }
 
     /// Takes the task of `cell` from here or from `ring`. The locks keep it from moving on.
-    pub(super) fn withdraw(&self, ring: &HeapRing, cell: &Cell) -> Option<Task> {
+    pub(super) fn withdraw(&self, ring: &HeapRing, cell: &Cell, into: &mut Task) -> Took {
         let mut older = self.older.lock();
-        older
-            .buffer
-            .withdraw(cell)
-            .or_else(|| self.newer.lock().withdraw(cell))
-            .or_else(|| withdraw_from_ring(ring, cell))
+        let spilled = older.buffer.withdraw(cell, into).or_else(|| self.newer.lock().withdraw(cell, into));
+        spilled.map_or_else(|| withdraw_from_ring(ring, cell, into), |()| Took::Task)
+    }
+
+    pub(super) fn untrimmed(&self) -> Option<Bursts> {
+        let (mut is_busy, mut passed) = (false, 0usize);
+        self.for_each_unlocked(|buffer| {
+            is_busy |= buffer.is_busy;
+            passed = passed.wrapping_add(buffer.first_number);
+        });
+        // Under loom, a sleep with a limit would hide a lost wake-up.
+        (is_busy && !cfg!(ctlpool_loom)).then_some(Bursts(passed))
     }
 
     /// Gives back the memory that was kept for another burst.
     pub(super) fn trim(&self) {
-        // Every worker comes here on its way to sleep, and must not wait for one that has stalled.
-        self.older.try_lock().into_iter().for_each(|mut older| older.buffer.trim());
-        self.newer.try_lock().into_iter().for_each(|mut newer| newer.trim());
+        self.for_each_unlocked(Buffer::trim);
+    }
+
+    /// Every worker comes here on its way to sleep, and must not wait for one that has stalled.
+    fn for_each_unlocked(&self, mut visit: impl FnMut(&mut Buffer)) {
+        self.older.try_lock().into_iter().for_each(|mut older| visit(&mut older.buffer));
+        self.newer.try_lock().into_iter().for_each(|mut newer| visit(&mut newer));
     }
 }

@@ -5,8 +5,9 @@ use std::time::Duration;
 
 use crossbeam_utils::CachePadded;
 
+use super::lists::Link;
 use super::wheel::{Nanos, Timer, Wheel};
-use super::{Queued, Rank, Refusal};
+use super::{Queued, Rank, Refusal, Took};
 use crate::platform::Platform;
 use crate::sync::{AtomicBool, Lock, Relaxed, SeqCst, fence};
 use crate::task::{Cell, Task};
@@ -67,8 +68,8 @@ impl TimerQueue {
     }
 
     #[inline]
-    pub(super) fn push(&self, task: &mut Task, rank: Rank) -> Result<Queued, Refusal> {
-        let (due, serial) = match rank {
+    pub(super) fn push(&self, task: &mut Task, rank: &Rank) -> Result<Queued, Refusal> {
+        let (due, serial) = match *rank {
             Rank::Due(due) => (due, None),
             Rank::Periodic(due, Serial(serial)) => (due, Some(serial)),
             _ => (self.clock.now(), None),
@@ -95,15 +96,16 @@ impl TimerQueue {
         Ok(Queued::Earliest(Duration::from_nanos(timer.due)))
     }
 
-    pub(super) fn pop_due(&self) -> Option<Task> {
-        self.has_timers
-            .load(Relaxed)
-            .then(|| self.now())
-            .and_then(|now| self.take_out(|wheel| wheel.pop(now)))
+    pub(super) fn pop_due(&self, into: &mut Task) -> Took {
+        if !self.has_timers.load(Relaxed) {
+            return Took::Nothing;
+        }
+        let now = self.now();
+        self.remove(into, |wheel| wheel.first_due(now))
     }
 
-    pub(super) fn pop_any(&self) -> Option<Task> {
-        self.take_out(|wheel| wheel.pop(Nanos::MAX))
+    pub(super) fn pop_any(&self, into: &mut Task) -> Took {
+        self.remove(into, |wheel| wheel.first_due(Nanos::MAX))
     }
 
     pub(super) fn next_due(&self) -> Option<Duration> {
@@ -114,8 +116,9 @@ impl TimerQueue {
         self.pending.lock().wheel.find(cell).map(|(_, timer)| Duration::from_nanos(timer.due))
     }
 
-    pub(super) fn withdraw(&self, cell: &Cell) -> Option<Task> {
-        self.take_out(|wheel| wheel.find(cell).map(|(link, _)| wheel.remove(link)))
+    #[inline]
+    pub(super) fn withdraw(&self, cell: &Cell, into: &mut Task) -> Took {
+        self.remove(into, |wheel| Some(wheel.find(cell)?.0))
     }
 
     /// Refuses from now on the timers that are not `kept`.
@@ -140,6 +143,15 @@ impl TimerQueue {
     fn now(&self) -> Nanos {
         // The last instant stands for never.
         nanos(self.clock.now()).min(Nanos::MAX - 1)
+    }
+
+    #[inline]
+    fn remove(&self, into: &mut Task, choose: impl FnOnce(&mut Wheel) -> Option<Link>) -> Took {
+        self.take_out(|wheel| {
+            let Some(link) = choose(wheel) else { return Took::Nothing };
+            wheel.remove(link, into);
+            Took::Task
+        })
     }
 
     #[inline]

@@ -70,8 +70,8 @@ impl Wheel {
         true
     }
 
-    /// Takes the first timer, if it is due by `now`.
-    pub(super) fn pop(&mut self, now: Nanos) -> Option<Task> {
+    /// The first timer, if it is due by `now`.
+    pub(super) fn first_due(&mut self, now: Nanos) -> Option<Link> {
         loop {
             let index = self.first_bucket()?;
             let Bucket { mut list, earliest } = self.buckets[index];
@@ -84,7 +84,7 @@ impl Wheel {
                 let first = list.first()?;
                 let due = self.arena.key(first).due;
                 self.buckets[index].earliest = due;
-                return (due <= now).then(|| self.remove(first));
+                return (due <= now).then_some(first);
             }
             self.clear(index);
             while let Some(link) = list.first() {
@@ -101,18 +101,17 @@ impl Wheel {
     }
 
     #[inline]
-    pub(super) fn remove(&mut self, link: Link) -> Task {
+    pub(super) fn remove(&mut self, link: Link, into: &mut Task) {
         let index = self.bucket_of(self.arena.key(link).due);
-        let task = self.arena.remove(&mut self.buckets[index].list, link);
+        self.arena.remove(&mut self.buckets[index].list, link, into);
         if self.buckets[index].list.first().is_none() {
             self.clear(index);
         }
-        task
     }
 
     pub(super) fn remove_all(&mut self, mut is_chosen: impl FnMut(Timer) -> bool) -> Vec<Task> {
         let chosen: Vec<_> = self.arena.entries().filter(|&(_, timer)| is_chosen(timer)).collect();
-        chosen.into_iter().map(|(link, _)| self.remove(link)).collect()
+        chosen.into_iter().filter_map(|(link, _)| Task::filled(|into| self.remove(link, into))).collect()
     }
 
     /// Puts a node that is in no list into its bucket.

@@ -57,7 +57,7 @@ impl<P: Platform, Q: StaticQueue, W: Workers, R: StaticPolicy> StaticPool<P, Q, 
         W: InterruptSafe,
         R: InterruptSafe,
     {
-        self.execute_task(in_slot(task))
+        submit::<_, _, _, R>(&self.engine, &mut in_slot(task), &Rank::DEFAULT)
     }
 
     /// As [`execute`](Self::execute), for a [`Job`](crate::Job) or a task that was given back.
@@ -65,13 +65,13 @@ impl<P: Platform, Q: StaticQueue, W: Workers, R: StaticPolicy> StaticPool<P, Q, 
     /// # Errors
     ///
     /// As for `execute`.
-    pub fn execute_task(&self, task: Task) -> Result<(), Rejected>
+    pub fn execute_task(&self, mut task: Task) -> Result<(), Rejected>
     where
         Q: InterruptSafe,
         W: InterruptSafe,
         R: InterruptSafe,
     {
-        submit::<_, _, _, R>(&self.engine, task, Rank::DEFAULT)
+        submit::<_, _, _, R>(&self.engine, &mut task, &Rank::DEFAULT)
     }
 
     /// Submits `task` to a pool of any kind. This may take a lock, start a thread or run the task,
@@ -82,7 +82,7 @@ impl<P: Platform, Q: StaticQueue, W: Workers, R: StaticPolicy> StaticPool<P, Q, 
     /// The pool is full, shut down or cannot start a thread, and the policy gave the task back.
     #[inline]
     pub fn spawn(&'static self, task: impl FnOnce() + Send + 'static) -> Result<(), Rejected> {
-        self.spawn_task(in_slot(task))
+        submit::<_, _, _, R>(self.bound_engine(), &mut in_slot(task), &Q::plain_rank(self.platform()))
     }
 
     /// As [`spawn`](Self::spawn), for a [`Job`](crate::Job) or a task that was given back.
@@ -90,8 +90,8 @@ impl<P: Platform, Q: StaticQueue, W: Workers, R: StaticPolicy> StaticPool<P, Q, 
     /// # Errors
     ///
     /// As for `spawn`.
-    pub fn spawn_task(&'static self, task: Task) -> Result<(), Rejected> {
-        submit::<_, _, _, R>(self.bound_engine(), task, Q::plain_rank(self.platform()))
+    pub fn spawn_task(&'static self, mut task: Task) -> Result<(), Rejected> {
+        submit::<_, _, _, R>(self.bound_engine(), &mut task, &Q::plain_rank(self.platform()))
     }
 }
 
@@ -108,15 +108,15 @@ impl<P: Platform, const CAPACITY: usize, W: Workers, R: StaticPolicy>
         priority: i64,
         task: impl FnOnce() + Send + 'static,
     ) -> Result<(), Rejected> {
-        submit::<_, _, _, R>(self.bound_engine(), in_slot(task), Rank::Priority(priority))
+        submit::<_, _, _, R>(self.bound_engine(), &mut in_slot(task), &Rank::Priority(priority))
     }
 }
 
 #[inline]
 fn submit<P: Platform, Q: StaticQueue, W: Workers, R: StaticPolicy>(
     engine: &Engine<Fixed<P, Q, W>>,
-    mut task: Task,
-    rank: Rank,
+    task: &mut Task,
+    rank: &Rank,
 ) -> Result<(), Rejected> {
-    engine.admit_or(&mut task, &Submission { rank, local: None }, R::FALLBACK).or_else(R::conclude)
+    engine.admit_or(task, Submission { rank, local: None }, R::FALLBACK).or_else(R::conclude)
 }

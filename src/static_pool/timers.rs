@@ -60,9 +60,9 @@ where
         let pool = self.booking.0;
         let start = (self.count_from)(self.due, pool.platform().now().into());
         self.due = Nanos(start.0.saturating_add(self.period.0));
-        let submission = Submission { rank: self.rank(), local: Some(&Tenure::Booked) };
+        let submission = Submission { rank: &self.rank(), local: Some(&Tenure::Booked) };
         let task = &mut self.into_task();
-        if pool.engine.admit(task, &submission).is_err() {
+        if pool.engine.admit(task, submission).is_err() {
             pool.engine.discard(task);
         }
     }
@@ -148,13 +148,8 @@ impl<P: Platform, const N: usize, W: Workers, R: StaticPolicy> StaticPool<P, Tim
         assert!(!period.is_zero(), "a periodic task's period must be above 0");
         if !self.engine.host.store.book() {
             let reason = if self.state() == RunState::Running { Reason::Full } else { Reason::Shutdown };
-            let submission = Submission { rank: Rank::DEFAULT, local: None };
-            return self.engine.reject(
-                reason,
-                &mut in_slot(move || _ = body()),
-                &submission,
-                Fallback::Abort,
-            );
+            let submission = Submission { rank: &Rank::DEFAULT, local: None };
+            return self.engine.reject(reason, &mut in_slot(move || _ = body()), submission, Fallback::Abort);
         }
         let due = self.after(first).into();
         let series = Series { booking: Booking(self), due, period: period.into(), body, count_from };
@@ -163,6 +158,10 @@ impl<P: Platform, const N: usize, W: Workers, R: StaticPolicy> StaticPool<P, Tim
     }
 
     fn queue_timer(&'static self, mut task: Task, rank: Rank, tenure: Tenure) -> Result<(), Rejected> {
-        self.bound_engine().admit_or(&mut task, &Submission { rank, local: Some(&tenure) }, Fallback::Abort)
+        self.bound_engine().admit_or(
+            &mut task,
+            Submission { rank: &rank, local: Some(&tenure) },
+            Fallback::Abort,
+        )
     }
 }

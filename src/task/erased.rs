@@ -243,6 +243,14 @@ impl Task {
         core::mem::replace(self, Self::empty())
     }
 
+    /// The task that `fill` moves into an empty one, if it does.
+    #[inline]
+    pub(crate) fn filled<R>(fill: impl FnOnce(&mut Self) -> R) -> Option<Self> {
+        let mut task = Self::empty();
+        fill(&mut task);
+        (!task.is_empty()).then_some(task)
+    }
+
     /// Drops the content, and leaves the task empty.
     #[inline]
     pub(crate) fn clear(&mut self) {

@@ -7,10 +7,12 @@ mod actor;
 mod admission;
 mod blocking;
 mod limits;
+mod linger;
 mod pace;
 mod rig;
 mod roster;
 mod termination;
+mod trail;
 mod waking;
 
 use core::time::Duration;

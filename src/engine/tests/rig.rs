@@ -7,7 +7,9 @@ use std::sync::{Arc, Mutex, Weak};
 use super::actor::{Scene, pass};
 use super::*;
 use crate::engine::{Ending, Engine, Host, RowOf, Sizing, Submission, Ticket};
-use crate::queue::{HeapStore, LaneOwner, Layout, Origin, Places, Queued, Rank, Refusal, Took, UNLIMITED};
+use crate::queue::{
+    Bursts, HeapStore, LaneOwner, Layout, Origin, Places, Queued, Rank, Refusal, Took, UNLIMITED,
+};
 use crate::{Platform, Task};
 
 pub(super) const KEEP_ALIVE: Duration = Duration::from_secs(60);
@@ -87,9 +89,9 @@ impl Store for Staged {
         self.store.places()
     }
 
-    fn offer(&self, task: &mut Task, rank: Rank, local: Option<&LaneOwner>) -> Result<Queued, Refusal> {
+    fn offer(&self, task: &mut Task, rank: &Rank, local: Option<&LaneOwner>) -> Result<Queued, Refusal> {
         if self.suffers(Mishap::NoSlot) {
-            self.store.places().reserve(Origin::Outside)?;
+            self.store.places().reserve(|| self.store.places().limit(), Origin::Outside)?;
             pass(Point::Offer);
             self.store.places().free();
             return Err(Refusal::NoSlot);
@@ -122,6 +124,14 @@ impl Store for Staged {
         self.store.has_ready(effort)
     }
 
+    fn untrimmed(&self) -> Option<Bursts> {
+        self.store.untrimmed()
+    }
+
+    fn trim(&self) {
+        self.store.trim();
+    }
+
     fn next_due(&self) -> Option<Duration> {
         self.store.next_due()
     }
@@ -134,8 +144,8 @@ impl Store for Staged {
 
 impl Engine<Staged> {
     fn submit(&self, rank: Rank, fallback: Fallback) -> Result<(), Reason> {
-        let submission = Submission { rank, local: None };
-        self.admit_or(&mut Task::new(|| ()), &submission, fallback).map_err(|no| no.reason())
+        let submission = Submission { rank: &rank, local: None };
+        self.admit_or(&mut Task::new(|| ()), submission, fallback).map_err(|no| no.reason())
     }
 
     pub(super) fn execute_or(&self, fallback: Fallback) -> Result<(), Reason> {
@@ -249,12 +259,12 @@ impl Rig {
 
     /// Queues a task and wakes nobody, like a submitter that has stalled or relies on a searcher.
     pub(super) fn slip_in(&self) {
-        assert!(self.host.store.offer(&mut Task::new(|| ()), Rank::DEFAULT, None).is_ok());
+        assert!(self.host.store.offer(&mut Task::new(|| ()), &Rank::DEFAULT, None).is_ok());
     }
 
     /// Takes a place, like a submitter that has stalled before it queues its task.
     pub(super) fn hold_a_place(&self) {
-        assert!(self.host.store.places().reserve(Origin::Outside).is_ok());
+        assert!(self.host.store.places().reserve(|| UNLIMITED, Origin::Outside).is_ok());
     }
 
     pub(super) fn cancel_first(&self) {

@@ -101,8 +101,43 @@ fn a_backlog_behind_a_stalled_searcher_wakes_another_worker() {
             pool.execute().unwrap();
             assert_eq!(stalled.run(), AT_REST);
         }
-        assert_eq!((1..).find(|_| pool.execute().is_err() || other.is_woken()), Some(backlog));
+        pool.execute().unwrap();
+        stalled.run_to(Point::Take(Effort::Thorough));
+        assert_eq!((2..).find(|_| pool.execute().is_err() || other.is_woken()), Some(backlog));
     }
+}
+
+#[test]
+fn a_burst_wakes_a_second_worker_before_the_first_is_running() {
+    for (ended, backlog) in [(1, 64), (32, 33), (33, 96)] {
+        let pool = Rig::bounded(2, 2, 256);
+        let [first, second] = pool.sleepers();
+        (0..ended).for_each(|_| assert_eq!((pool.execute(), first.run()), (Ok(()), AT_REST)));
+        assert_eq!((1..).find(|_| pool.execute().is_err() || second.is_woken()), Some(backlog));
+    }
+}
+
+#[test]
+fn a_worker_that_is_woken_in_vain_polls_before_it_sleeps_again_unless_it_slept_long() {
+    for slept in [Duration::ZERO, SECOND] {
+        let pool = Rig::bounded(1, 1, 4);
+        let [worker] = pool.sleepers();
+        pool.advance(slept);
+        pool.execute().unwrap();
+        pool.cancel_first();
+        assert_eq!((worker.run(), worker.visits(Point::Yield) > 0), (AT_REST, slept.is_zero()));
+    }
+}
+
+#[test]
+fn a_worker_does_not_poll_in_a_pool_that_is_shut_down() {
+    let pool = Rig::bounded(1, 1, 4);
+    let [worker] = pool.sleepers();
+    pool.execute().unwrap();
+    worker.run_to(Point::Run);
+    pool.shutdown();
+    worker.finish();
+    assert_eq!(worker.visits(Point::Yield), 0);
 }
 
 #[test]

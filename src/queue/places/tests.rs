@@ -9,7 +9,11 @@ fn the_capacity_stays_exact_while_the_counts_wrap() {
         intake.admitted.store(start, Relaxed);
         intake.freed_seen.store(start, Relaxed);
         let places = Places { intake: &intake, freed: &freed };
-        let fill = || std::iter::from_fn(|| places.reserve(Origin::Outside).ok()).take(2 * LIMIT).count();
+        let fill = || {
+            std::iter::from_fn(|| places.reserve(|| places.limit(), Origin::Outside).ok())
+                .take(2 * LIMIT)
+                .count()
+        };
         assert_eq!(fill(), LIMIT);
         for _ in 0..4 * LIMIT {
             places.free();

@@ -77,7 +77,7 @@ impl Numbers {
 
     fn withdraw(&self, handle: &mut TaskHandle<()>) -> Option<u32> {
         let look_up = |hold: &Hold| match hold.location() {
-            Location::Ring(position) => self.ring.withdraw(position),
+            Location::Ring(position) => Task::filled(|into| self.ring.withdraw(position, into)),
             _ => None,
         };
         handle.while_pending_in(&*self.home, look_up).map(|task| self.number_of(task))
@@ -230,4 +230,16 @@ fn others_go_on_for_laps_past_a_frozen_pop() {
         arm();
         numbers.pop()
     });
+}
+
+#[test]
+fn dropping_a_ring_drops_its_tasks_even_if_one_of_them_panics() {
+    let ring = Ring::new((0..4).map(|_| Slot::new()).collect::<Box<[Slot]>>(), 4, 4);
+    let capture = Arc::new(());
+    for panics in [false, true, false] {
+        let bomb = scopeguard::guard(Arc::clone(&capture), move |_| assert!(!panics));
+        assert!(ring.push_from(&mut Task::new(move || drop(bomb))));
+    }
+    assert!(std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| drop(ring))).is_err());
+    assert_eq!(Arc::strong_count(&capture), 1);
 }

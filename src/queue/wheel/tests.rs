@@ -19,6 +19,13 @@ impl Home for NoPool {
     }
 }
 
+impl Wheel {
+    fn pop(&mut self, now: Nanos) -> Option<Task> {
+        let link = self.first_due(now)?;
+        Task::filled(|into| self.remove(link, into))
+    }
+}
+
 struct Pair {
     wheel: Wheel,
     /// Each timer with the cell of its task.
@@ -59,7 +66,7 @@ impl Pair {
         let Some(timer) = self.any_timer() else { return };
         let (link, found) = self.wheel.find(&self.model[&timer]).expect("a pending timer is found");
         assert!(found == timer);
-        let task = self.wheel.remove(link);
+        let task = Task::filled(|into| self.wheel.remove(link, into)).unwrap();
         self.assert_removed(timer, &task);
     }
 
