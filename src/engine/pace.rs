@@ -47,13 +47,13 @@ impl Pace {
         if Self::IS_ON && streak > self.trusting.get() { Effort::Glance } else { Effort::Quick }
     }
 
-    /// After a streak, or where trailing pays, lets the submitter get ahead, so that slots can be
-    /// fetched before their turn.
-    pub(super) fn lag(&self, spin: &Spin, platform: &(impl Platform + ?Sized)) {
+    /// Ends a streak, and says for how many pauses to let the submitter get ahead, so that slots
+    /// can be fetched before their turn.
+    pub(super) fn lag(&self, spin: &Spin, platform: &(impl Platform + ?Sized)) -> u32 {
         let streak = self.streak.replace(0);
         self.trusting.set(self.trusting.get().saturating_sub(streak));
         if !Self::IS_ON || spin.is_crowded() {
-            return;
+            return 0;
         }
         let shortest =
             if self.trail.should_pause(streak, || platform.now()) { Self::TRAILING_LAG } else { 0 };
@@ -62,7 +62,7 @@ impl Pace {
         } else {
             0
         };
-        pause(earned.clamp(shortest, Self::LONGEST_LAG));
+        earned.clamp(shortest, Self::LONGEST_LAG)
     }
 
     /// After a lost race, stays out of the way for as long as the others get through tasks at a

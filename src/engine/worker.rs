@@ -11,7 +11,7 @@ use super::seat::{Seat, SeatRef, Stage};
 use super::{Engine, Host, Local};
 use crate::platform::{Round, Spin, deadline_after, has_passed};
 use crate::queue::{Effort, Store, Took};
-use crate::sync::{SeqCst, fence};
+use crate::sync::{SeqCst, fence, pause};
 use crate::task::Task;
 
 /// How a task that a worker took has ended.
@@ -155,7 +155,7 @@ impl<H: Host> Engine<H> {
         let completed = || self.completed_by_workers();
         match took {
             Took::Lost => worker.pace.stand_by(self.store().places(), completed, step_aside, self.platform()),
-            _ => worker.pace.lag(&worker.spin, self.platform()),
+            _ => pause(worker.pace.lag(&worker.spin, self.platform())),
         }
         let found = self.search(worker, keep_alive.get(), into);
         self.idle.end_search();

@@ -91,3 +91,11 @@ fn a_core_worker_that_times_out_as_a_blocked_submitter_gets_in_is_replaced() {
     submitter.finish();
     pool.newest_worker().run_to(Point::Run);
 }
+
+#[test]
+fn a_blocking_submitter_does_not_wait_for_a_thread_that_failed_to_start() {
+    let pool = Rig::bounded(1, 1, 1);
+    pool.suffer(Mishap::FailedStart);
+    pool.suffer(Mishap::FailedStart);
+    assert_eq!(pool.execute_or(Fallback::BlockFor(Duration::MAX)), Err(Reason::NoThread));
+}

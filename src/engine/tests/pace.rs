@@ -5,7 +5,7 @@ use std::cell::Cell;
 use super::*;
 use crate::engine::pace::Pace;
 use crate::engine::seat::SeatId;
-use crate::platform::Platform;
+use crate::platform::{ManualClock, Platform, Spin};
 
 /// How many naps a worker takes, up to `NAPS`, if between any two of its looks at the others
 /// `freed` places are freed and `completed` tasks end, and each nap takes `nap_nanos`.
@@ -108,4 +108,14 @@ fn a_worker_that_sleeps_aside_is_idle_from_then_on() {
     assert_eq!(outpaced.run(), Stop::Asleep(Some(Duration::from_millis(4))));
     pool.advance(KEEP_ALIVE);
     outpaced.finish();
+}
+
+#[test]
+fn the_lag_grows_with_the_streak_ever_more_slowly_up_to_a_bound() {
+    let lag_after = |streak| {
+        let pace = Pace::new();
+        (0..streak).for_each(|_| _ = pace.next_effort());
+        pace.lag(&Spin::new(), &ManualClock::default())
+    };
+    assert_eq!([1, 2, 3, 49, 100, 900, 5000].map(lag_after), [0, 0, 9, 147, 220, 660, 768]);
 }
