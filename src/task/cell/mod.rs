@@ -4,23 +4,24 @@
 
 #![allow(unsafe_code)]
 
+mod memory;
 mod receiver;
 mod stub;
 
-use std::cell::RefCell;
 use std::marker::PhantomData;
 use std::ops::Deref;
 use std::ptr::NonNull;
 use std::sync::{Arc, Weak};
 use std::task::Waker;
 
-use super::depot::Depot;
 use super::error::Panic;
 use super::state::{Fate, Snapshot, State};
 use super::storage::Storage;
 use super::{Location, PanicHook};
 use crate::sync::{AcqRel, Acquire, AtomicUsize, Release, UnsafeCell, prefetch};
+use memory::{CellBox, Lead};
 
+pub(super) use memory::release_spare_cells;
 pub(super) use receiver::Receiver;
 pub(crate) use stub::{Claim, Receipt, Stub};
 
@@ -54,6 +55,7 @@ unsafe fn run_as<F: FnOnce() -> T, T>(content: &mut Content) {
 #[repr(C, align(64))]
 pub(crate) struct Cell {
     state: State,
+    lead: Lead,
     location: AtomicUsize,
     table: &'static Table,
     /// The address of a cell that the submitter was to use soon after this one. It is only prefetched.
@@ -146,35 +148,6 @@ impl Cell {
     }
 }
 
-const PREFETCH_AHEAD: usize = 5;
-
-/// Enough for large batches of results, in 768 KiB. Loom's cells must not outlive their run.
-static DEPOT: Depot<Box<Cell>> = Depot::new(128, if cfg!(ctlpool_loom) { 0 } else { 48 });
-
-thread_local! {
-    #[expect(clippy::vec_box, reason = "cells are handed out by address")]
-    static SPARE_CELLS: RefCell<Vec<Box<Cell>>> = const { RefCell::new(Vec::new()) };
-}
-
-/// A spare cell, and the address of the one that is due a few submissions later.
-#[inline]
-fn take_spare_cell() -> (Option<Box<Cell>>, usize) {
-    let take = |spare: &RefCell<Vec<Box<Cell>>>| {
-        let mut spare = spare.borrow_mut();
-        let cell = DEPOT.take(&mut spare);
-        let later = spare.get(spare.len().wrapping_sub(PREFETCH_AHEAD));
-        let later = later.map_or(0, |cell| std::ptr::from_ref::<Cell>(cell).addr());
-        (cell, later)
-    };
-    SPARE_CELLS.try_with(take).unwrap_or_default()
-}
-
-/// Gives the spare cells of this thread and of the depot back to the allocator.
-pub(super) fn release_spare_cells() {
-    let _ = SPARE_CELLS.try_with(RefCell::take);
-    DEPOT.release();
-}
-
 /// One count of the cell's holders.
 pub(crate) struct Hold(NonNull<Cell>);
 
@@ -196,9 +169,9 @@ impl Hold {
     ///
     /// The hold is neither used nor dropped afterwards.
     #[inline]
-    unsafe fn let_go(&self) -> Option<(Box<Cell>, Snapshot)> {
+    unsafe fn let_go(&self) -> Option<(CellBox, Snapshot)> {
         // SAFETY: the cell came from a box, and we were its last holder.
-        self.state.let_go().map(|last| (unsafe { Box::from_raw(self.0.as_ptr()) }, last))
+        self.state.let_go().map(|last| (unsafe { CellBox::from_raw(self.0) }, last))
     }
 }
 
@@ -223,7 +196,7 @@ impl Drop for Hold {
 }
 
 #[inline]
-fn recycle(cell: Box<Cell>, last: Snapshot) {
+fn recycle(cell: CellBox, last: Snapshot) {
     // SAFETY: the box is ours alone, and the fate says what the content is.
     unsafe {
         match last.uncollected() {
@@ -235,7 +208,7 @@ fn recycle(cell: Box<Cell>, last: Snapshot) {
             drop(cell.waker.with_mut(|waker| (*waker).take()));
         }
     }
-    let _ = SPARE_CELLS.try_with(|spare| DEPOT.keep(&mut spare.borrow_mut(), cell));
+    cell.keep();
 }
 
 /// Makes a cell for `closure`, bound to `home`.
@@ -249,18 +222,19 @@ where
     let table = const {
         &Table { run: run_as::<F, T>, drop_closure: Content::drop_as::<F>, drop_value: Content::drop_as::<T> }
     };
-    let (spare, later) = take_spare_cell();
-    let mut cell = spare.unwrap_or_else(|| {
-        Box::new(Cell {
-            state: State::new(),
-            location: AtomicUsize::new(0),
-            table,
-            later,
-            content: UnsafeCell::new(Content::empty()),
-            waker: UnsafeCell::new(None),
-            home: UnsafeCell::new(Weak::<H>::new()),
-        })
-    });
+    let (spare, later) = CellBox::spare();
+    let fresh = |lead| Cell {
+        state: State::new(),
+        lead,
+        location: AtomicUsize::new(0),
+        table,
+        later,
+        content: UnsafeCell::new(Content::empty()),
+        waker: UnsafeCell::new(None),
+        home: UnsafeCell::new(Weak::<H>::new()),
+    };
+    // SAFETY: the cell has the lead.
+    let mut cell = spare.unwrap_or_else(|| unsafe { CellBox::new(fresh) });
     (cell.table, cell.later) = (table, later);
     // Where handles are dropped unjoined, the workers were the last to have the spare cells.
     cell.prefetch_later();
@@ -271,6 +245,6 @@ where
         cell.set_home(home);
         cell.with_content(|content| content.put(closure));
     }
-    let cell = NonNull::from(Box::leak(cell));
+    let cell = cell.into_raw();
     (Stub(Hold(cell)), Receiver { hold: Hold(cell), value: PhantomData })
 }
