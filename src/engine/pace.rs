@@ -25,9 +25,6 @@ impl Pace {
     /// A submitter that waits for each result never gives a worker a longer streak.
     const LONGEST_CHANCE_STREAK: u32 = 2;
     /// In pauses, each of which is about as long as a submission.
-    const LAG_PER_TASK: u32 = 3;
-    /// Catching up has a fixed cost, so the best lag grows only as the root of a long streak.
-    const LAG_PER_ROOT: u32 = 22;
     const TRAILING_LAG: u32 = 256;
     const LONGEST_LAG: u32 = 768;
     const PROBE_PAUSES: u32 = 48;
@@ -57,11 +54,7 @@ impl Pace {
         }
         let shortest =
             if self.trail.should_pause(streak, || platform.now()) { Self::TRAILING_LAG } else { 0 };
-        let earned = if streak > Self::LONGEST_CHANCE_STREAK {
-            streak.saturating_mul(Self::LAG_PER_TASK).min(streak.isqrt() * Self::LAG_PER_ROOT)
-        } else {
-            0
-        };
+        let earned = if streak > Self::LONGEST_CHANCE_STREAK { streak } else { 0 };
         earned.clamp(shortest, Self::LONGEST_LAG)
     }
 

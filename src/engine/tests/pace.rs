@@ -111,11 +111,11 @@ fn a_worker_that_sleeps_aside_is_idle_from_then_on() {
 }
 
 #[test]
-fn the_lag_grows_with_the_streak_ever_more_slowly_up_to_a_bound() {
+fn the_lag_grows_with_the_streak_up_to_a_bound() {
     let lag_after = |streak| {
         let pace = Pace::new();
         (0..streak).for_each(|_| _ = pace.next_effort());
         pace.lag(&Spin::new(), &ManualClock::default())
     };
-    assert_eq!([1, 2, 3, 49, 100, 900, 5000].map(lag_after), [0, 0, 9, 147, 220, 660, 768]);
+    assert_eq!([1, 2, 3, 100, 5000].map(lag_after), [0, 0, 3, 100, 768]);
 }
