@@ -21,16 +21,14 @@ impl Linger {
         store: &impl Store,
         platform: &(impl Platform + ?Sized),
     ) -> Option<Duration> {
-        let bursts = store.untrimmed()?;
-        let end = match self.0.get() {
-            Some((seen, end)) if seen == bursts => end,
-            _ => deadline_after(platform, Self::TIME)?,
-        };
-        self.0.set(Some((bursts, end)));
-        if has_passed(platform, Some(end)) {
+        let mut bursts = store.untrimmed()?;
+        let mut end = self.0.get().filter(|&(seen, _)| seen == bursts).map(|(_, end)| end);
+        if has_passed(platform, end) {
             store.trim();
-            return None;
+            (bursts, end) = (store.untrimmed()?, None);
         }
+        let end = end.or_else(|| deadline_after(platform, Self::TIME))?;
+        self.0.set(Some((bursts, end)));
         Some(end)
     }
 }

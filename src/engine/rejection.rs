@@ -40,7 +40,7 @@ impl<H: Host> Engine<H> {
     }
 
     /// Applies `fallback` to a task that was not admitted, and leaves it empty. Any reason but
-    /// `Full` is final.
+    /// `Full` is final. Each arm counts the rejection, in one addition where it can.
     #[cfg_attr(feature = "std", inline(always))]
     pub(crate) fn reject(
         &self,
@@ -91,7 +91,7 @@ impl<H: Host> Engine<H> {
         self.host.discard(task);
     }
 
-    /// Returns false if that is nested too deeply. Otherwise it counts a rejection.
+    /// Counts a rejection and runs the task, or returns false if such runs are nested too deeply.
     #[inline]
     fn run_on_caller(&self, task: &mut Task) -> bool {
         self.host.run_inline(|| {

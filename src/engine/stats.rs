@@ -57,7 +57,7 @@ pub struct Stats {
 /// The counts that belong to no worker.
 pub(super) struct Tally(CachePadded<Counts>);
 
-/// An event goes to one count only, and `stats` adds them up.
+/// Some count two things at once, to save an atomic addition. `stats` adds them up.
 pub(super) struct Counts {
     pub(super) rejected: Counter,
     pub(super) discarded: Counter,

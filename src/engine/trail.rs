@@ -31,7 +31,7 @@ impl Trail {
     const SPELLS_PER_VERDICT: u32 = 8;
     /// After this many, the time to beat is out of date.
     const MOST_PAUSES: u32 = 64;
-    /// A pause that gathers fewer tasks has failed.
+    /// A pause that gathers fewer tasks calls for a verdict at once.
     const FEWEST_GATHERED: u32 = 3;
 
     pub(super) fn new() -> Self {

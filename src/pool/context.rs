@@ -66,7 +66,11 @@ pub(super) fn with_submission<R>(
     rank: &Rank,
     submit: impl FnOnce(Submission<'_, Hosted>) -> R,
 ) -> R {
-    with_worker_of(pool, |worker| submit(Submission { rank, local: worker.map(|worker| &worker.lane) }))
+    with_worker_of(
+        pool,
+        #[inline(always)]
+        |worker| submit(Submission { rank, local: worker.map(|worker| &worker.lane) }),
+    )
 }
 
 /// Whether waiting for the pool to be idle or terminated would be waiting for this very thread.

@@ -64,7 +64,7 @@ pub trait ExecutorService: Executor {
         F: FnOnce() -> T + Send + 'static,
         T: Send + 'static,
     {
-        if let Some(pool) = self.as_pool() {
+        if let Some(Shortcut(pool)) = self.shortcut() {
             return pool.submit(closure);
         }
         let (task, handle) = TaskHandle::unbound::<super::host::Shared, _>(closure);
@@ -73,10 +73,14 @@ pub trait ExecutorService: Executor {
 
     /// The pool that this is no more than a pointer to. Its own `submit` takes half the time.
     #[doc(hidden)]
-    fn as_pool(&self) -> Option<&PoolHandle> {
+    fn shortcut(&self) -> Option<Shortcut<'_>> {
         None
     }
 }
+
+/// Keeps a pool's other methods from those who have only the trait.
+#[derive(Debug)]
+pub struct Shortcut<'a>(&'a PoolHandle);
 
 /// Implements both traits for a type by calling the methods of the same names on `$target`.
 macro_rules! forward_executor {
@@ -112,7 +116,7 @@ macro_rules! forward_executor {
 
             $(
                 #[inline]
-                fn as_pool(&self) -> Option<&$crate::PoolHandle> {
+                fn shortcut(&self) -> Option<Shortcut<'_>> {
                     let $this = self;
                     $pool
                 }
@@ -123,9 +127,9 @@ macro_rules! forward_executor {
 pub(crate) use forward_executor;
 
 // Inherent methods win over the traits', so these do not recurse.
-forward_executor!(impl[][] PoolHandle, |pool| pool, Some(pool));
-forward_executor!(impl[][] ThreadPool, |pool| pool.handle, Some(&pool.handle));
+forward_executor!(impl[][] PoolHandle, |pool| pool, Some(Shortcut(pool)));
+forward_executor!(impl[][] ThreadPool, |pool| pool.handle, Some(Shortcut(&pool.handle)));
 // These give trait objects the generic methods.
-forward_executor!(impl[E: Executor + ?Sized][E: ExecutorService + ?Sized] &E, |pointer| **pointer, (**pointer).as_pool());
-forward_executor!(impl[E: Executor + ?Sized][E: ExecutorService + ?Sized] Box<E>, |pointer| **pointer, (**pointer).as_pool());
-forward_executor!(impl[E: Executor + ?Sized][E: ExecutorService + ?Sized] Arc<E>, |pointer| **pointer, (**pointer).as_pool());
+forward_executor!(impl[E: Executor + ?Sized][E: ExecutorService + ?Sized] &E, |pointer| **pointer, (**pointer).shortcut());
+forward_executor!(impl[E: Executor + ?Sized][E: ExecutorService + ?Sized] Box<E>, |pointer| **pointer, (**pointer).shortcut());
+forward_executor!(impl[E: Executor + ?Sized][E: ExecutorService + ?Sized] Arc<E>, |pointer| **pointer, (**pointer).shortcut());

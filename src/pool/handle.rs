@@ -132,13 +132,13 @@ impl PoolHandle {
         rank: &Rank,
         policy: Option<&Policy>,
     ) -> Result<(), Rejected> {
-        context::with_worker_of(
+        context::with_submission(
             &self.shared,
+            rank,
             #[inline(always)]
-            |worker| {
-                let submission = Submission { rank, local: worker.map(|worker| &worker.lane) };
+            |submission| {
                 // Each arm is compiled for its own kind of submitter.
-                let admitted = match worker {
+                let admitted = match submission.local {
                     Some(_) => self.shared.admit(task, submission),
                     None => self.shared.admit(task, Submission { rank, local: None }),
                 };

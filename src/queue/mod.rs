@@ -127,7 +127,7 @@ pub(crate) enum Queued {
 
 /// A reading that changes with each burst that needs extra memory.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) struct Bursts(usize);
+pub(crate) struct Bursts(u64);
 
 /// Whom discard-oldest drops.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -203,7 +203,7 @@ pub(crate) trait Store {
         None
     }
 
-    /// Gives that memory back.
+    /// Gives that memory back, unless it would have to wait.
     fn trim(&self) {}
 
     /// The tasks queued or on their way in: never too few, and exact when nothing moves.

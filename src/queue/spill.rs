@@ -11,12 +11,15 @@ use crossbeam_utils::CachePadded;
 
 use super::shared::{HeapRing, withdraw_from_ring};
 use super::{Bursts, Effort, Took};
-use crate::sync::{Acquire, AtomicBool, Lock, Release, SeqCst, fence, prefetch};
+use crate::sync::{Acquire, AtomicBool, Counter, Lock, Release, SeqCst, fence, prefetch};
 use crate::task::{Cell, Location, Task};
 
 pub(super) struct Spill {
     /// Written under the lock of `newer`. Clearing it releases the ring's tail to submitters.
     in_use: AtomicBool,
+    /// How often it has been emptied, and how often by the last trim. Written under the locks.
+    bursts: Counter,
+    trimmed: Counter,
     /// Locked before `newer`.
     older: CachePadded<Lock<Older>>,
     newer: CachePadded<Lock<Buffer>>,
@@ -37,7 +40,7 @@ struct Buffer {
     tasks: VecDeque<Task>,
     first_number: usize,
     holes: usize,
-    /// Whether it has been emptied before, since the pool was last at rest.
+    /// Whether it has been emptied before, since it was last trimmed.
     is_busy: bool,
 }
 
@@ -131,6 +134,8 @@ impl Spill {
         let (older, newer) = (Lock::new(Older::default()), Lock::new(Buffer::default()));
         Self {
             in_use: AtomicBool::new(false),
+            bursts: Counter::new(),
+            trimmed: Counter::new(),
             older: CachePadded::new(older),
             newer: CachePadded::new(newer),
         }
@@ -203,6 +208,7 @@ impl Spill {
     fn swap(&self, older: &mut Older) -> bool {
         let mut newer = self.newer.lock();
         if newer.tasks.is_empty() {
+            self.bursts.add(self.is_in_use().into());
             self.in_use.store(false, Release);
             return false;
         }
@@ -219,23 +225,21 @@ impl Spill {
     }
 
     pub(super) fn untrimmed(&self) -> Option<Bursts> {
-        let (mut is_busy, mut passed) = (false, 0usize);
-        self.for_each_unlocked(|buffer| {
-            is_busy |= buffer.is_busy;
-            passed = passed.wrapping_add(buffer.first_number);
-        });
+        let bursts = self.bursts.get();
         // Under loom, a sleep with a limit would hide a lost wake-up.
-        (is_busy && !cfg!(ctlpool_loom)).then_some(Bursts(passed))
+        (bursts != self.trimmed.get() && !cfg!(ctlpool_loom)).then_some(Bursts(bursts))
     }
 
-    /// Gives back the memory that was kept for another burst.
+    /// Gives back the memory that was kept for another burst, unless a lock is held: a worker that
+    /// comes here must not wait for one that has stalled.
     pub(super) fn trim(&self) {
-        self.for_each_unlocked(Buffer::trim);
-    }
-
-    /// Every worker comes here on its way to sleep, and must not wait for one that has stalled.
-    fn for_each_unlocked(&self, mut visit: impl FnMut(&mut Buffer)) {
-        self.older.try_lock().into_iter().for_each(|mut older| visit(&mut older.buffer));
-        self.newer.try_lock().into_iter().for_each(|mut newer| visit(&mut newer));
+        if self.untrimmed().is_some()
+            && let Some(mut older) = self.older.try_lock()
+            && let Some(mut newer) = self.newer.try_lock()
+        {
+            older.buffer.trim();
+            newer.trim();
+            self.trimmed.add(self.bursts.get().wrapping_sub(self.trimmed.get()));
+        }
     }
 }

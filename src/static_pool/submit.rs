@@ -112,6 +112,7 @@ impl<P: Platform, const CAPACITY: usize, W: Workers, R: StaticPolicy>
     }
 }
 
+/// Each way in calls this itself, since passing a task on by value would copy it.
 #[inline]
 fn submit<P: Platform, Q: StaticQueue, W: Workers, R: StaticPolicy>(
     engine: &Engine<Fixed<P, Q, W>>,

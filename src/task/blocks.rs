@@ -63,9 +63,8 @@ const fn block_for<T>() -> (Option<usize>, Layout) {
 fn take(size: usize) -> Option<(NonNull<u8>, usize)> {
     let take = move |stocks: &RefCell<[Vec<Spare>; SIZES]>| {
         let stock = &mut stocks.borrow_mut()[size];
-        let block = ManuallyDrop::new(DEPOTS[size].take(stock)?).block;
-        let later = stock.get(stock.len().wrapping_sub(PREFETCH_AHEAD));
-        Some((block, later.map_or(0, |later| later.block.addr().get())))
+        let (spare, later) = DEPOTS[size].take(stock, PREFETCH_AHEAD)?;
+        Some((ManuallyDrop::new(spare).block, later.map_or(0, |later| later.block.addr().get())))
     };
     STOCKS.try_with(take).ok()?
 }

@@ -19,13 +19,14 @@ impl<T> Depot<T> {
         Self { spare: Mutex::new(Vec::new()), batch_len, most: batch_len * most_batches }
     }
 
-    /// Takes the last item of a thread's `stock`, which is refilled if it is empty.
+    /// Takes the last item of a thread's `stock`, which is refilled if it is empty. It also shows
+    /// the item that is due `ahead` takes later, for prefetching.
     #[inline]
-    pub(super) fn take(&self, stock: &mut Vec<T>) -> Option<T> {
+    pub(super) fn take<'a>(&self, stock: &'a mut Vec<T>, ahead: usize) -> Option<(T, Option<&'a T>)> {
         if stock.is_empty() {
             self.refill(stock);
         }
-        stock.pop()
+        Some((stock.pop()?, stock.get(stock.len().wrapping_sub(ahead))))
     }
 
     /// Adds `item` to a thread's `stock`, or drops it if there is no room there or here.

@@ -47,7 +47,7 @@ pub(crate) use {
 #[cfg(feature = "std")]
 pub use {error::JoinError, handle::TaskHandle};
 
-/// Gives back what this thread has kept for later tasks.
+/// Gives back what this thread and the depots have kept for later tasks.
 #[cfg(feature = "std")]
 pub(crate) fn release_spare_memory() {
     cell::release_spare_cells();

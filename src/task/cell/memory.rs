@@ -60,13 +60,10 @@ impl CellBox {
     pub(super) fn spare() -> (Option<Self>, usize) {
         let take = |stock: &RefCell<Vec<Self>>| {
             let mut stock = stock.borrow_mut();
-            let cell = DEPOT.take(&mut stock);
-            (
-                cell,
-                stock.get(stock.len().wrapping_sub(PREFETCH_AHEAD)).map_or(0, |later| later.0.addr().get()),
-            )
+            let (cell, later) = DEPOT.take(&mut stock, PREFETCH_AHEAD)?;
+            Some((Some(cell), later.map_or(0, |later| later.0.addr().get())))
         };
-        STOCK.try_with(take).unwrap_or_default()
+        STOCK.try_with(take).ok().flatten().unwrap_or_default()
     }
 
     /// Makes it a spare cell. It must hold no value and no waker.

@@ -65,6 +65,8 @@ impl<T> Receiver<T> {
         }
         // SAFETY: an unpublished waker belongs to the handle.
         let replace = |new| drop(cell.waker.with_mut(|old| unsafe { old.replace(new) }));
+        // If the old waker's destructor or the cloning panics, no waker may be left behind.
+        replace(None);
         replace(Some(waker.clone()));
         let published = cell.state.publish_waker();
         if !published {
