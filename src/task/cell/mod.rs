@@ -51,11 +51,32 @@ unsafe fn run_as<F: FnOnce() -> T, T>(content: &mut Content) {
     content.put(closure());
 }
 
+/// The cache lines of a cell that a task uses.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Lines {
+    First,
+    Both,
+}
+
+impl Lines {
+    const LEN: usize = 64;
+
+    const fn of<F, T>() -> Self {
+        let room = Self::LEN.saturating_sub(std::mem::offset_of!(Cell, content));
+        if Content::bytes_for::<F>() > room || Content::bytes_for::<T>() > room {
+            Self::Both
+        } else {
+            Self::First
+        }
+    }
+}
+
 /// With a closure and a value of up to 32 bytes, a worker touches only the first cache line.
 #[repr(C, align(64))]
 pub(crate) struct Cell {
     state: State,
     lead: Lead,
+    lines: Lines,
     location: AtomicUsize,
     table: &'static Table,
     /// The address of a cell that the submitter was to use soon after this one. It is only prefetched.
@@ -89,7 +110,14 @@ impl Cell {
     /// In a batch, the thread that is at this cell soon gets to that one.
     #[inline]
     fn prefetch_later(&self) {
+        if self.later == 0 {
+            // Prefetching it would cost a walk of the page tables.
+            return;
+        }
         prefetch(std::ptr::without_provenance::<Self>(self.later));
+        if self.lines == Lines::Both {
+            prefetch(std::ptr::without_provenance::<Self>(self.later + Lines::LEN));
+        }
     }
 
     pub(crate) fn is_pending(&self) -> bool {
@@ -222,10 +250,12 @@ where
     let table = const {
         &Table { run: run_as::<F, T>, drop_closure: Content::drop_as::<F>, drop_value: Content::drop_as::<T> }
     };
+    let lines = const { Lines::of::<F, T>() };
     let (spare, later) = CellBox::spare();
     let fresh = |lead| Cell {
         state: State::new(),
         lead,
+        lines,
         location: AtomicUsize::new(0),
         table,
         later,
@@ -235,7 +265,7 @@ where
     };
     // SAFETY: the cell has the lead.
     let mut cell = spare.unwrap_or_else(|| unsafe { CellBox::new(fresh) });
-    (cell.table, cell.later) = (table, later);
+    (cell.table, cell.later, cell.lines) = (table, later, lines);
     // Where handles are dropped unjoined, the workers were the last to have the spare cells.
     cell.prefetch_later();
     cell.state.reset();
