@@ -127,7 +127,8 @@ impl PolicySlot {
 
     #[cold]
     pub(super) fn with_current<R>(&self, use_policy: impl FnOnce(&Policy) -> R) -> R {
-        use_policy(self.replacement.load_full().as_deref().unwrap_or(&self.first))
+        let replacement = self.first().is_none().then(|| self.replacement.load_full()).flatten();
+        use_policy(replacement.as_deref().unwrap_or(&self.first))
     }
 
     pub(super) fn replace(&self, policy: Policy) {

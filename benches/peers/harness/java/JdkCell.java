@@ -16,13 +16,12 @@ public final class JdkCell {
     static final long JIT_WARM_UP = 600 * MILLI;
     static final int CHUNK = 64;
     static final int LEVELS = 18;
-    static int batch;
     static final int SLEEPERS = 4096;
     static final int PENDING = 100_000;
     static final Integer ANSWER = 42;
 
     static long time;
-    static int workers, producers, bytes, capacity;
+    static int workers, producers, bytes, capacity, batch;
     static ExecutorService pool;
 
     public static void main(String[] args) throws Exception {
