@@ -14,6 +14,7 @@ mod pool;
 mod roster;
 mod store;
 mod termination;
+mod threads;
 mod timers;
 mod waiting;
 mod waitlist;
