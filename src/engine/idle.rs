@@ -7,8 +7,7 @@
 //!    tasks: before it sleeps, and also when it has found one, to wake a worker for the next.
 //!
 //! So either the submitter sees that nobody searches and wakes a sleeper, or a worker sees the
-//! task. A worker that is woken but not yet running counts as searching. One that steps aside
-//! does not look, but after its barrier it sees another searcher, who will.
+//! task. A worker that is woken but not yet running counts as searching.
 //!
 //! The sleeper in the lowest seat is woken first, so that a surplus worker is left to time out.
 
@@ -17,7 +16,7 @@ use core::time::Duration;
 use crossbeam_utils::CachePadded;
 
 use super::seat::{Rows, SeatRef, each_row};
-use crate::platform::{Platform, WaitWord, deadline_after};
+use crate::platform::{Platform, WaitWord};
 use crate::sync::{AcqRel, Acquire, AtomicUsize, Relaxed, Release, const_fn, fence_after_rmw};
 
 /// Whom a wake-up may rely on.
@@ -141,19 +140,6 @@ impl Idle {
     #[inline]
     fn has_alert_searcher(&self) -> bool {
         self.searching.load(Acquire) > self.napping.load(Relaxed)
-    }
-
-    /// For a searcher that the workers are faster without. One such worker naps, ready to take
-    /// over. The others would only get in the way by waking so often, so they sleep until needed.
-    pub(super) fn step_aside(&self, seat: SeatRef<'_>, platform: &(impl Platform + ?Sized)) {
-        // This sleeper has not looked for tasks or for a shutdown, so it must come back by itself.
-        const LONGEST: Duration = Duration::from_millis(if cfg!(ctlpool_loom) { 3_600_000 } else { 4 });
-        let drowsy = (self.searching.load(Relaxed) > 1).then(|| self.begin_sleep(seat));
-        let Some(drowsy) = drowsy else { return platform.nap() };
-        if self.has_alert_searcher() {
-            drowsy.sleep(seat, platform, deadline_after(platform, LONGEST));
-        }
-        self.end_sleep(seat, drowsy);
     }
 
     /// For a searcher: naps, if another one stays awake.

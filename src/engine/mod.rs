@@ -12,15 +12,12 @@ mod ctl;
 mod idle;
 mod lending;
 mod limits;
-mod linger;
-mod pace;
 mod rejection;
 mod roster;
 mod seat;
 mod spare;
 mod stats;
 mod termination;
-mod trail;
 mod worker;
 
 use crate::platform::{Platform, Signal};

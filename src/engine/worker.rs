@@ -1,17 +1,14 @@
 //! The worker loop.
 
-use core::cell::Cell;
 use core::time::Duration;
 
 use super::ctl::Phase;
-use super::linger::Linger;
-use super::pace::Pace;
 use super::roster::{Surplus, Ticket};
 use super::seat::{Seat, SeatRef, Stage};
 use super::{Engine, Host, Local};
 use crate::platform::{Round, Spin, deadline_after, has_passed};
 use crate::queue::{Effort, Store, Took};
-use crate::sync::{SeqCst, fence, pause};
+use crate::sync::{SeqCst, fence};
 use crate::task::Task;
 
 /// How a task that a worker took has ended.
@@ -34,13 +31,11 @@ struct Worker<'a, H: Host> {
     seat: SeatRef<'a>,
     local: &'a Local<H>,
     spin: Spin,
-    pace: Pace,
-    linger: Linger,
 }
 
 impl<'a, H: Host> Worker<'a, H> {
     fn new(seat: SeatRef<'a>, local: &'a Local<H>) -> Self {
-        Self { seat, local, spin: Spin::new(), pace: Pace::new(), linger: Linger::default() }
+        Self { seat, local, spin: Spin::new() }
     }
 }
 
@@ -82,7 +77,6 @@ impl<H: Host> Engine<H> {
                 return;
             }
         }
-        self.store().trim();
         self.after_leaving();
     }
 
@@ -136,28 +130,16 @@ impl<H: Host> Engine<H> {
     /// Moves the worker's next task `into` an empty one, however long that takes.
     #[cfg_attr(feature = "std", inline(always))]
     fn next_task(&self, worker: &Worker<'_, H>, into: &mut Task) -> Found {
-        let took =
-            if self.may_take() { self.take(worker, worker.pace.next_effort(), into) } else { Took::Nothing };
-        if took == Took::Task { Found::Task } else { self.await_task(worker, took, into) }
+        let took = if self.may_take() { self.take(worker, Effort::Quick, into) } else { Took::Nothing };
+        if took == Took::Task { Found::Task } else { self.await_task(worker, into) }
     }
 
     #[inline(never)]
-    fn await_task(&self, worker: &Worker<'_, H>, took: Took, into: &mut Task) -> Found {
+    fn await_task(&self, worker: &Worker<'_, H>, into: &mut Task) -> Found {
         self.rest(worker.local);
         self.idle.begin_search();
         self.note_lull();
-        let keep_alive = Cell::new(KeepAlive::NotStarted);
-        let step_aside = || {
-            // The work may end while this worker sleeps, and it has been idle since now.
-            keep_alive.set(self.renew(KeepAlive::NotStarted));
-            self.idle.step_aside(worker.seat, self.platform());
-        };
-        let completed = || self.completed_by_workers();
-        match took {
-            Took::Lost => worker.pace.stand_by(self.store().places(), completed, step_aside, self.platform()),
-            _ => pause(worker.pace.lag(&worker.spin, self.platform())),
-        }
-        let found = self.search(worker, keep_alive.get(), into);
+        let found = self.search(worker, into);
         self.idle.end_search();
         if found == Found::Task {
             // Submitters have woken nobody while we searched, and this task may block.
@@ -194,12 +176,12 @@ impl<H: Host> Engine<H> {
     }
 
     /// Polls and sleeps in turn. The worker counts as searching before and after.
-    fn search(&self, worker: &Worker<'_, H>, mut keep_alive: KeepAlive, into: &mut Task) -> Found {
+    fn search(&self, worker: &Worker<'_, H>, into: &mut Task) -> Found {
+        let mut keep_alive = KeepAlive::NotStarted;
         let mut wait = Wait::Poll;
         loop {
             if wait == Wait::Sleep {
-                keep_alive =
-                    self.sleep(worker, keep_alive, worker.linger.trim_if_due(self.store(), self.platform()));
+                keep_alive = self.sleep(worker, keep_alive);
             } else if self.poll(worker, into) == Took::Task {
                 return Found::Task;
             }
@@ -232,7 +214,7 @@ impl<H: Host> Engine<H> {
                 keep_alive = if is_needed_by_queue { KeepAlive::Overdue } else { KeepAlive::NotStarted };
             }
             // If a worker that was woken in vain went back to sleep, the next task would wake it too.
-            let polls_again = Pace::IS_ON && wait == Wait::Sleep && worker.spin.has_budget();
+            let polls_again = cfg!(feature = "std") && wait == Wait::Sleep && worker.spin.has_budget();
             wait = if polls_again { Wait::Poll } else { Wait::Sleep };
         }
     }
@@ -268,8 +250,8 @@ impl<H: Host> Engine<H> {
         H::STARTS_THREADS && self.ctl.load().workers() > self.limits.floor()
     }
 
-    /// Sleeps until `latest` at most, unless the last look shows a reason not to.
-    fn sleep(&self, worker: &Worker<'_, H>, keep_alive: KeepAlive, latest: Option<Duration>) -> KeepAlive {
+    /// Sleeps, unless the last look shows a reason not to.
+    fn sleep(&self, worker: &Worker<'_, H>, keep_alive: KeepAlive) -> KeepAlive {
         let seat = worker.seat;
         let drowsy = self.idle.begin_sleep(seat);
         let keep_alive = match keep_alive {
@@ -287,7 +269,7 @@ impl<H: Host> Engine<H> {
                 .flatten()
                 .filter(|&due| self.alarm.set(seat.id, due));
             let end = if let KeepAlive::Until(end) = keep_alive { Some(end) } else { None };
-            let deadline = earlier(earlier(due, end), latest);
+            let deadline = earlier(due, end);
             let sleep = || drowsy.sleep(seat, self.platform(), deadline);
             if due.is_some() {
                 // Polling does not bring a timer nearer.

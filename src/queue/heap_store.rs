@@ -5,10 +5,9 @@ use std::time::Duration;
 
 use super::lanes::{LaneOwner, Lanes};
 use super::shared::{Layout, SharedQueue};
-use super::spill::Spill;
 use super::timers::{Kept, TimerQueue};
 use super::turn::Source;
-use super::{Bursts, Effort, Grant, Origin, Places, Queued, Rank, Refusal, Store, Took, Victim};
+use super::{Effort, Grant, Origin, Places, Queued, Rank, Refusal, Store, Took, Victim};
 use crate::platform::Platform;
 use crate::sync::{AtomicBool, Relaxed};
 use crate::task::{Hold, Location, Task};
@@ -230,14 +229,6 @@ impl Store for HeapStore {
             return self.take_with_lanes(into, local, on_taken);
         }
         self.places().free_if(self.shared.pop_into(into, effort), on_taken)
-    }
-
-    fn untrimmed(&self) -> Option<Bursts> {
-        self.shared.spill()?.untrimmed()
-    }
-
-    fn trim(&self) {
-        self.shared.spill().into_iter().for_each(Spill::trim);
     }
 
     fn remove(&self) -> Option<Task> {

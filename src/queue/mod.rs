@@ -86,8 +86,6 @@ impl Rank {
 /// How hard to look for a task.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Effort {
-    /// As `Quick`, and give up at the first sign of another taker.
-    Glance,
     /// Stay off the submitters' cache line, at the price of missing tasks behind a stalled one.
     Quick,
     Thorough,
@@ -99,8 +97,6 @@ pub(crate) enum Effort {
 pub(crate) enum Took {
     Task,
     Nothing,
-    /// A glance met another taker.
-    Lost,
 }
 
 impl Took {
@@ -124,10 +120,6 @@ pub(crate) enum Queued {
     /// An earlier timer is being waited for.
     Later,
 }
-
-/// A reading that changes with each burst that needs extra memory.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) struct Bursts(u64);
 
 /// Whom discard-oldest drops.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -197,14 +189,6 @@ pub(crate) trait Store {
     fn rest(&self, _local: &Self::Local) -> bool {
         false
     }
-
-    /// The bursts so far, if memory is being kept for another.
-    fn untrimmed(&self) -> Option<Bursts> {
-        None
-    }
-
-    /// Gives that memory back, unless it would have to wait.
-    fn trim(&self) {}
 
     /// The tasks queued or on their way in: never too few, and exact when nothing moves.
     fn len(&self) -> usize {

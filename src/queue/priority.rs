@@ -1,5 +1,6 @@
 //! The priority queue: one FIFO list for each priority in use, which makes it stable.
 
+use std::cmp::Ordering;
 use std::collections::BTreeMap;
 use std::collections::btree_map::Entry;
 
@@ -7,13 +8,35 @@ use crossbeam_utils::CachePadded;
 
 use super::lists::{Arena, Link, List};
 use super::{Took, Victim};
-use crate::sync::{AtomicBool, Lock, Relaxed, SeqCst, fence};
+use crate::sync::{AtomicU32, Lock, Relaxed, SeqCst, fence};
 use crate::task::{Cell, Task};
 
 pub(super) struct PriorityQueue {
-    /// Written under the lock, so that idle workers can poll without it.
-    has_tasks: AtomicBool,
+    urgency: Urgency,
     levels: CachePadded<Lock<Levels>>,
+}
+
+/// How the highest queued priority compares with zero, or `None` for an empty queue. It is written
+/// under the queue's lock, and workers read it without.
+struct Urgency(AtomicU32);
+
+impl Urgency {
+    const VALUES: [Option<Ordering>; 4] =
+        [None, Some(Ordering::Less), Some(Ordering::Equal), Some(Ordering::Greater)];
+
+    #[inline]
+    fn get(&self) -> Option<Ordering> {
+        Self::VALUES[self.0.load(Relaxed) as usize % Self::VALUES.len()]
+    }
+
+    /// Writes only a change, so that the readers keep their copy of the cache line.
+    #[inline]
+    fn update(&self, levels: &Levels) {
+        let index = if levels.arena.is_empty() { 0 } else { (levels.highest.0.signum() + 2) as u32 };
+        if self.0.load(Relaxed) != index {
+            self.0.store(index, Relaxed);
+        }
+    }
 }
 
 struct Levels {
@@ -65,11 +88,16 @@ impl Levels {
 impl PriorityQueue {
     pub(super) fn new() -> Self {
         let levels = Levels { arena: Arena::new(), highest: (0, List::EMPTY), lower: BTreeMap::new() };
-        Self { has_tasks: AtomicBool::new(false), levels: CachePadded::new(Lock::new(levels)) }
+        Self { urgency: Urgency(AtomicU32::new(0)), levels: CachePadded::new(Lock::new(levels)) }
     }
 
     pub(super) fn has_tasks(&self) -> bool {
-        self.has_tasks.load(Relaxed)
+        self.urgency().is_some()
+    }
+
+    #[inline]
+    pub(super) fn urgency(&self) -> Option<Ordering> {
+        self.urgency.get()
     }
 
     /// Returns false if memory cannot be had.
@@ -77,10 +105,9 @@ impl PriorityQueue {
         let mut levels = self.levels.lock();
         if !levels.arena.reserve() {
             return false;
-        } else if levels.arena.is_empty() {
-            self.has_tasks.store(true, Relaxed);
         }
         levels.push(task, priority);
+        self.urgency.update(&levels);
         drop(levels);
         fence(SeqCst);
         true
@@ -111,9 +138,10 @@ impl PriorityQueue {
         let mut levels = self.levels.lock();
         let Some(link) = choose(&levels) else { return Took::Nothing };
         levels.remove(link, into);
-        if levels.arena.is_empty() {
-            self.has_tasks.store(false, Relaxed);
-        }
+        self.urgency.update(&levels);
         Took::Task
     }
 }
+
+#[cfg(all(test, not(ctlpool_loom)))]
+mod tests;

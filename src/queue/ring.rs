@@ -191,8 +191,6 @@ impl<S: Slots> Ring<S> {
             Took::Task
         } else if stamp == Stamp::new(lap, Open) && effort != Effort::Thorough {
             Took::Nothing
-        } else if effort == Effort::Glance && stamp.state() != Vacant {
-            Took::Lost
         } else {
             self.pop_with_care(into, effort)
         }

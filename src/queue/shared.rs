@@ -1,5 +1,6 @@
 //! The queue that all of a pool's threads share, in each of its kinds.
 
+use std::cmp::Ordering;
 use std::collections::TryReserveError;
 use std::sync::Arc;
 
@@ -90,15 +91,15 @@ impl SharedQueue {
     #[inline(always)]
     pub(super) fn pop_into(&self, into: &mut Task, effort: Effort) -> Took {
         match self.ring.pop_into(into, effort) {
-            Took::Nothing if !self.ends_in_ring() => self.pop_beyond_ring(into, effort),
+            Took::Nothing if !self.ends_in_ring() => self.pop_beyond_ring(into),
             took => took,
         }
     }
 
     #[inline(never)]
-    fn pop_beyond_ring(&self, into: &mut Task, effort: Effort) -> Took {
+    fn pop_beyond_ring(&self, into: &mut Task) -> Took {
         match &self.kind {
-            Kind::Fifo(spill) => spill.pop_into(&self.ring, into, effort),
+            Kind::Fifo(spill) => spill.pop_into(&self.ring, into),
             Kind::Priority(queue) => queue.pop(into),
             Kind::Timers(timers) => timers.pop_due(into),
         }
@@ -109,8 +110,12 @@ impl SharedQueue {
         Task::filled(|into| self.pop_into(into, effort))
     }
 
-    pub(super) fn spill(&self) -> Option<&Spill> {
-        if let Kind::Fifo(spill) = &self.kind { Some(spill) } else { None }
+    /// How the highest queued priority compares with zero, if this is a priority queue that has
+    /// tasks. It takes no lock, so the answer may be a moment old.
+    #[inline]
+    #[allow(dead_code)]
+    pub(super) fn urgency(&self) -> Option<Ordering> {
+        if let Kind::Priority(queue) = &self.kind { queue.urgency() } else { None }
     }
 
     /// Takes the next task, due or not.

@@ -10,16 +10,13 @@ use std::collections::VecDeque;
 use crossbeam_utils::CachePadded;
 
 use super::shared::{HeapRing, withdraw_from_ring};
-use super::{Bursts, Effort, Took};
-use crate::sync::{Acquire, AtomicBool, Counter, Lock, Release, SeqCst, fence, prefetch};
+use super::{Effort, Took};
+use crate::sync::{Acquire, AtomicBool, Lock, Release, SeqCst, fence, prefetch};
 use crate::task::{Cell, Location, Task};
 
 pub(super) struct Spill {
     /// Written under the lock of `newer`. Clearing it releases the ring's tail to submitters.
     in_use: AtomicBool,
-    /// How often it has been emptied, and how often by the last trim. Written under the locks.
-    bursts: Counter,
-    trimmed: Counter,
     /// Locked before `newer`.
     older: CachePadded<Lock<Older>>,
     newer: CachePadded<Lock<Buffer>>,
@@ -40,15 +37,11 @@ struct Buffer {
     tasks: VecDeque<Task>,
     first_number: usize,
     holes: usize,
-    /// Whether it has been emptied before, since it was last trimmed.
-    is_busy: bool,
 }
 
 impl Buffer {
     /// What an emptied buffer keeps, to spare small bursts the allocator.
     const KEPT: usize = 256;
-    /// What it keeps between bursts that follow each other. Fresh pages cost more than their tasks.
-    const KEPT_WHILE_BUSY: usize = 1 << 19;
     const PREFETCH_AHEAD: usize = 16;
 
     #[inline]
@@ -115,15 +108,8 @@ impl Buffer {
 
     fn shrink(&mut self) {
         if self.tasks.is_empty() {
-            let was_busy = std::mem::replace(&mut self.is_busy, true);
             // Starting from the front again keeps short bursts in warm memory.
             self.tasks.clear();
-            self.tasks.shrink_to(if was_busy { Self::KEPT_WHILE_BUSY } else { Self::KEPT });
-        }
-    }
-
-    fn trim(&mut self) {
-        if std::mem::take(&mut self.is_busy) && self.tasks.is_empty() {
             self.tasks.shrink_to(Self::KEPT);
         }
     }
@@ -134,8 +120,6 @@ impl Spill {
         let (older, newer) = (Lock::new(Older::default()), Lock::new(Buffer::default()));
         Self {
             in_use: AtomicBool::new(false),
-            bursts: Counter::new(),
-            trimmed: Counter::new(),
             older: CachePadded::new(older),
             newer: CachePadded::new(newer),
         }
@@ -161,12 +145,8 @@ impl Spill {
 
     /// Moves the oldest task `into` an empty one, for a caller that has found `ring` empty.
     #[inline]
-    pub(super) fn pop_into(&self, ring: &HeapRing, into: &mut Task, effort: Effort) -> Took {
-        let mut older = match self.older.try_lock() {
-            Some(older) => older,
-            None if effort == Effort::Glance => return Took::Lost,
-            None => self.older.lock(),
-        };
+    pub(super) fn pop_into(&self, ring: &HeapRing, into: &mut Task) -> Took {
+        let mut older = self.older.lock();
         let taker = std::ptr::from_ref(into).addr();
         if std::mem::replace(&mut older.last_taker, taker) != taker {
             self.refill(&mut older, ring);
@@ -208,7 +188,6 @@ impl Spill {
     fn swap(&self, older: &mut Older) -> bool {
         let mut newer = self.newer.lock();
         if newer.tasks.is_empty() {
-            self.bursts.add(self.is_in_use().into());
             self.in_use.store(false, Release);
             return false;
         }
@@ -222,24 +201,5 @@ impl Spill {
         let mut older = self.older.lock();
         let spilled = older.buffer.withdraw(cell, into).or_else(|| self.newer.lock().withdraw(cell, into));
         spilled.map_or_else(|| withdraw_from_ring(ring, cell, into), |()| Took::Task)
-    }
-
-    pub(super) fn untrimmed(&self) -> Option<Bursts> {
-        let bursts = self.bursts.get();
-        // Under loom, a sleep with a limit would hide a lost wake-up.
-        (bursts != self.trimmed.get() && !cfg!(ctlpool_loom)).then_some(Bursts(bursts))
-    }
-
-    /// Gives back the memory that was kept for another burst, unless a lock is held: a worker that
-    /// comes here must not wait for one that has stalled.
-    pub(super) fn trim(&self) {
-        if self.untrimmed().is_some()
-            && let Some(mut older) = self.older.try_lock()
-            && let Some(mut newer) = self.newer.try_lock()
-        {
-            older.buffer.trim();
-            newer.trim();
-            self.trimmed.add(self.bursts.get().wrapping_sub(self.trimmed.get()));
-        }
     }
 }

@@ -7,12 +7,10 @@ mod actor;
 mod admission;
 mod blocking;
 mod limits;
-mod linger;
-mod pace;
+mod napping;
 mod rig;
 mod roster;
 mod termination;
-mod trail;
 mod waking;
 
 use core::time::Duration;

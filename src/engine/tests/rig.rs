@@ -7,9 +7,7 @@ use std::sync::{Arc, Mutex, Weak};
 use super::actor::{Scene, pass};
 use super::*;
 use crate::engine::{Ending, Engine, Host, RowOf, Sizing, Submission, Ticket};
-use crate::queue::{
-    Bursts, HeapStore, LaneOwner, Layout, Origin, Places, Queued, Rank, Refusal, Took, UNLIMITED,
-};
+use crate::queue::{HeapStore, LaneOwner, Layout, Origin, Places, Queued, Rank, Refusal, Took, UNLIMITED};
 use crate::{Platform, Task};
 
 pub(super) const KEEP_ALIVE: Duration = Duration::from_secs(60);
@@ -21,8 +19,6 @@ pub(super) enum Mishap {
     /// A task gets a place, and then no memory.
     NoSlot,
     Crash,
-    /// A worker meets another at the head of the queue.
-    LostRace,
 }
 
 pub(super) struct Staged {
@@ -109,9 +105,6 @@ impl Store for Staged {
         on_taken: impl FnOnce(),
     ) -> Took {
         pass(Point::Take(effort));
-        if self.suffers(Mishap::LostRace) {
-            return Took::Lost;
-        }
         self.store.take(into, local, effort, clock, on_taken)
     }
 
@@ -122,14 +115,6 @@ impl Store for Staged {
     fn has_ready(&self, effort: Effort) -> bool {
         pass(Point::HasReady(effort));
         self.store.has_ready(effort)
-    }
-
-    fn untrimmed(&self) -> Option<Bursts> {
-        self.store.untrimmed()
-    }
-
-    fn trim(&self) {
-        self.store.trim();
     }
 
     fn next_due(&self) -> Option<Duration> {
