@@ -221,12 +221,25 @@ impl<H: Host> Engine<H> {
 
     /// Starts a core worker that waits for tasks. Returns whether it did.
     pub(crate) fn prestart(&self) -> bool {
+        self.add_idle_worker(UpTo::Core)
+    }
+
+    /// Starts a worker for the queue, if that has tasks and the pool is below its maximum. Returns
+    /// whether it did. The thread factory runs in this call, so the caller must hold no lock.
+    #[cfg(feature = "std")]
+    #[cfg_attr(not(test), allow(dead_code))]
+    pub(crate) fn add_worker_up_to_max(&self) -> bool {
+        self.store().len() > 0 && self.add_idle_worker(UpTo::Max)
+    }
+
+    /// Starts a worker that has no first task, unless the pool has no more use for one.
+    fn add_idle_worker(&self, up_to: UpTo) -> bool {
         let is_wanted = |ctl: Snapshot| match ctl.phase() {
             Phase::Running | Phase::Draining => true,
             Phase::Shutdown => self.store().len() > 0,
             _ => false,
         };
-        self.add_worker(UpTo::Core, is_wanted, &mut Task::empty()).is_ok()
+        self.add_worker(up_to, is_wanted, &mut Task::empty()).is_ok()
     }
 }
 

@@ -242,3 +242,13 @@ fn a_thread_that_has_stalled_with_the_roster_holds_up_no_task() {
     pool.caller(|pool| assert_eq!([pool.execute(), pool.execute()], [Ok(()), Err(Reason::Full)])).finish();
     assert_eq!((worker.run(), pool.stats().completed), (AT_REST, 1));
 }
+
+#[test]
+fn a_worker_is_added_above_core_only_for_a_queued_task_and_below_the_maximum() {
+    let pool = Rig::bounded(1, 2, 4);
+    pool.busy_workers::<1>();
+    assert!(!pool.add_worker_up_to_max());
+    pool.execute().unwrap();
+    assert_eq!([pool.add_worker_up_to_max(), pool.add_worker_up_to_max()], [true, false]);
+    assert_eq!(pool.shape(), (2, 1));
+}
