@@ -1,14 +1,12 @@
-import java.lang.management.ManagementFactory;
 import java.util.ArrayList;
-import java.util.Arrays;
 import java.util.List;
 import java.util.concurrent.*;
 import java.util.concurrent.atomic.AtomicLongArray;
 import java.util.concurrent.locks.LockSupport;
 
 /**
- * Measures one JDK pool on one row and prints its figures in nanoseconds. The workloads mirror those
- * of the Rust harness. Arguments: ROW POOL NANOS WORKERS PRODUCERS BYTES CAPACITY.
+ * Measures one JDK pool on one row and prints its figure. The workloads mirror those
+ * of the Rust harness. Arguments: ROW POOL NANOS WORKERS PRODUCERS BYTES BATCH.
  */
 public final class JdkCell {
     static final long MILLI = 1_000_000;
@@ -16,12 +14,10 @@ public final class JdkCell {
     static final long JIT_WARM_UP = 600 * MILLI;
     static final int CHUNK = 64;
     static final int LEVELS = 18;
-    static final int SLEEPERS = 4096;
-    static final int PENDING = 100_000;
     static final Integer ANSWER = 42;
 
     static long time;
-    static int workers, producers, bytes, capacity, batch;
+    static int workers, producers, bytes, batch;
     static ExecutorService pool;
 
     public static void main(String[] args) throws Exception {
@@ -33,58 +29,26 @@ public final class JdkCell {
         workers = Integer.parseInt(args[3]);
         producers = Integer.parseInt(args[4]);
         bytes = Integer.parseInt(args[5]);
-        capacity = Integer.parseInt(args[6]);
-        batch = Integer.parseInt(args[7]);
+        batch = Integer.parseInt(args[6]);
         pool = build(args[1]);
         System.out.println(switch (args[0]) {
-            case "one", "handoff" -> timePerTask(JdkCell::flood);
+            case "one" -> timePerTask(JdkCell::flood);
             case "many" -> timePerTask(end -> onProducers(index -> flood(end)));
             case "nested" -> timePerTask(end -> tree());
             case "join" -> timePerTask(end -> repeatUntil(end, () -> check(submit())));
             case "batch" -> timePerTask(JdkCell::batches);
-            case "paced" -> timePerTask(end -> repeatUntil(end, JdkCell::computeAndExecute));
-            case "forget" -> timePerTask(end -> repeatUntil(end, JdkCell::submit));
-            case "priority" -> timePerTask(end -> repeatUntil(end, () -> pool.execute(new Ranked())));
-            case "timer-cancel" -> scheduleAndCancel();
-            case "timer-late" -> ticking();
-            case "burst" -> Latency.burst();
-            case "submit-p99" -> Latency.tails();
-            case "sleepers" -> timePerTask(end -> sleepers());
-            case "reject-abort", "reject-run", "reject-discard", "reject-oldest", "reject-custom" ->
-                    Held.reject(args[0]);
-            case "cancel" -> Held.cancel();
-            case "stats" -> Held.stats();
-            case "create" -> timePerOperation(end -> createAndClose());
+            case "threads" -> peakThreads();
             default -> throw new IllegalArgumentException("no row " + args[0]);
         });
         System.exit(0);
     }
 
-    /** The figures of a row and its followers. */
-    static String lines(double... figures) {
-        return String.join("\n", Arrays.stream(figures).mapToObj(Double::toString).toList());
-    }
-
     static ExecutorService build(String name) {
         return switch (name) {
-            case "jdk-pool" -> Executors.newFixedThreadPool(workers, Worker::new);
+            case "jdk-cached" -> Executors.newCachedThreadPool(Worker::new);
             case "forkjoin" -> new ForkJoinPool(workers, ForkJoinWorker::new, null, false);
-            case "jdk-bounded" -> behind(new ArrayBlockingQueue<>(capacity));
-            case "jdk-handoff" -> behind(new SynchronousQueue<>());
-            case "jdk-priority" -> behind(new PriorityBlockingQueue<>());
-            case "jdk-scheduled" -> {
-                var timers = new ScheduledThreadPoolExecutor(workers, Worker::new);
-                timers.setRemoveOnCancelPolicy(true);
-                yield timers;
-            }
             default -> throw new IllegalArgumentException("no pool " + name);
         };
-    }
-
-    /** A pool whose submitters wait for room, for which the JDK has no policy of its own. */
-    static ExecutorService behind(BlockingQueue<Runnable> queue) {
-        return new ThreadPoolExecutor(workers, workers, 0, TimeUnit.SECONDS, queue, Worker::new,
-                (task, full) -> unchecked(() -> queue.put(task)).run());
     }
 
     /** One thread's count of finished tasks, in the middle of an array so as to own its cache line. */
@@ -161,61 +125,19 @@ public final class JdkCell {
         };
     }
 
-    /** Captures 28 bytes whatever size is asked for, as does {@link Ranked}. */
+    /** Captures 28 bytes whatever size is asked for. */
     static final class Branch extends Small {
         Branch(int levels) {
             d = levels;
         }
 
         @Override protected void compute() {
-            for (int child = 0; d > 1 && child < 2; child++) {
-                if (pool instanceof ForkJoinPool) new Branch(d - 1).fork();
-                else pool.execute(new Branch(d - 1));
-            }
+            for (int child = 0; d > 1 && child < 2; child++) new Branch(d - 1).fork();
             Tally.count();
         }
     }
 
-    /** Higher priorities first, and ties in the order of submission. */
-    static final class Ranked extends Small implements Comparable<Ranked> {
-        final int priority = scatter() % 16;
-        final long sequence = Producer.STATE[Producer.SEQUENCE]++;
-
-        @Override public int compareTo(Ranked other) {
-            return priority != other.priority ? other.priority - priority : Long.compare(sequence, other.sequence);
-        }
-    }
-
-    /** What the sole producer writes per task, kept off the cache lines that the workers read. */
-    static final class Producer {
-        static final long[] STATE = new long[32];
-        static final int SEQUENCE = 15, RANDOM = 16;
-    }
-
-    static int scatter() {
-        int state = (int) Producer.STATE[Producer.RANDOM] * 1_664_525 + 1_013_904_223;
-        Producer.STATE[Producer.RANDOM] = state;
-        return state >>> 16;
-    }
-
     interface Step { void run() throws Exception; }
-
-    static Runnable unchecked(Step step) {
-        return () -> {
-            try {
-                step.run();
-            } catch (Exception error) {
-                throw new AssertionError(error);
-            }
-        };
-    }
-
-    /** Parking alone may end early. */
-    static void sleep(long nanos) {
-        for (long end = System.nanoTime() + nanos; nanos > 0; nanos = end - System.nanoTime()) {
-            LockSupport.parkNanos(nanos);
-        }
-    }
 
     /** Works until about the deadline, and returns its number of operations. */
     interface Lap { long run(long deadline) throws Exception; }
@@ -272,37 +194,11 @@ public final class JdkCell {
         return tasks;
     }
 
-    static long sleepers() {
-        for (int i = 0; i < SLEEPERS; i++) {
-            pool.execute(new Small() {
-                @Override protected void compute() {
-                    sleep(100_000);
-                    Tally.count();
-                }
-            });
-        }
-        return SLEEPERS;
-    }
-
-    static long createAndClose() throws Exception {
-        var threads = new ArrayList<Thread>();
-        var brief = Executors.newFixedThreadPool(workers, loop -> {
-            var thread = new Thread(loop);
-            threads.add(thread);
-            return thread;
-        });
-        var meeting = new CyclicBarrier(workers + 1);
-        for (int i = 0; i < workers; i++) brief.execute(unchecked(meeting::await));
-        meeting.await();
-        brief.shutdown();
-        for (var thread : threads) thread.join();
-        return 1;
-    }
-
-    static void computeAndExecute() {
-        long[] state = Producer.STATE;
-        state[Producer.RANDOM] = Latency.churn(state[Producer.RANDOM] | 1, Latency.WORK_STEPS / 10);
-        pool.execute(new Small());
+    static double peakThreads() {
+        int tasks = 1_000_000;
+        for (int i = 0; i < tasks; i++) pool.execute(new Empty());
+        Tally.waitFor(tasks);
+        return ((ThreadPoolExecutor) pool).getLargestPoolSize();
     }
 
     static long tree() {
@@ -328,50 +224,5 @@ public final class JdkCell {
             tasks += batch;
         } while (System.nanoTime() < deadline);
         return tasks;
-    }
-
-    static Future<?> schedule(long delay, Runnable task) {
-        return ((ScheduledExecutorService) pool).schedule(task, delay, TimeUnit.NANOSECONDS);
-    }
-
-    static Future<?> scheduleFarAhead() {
-        return schedule(TimeUnit.HOURS.toNanos(2) + scatter() * MILLI, new Small());
-    }
-
-    static double scheduleAndCancel() throws Exception {
-        for (int i = 0; i < PENDING; i++) scheduleFarAhead();
-        double nanos = timePerOperation(end -> repeatUntil(end, () -> scheduleFarAhead().cancel(false)));
-        Tally.waitFor(0);
-        return nanos;
-    }
-
-    static String ticking() {
-        // At a timer a millisecond the JIT would need many seconds.
-        for (int i = 0; i < 6; i++) tick(5000, JIT_WARM_UP / 30_000);
-        return tick((int) (time / MILLI), MILLI);
-    }
-
-    static String tick(int timers, long interval) {
-        long[] lateness = new long[timers];
-        long expected = Tally.total() + timers, cpu = cpuTime(), first = System.nanoTime() + 3 * MILLI;
-        for (int i = 0; i < timers; i++) {
-            int index = i;
-            long due = first + i * interval;
-            schedule(due - System.nanoTime(), () -> {
-                lateness[index] = System.nanoTime() - due;
-                Tally.count();
-            });
-        }
-        LockSupport.parkNanos(first + timers * interval - System.nanoTime());
-        Tally.waitFor(expected);
-        double cpuPerTimer = (double) (cpuTime() - cpu) / timers;
-        Arrays.sort(lateness);
-        return lines(lateness[timers / 2], cpuPerTimer);
-    }
-
-    /** Of the Java threads, without the JIT's and the collector's: the process's clock is too coarse. */
-    static long cpuTime() {
-        var threads = ManagementFactory.getThreadMXBean();
-        return Arrays.stream(threads.getAllThreadIds()).map(threads::getThreadCpuTime).sum();
     }
 }

@@ -17,11 +17,7 @@ impl Java {
     pub fn compile() -> Result<Self> {
         let classes = TempDir::new()?;
         let mut javac = Command::new("javac");
-        let status = javac
-            .current_dir(SOURCES)
-            .args(["-sourcepath", ".", "JdkCell.java", "-d"])
-            .arg(classes.path())
-            .status();
+        let status = javac.current_dir(SOURCES).args(["JdkCell.java", "-d"]).arg(classes.path()).status();
         let status = status.context("cannot run javac: install JDK 17 or later, or pass --no-java")?;
         ensure!(status.success(), "javac failed in {SOURCES}");
         Ok(Self(classes))
@@ -30,8 +26,7 @@ impl Java {
     pub fn command(&self, cell: &Cell, shape: &Shape) -> Command {
         let shape = cell.row.shape(shape);
         let nanos = shape.time.as_nanos() as usize;
-        let numbers =
-            [nanos, shape.workers, shape.producers, shape.bytes as usize, shape.capacity, shape.batch];
+        let numbers = [nanos, shape.workers, shape.producers, shape.bytes as usize, shape.batch];
         let mut java = Command::new("java");
         // The collector for throughput, and a heap that does not grow while it is measured.
         java.args(["-XX:+UseParallelGC", "-Xms512m", "-XX:+AlwaysPreTouch", "-cp"])

@@ -5,6 +5,7 @@
 
 mod cache_line;
 mod chart;
+mod cores;
 mod goal;
 mod java;
 mod options;
@@ -13,7 +14,6 @@ pub mod pool;
 mod report;
 pub mod row;
 mod runner;
-mod shapes;
 mod suite;
 mod tally;
 pub mod workload;
@@ -31,7 +31,7 @@ fn median(mut values: Vec<f64>) -> Option<f64> {
 }
 
 /// The lowest value that the given share of the values do not exceed. There must be some.
-fn quantile(values: &mut [u64], share: f64) -> f64 {
+fn quantile(values: &mut [f64], share: f64) -> f64 {
     let rank = (values.len() as f64 * share).ceil() as usize;
-    *values.select_nth_unstable(rank - 1).1 as f64
+    *values.select_nth_unstable_by(rank - 1, f64::total_cmp).1
 }

@@ -1,6 +1,5 @@
 //! The command line.
 
-use std::fmt;
 use std::path::PathBuf;
 use std::time::Duration;
 
@@ -9,11 +8,12 @@ use clap::builder::RangedU64ValueParser;
 use clap::{Args, Parser, ValueEnum};
 
 use crate::pool::Overflow;
+use crate::workload::Speed;
 
 /// Times ctlpool side by side with other thread pools.
 #[derive(Parser)]
 pub(crate) struct Options {
-    /// Run only these rows
+    /// Run only these rows, or these tables: real, sleep, empty, other
     #[arg(short, long = "row", value_delimiter = ',')]
     pub rows: Vec<String>,
     /// Run only these pools
@@ -23,17 +23,14 @@ pub(crate) struct Options {
     #[arg(long)]
     pub no_java: bool,
     /// How often each cell runs
-    #[arg(long, default_value_t = 3, value_parser = positive())]
+    #[arg(long, default_value_t = 5, value_parser = positive())]
     pub rounds: usize,
     /// Write an SVG chart of the ratios
-    #[arg(long, value_name = "FILE")]
+    #[arg(long, value_name = "FILE", conflicts_with = "shapes")]
     pub chart: Option<PathBuf>,
-    /// Add a table of other numbers of workers and producers, closure sizes, capacities and batches
-    #[arg(long)]
+    /// Run only the real load, first on one core and then with 64 workers
+    #[arg(long, conflicts_with_all = ["one_core", "workers_asked_for"])]
     pub shapes: bool,
-    /// Print that table alone
-    #[arg(long, conflicts_with = "chart")]
-    pub only_shapes: bool,
     /// Name the rows and the pools on each
     #[arg(long)]
     pub list: bool,
@@ -47,19 +44,25 @@ pub(crate) struct Options {
 /// The size of the pools and of their load.
 #[derive(Args, Clone, Copy)]
 pub struct Shape {
-    /// Measured time per cell
+    /// Measured time per cell. The rows of real load take two or three times as long
     #[arg(short = 's', long = "seconds", value_name = "SECONDS", default_value = "0.15", value_parser = seconds)]
     pub time: Duration,
-    /// Threads in each pool
-    #[arg(short, long, default_value_t = 2, value_parser = positive())]
-    pub workers: usize,
+    /// Threads in each pool, in place of the row's own number
+    #[arg(short, long = "workers", value_name = "WORKERS", value_parser = positive())]
+    pub(crate) workers_asked_for: Option<usize>,
+    /// Pin each cell's process to one core
+    #[arg(long)]
+    pub(crate) one_core: bool,
+    /// Steps of computation that count as a microsecond. It is measured once for the whole run
+    #[arg(long, default_value_t = Speed::measure(), hide_default_value = true, value_parser = speed)]
+    pub(crate) speed: Speed,
     /// Submitting threads on the row `many`
     #[arg(long, default_value_t = 4, value_parser = positive())]
     pub producers: usize,
     /// Places in the bounded queues
     #[arg(short, long, default_value_t = 1024, value_parser = positive())]
     pub capacity: usize,
-    /// Bytes that a closure captures (fixed on `paced`, `forget`, and the latency, timer and scope rows)
+    /// Bytes that an empty task captures, except on the rows of timers and scopes
     #[arg(short, long, default_value = "28")]
     pub bytes: Bytes,
     /// Submits before their joins on the row `batch`
@@ -67,20 +70,26 @@ pub struct Shape {
     pub batch: usize,
     /// Set by the row.
     #[arg(skip)]
+    pub workers: usize,
+    /// Set by the row.
+    #[arg(skip)]
     pub overflow: Overflow,
 }
 
 impl Shape {
     /// The options that give another process this shape.
-    pub(crate) fn arguments(&self) -> [String; 6] {
-        [
+    pub(crate) fn arguments(&self) -> Vec<String> {
+        let mut arguments = vec![
             format!("--seconds={}", self.time.as_secs_f64()),
-            format!("--workers={}", self.workers),
+            format!("--speed={}", self.speed),
             format!("--producers={}", self.producers),
             format!("--capacity={}", self.capacity),
             format!("--bytes={}", self.bytes as usize),
             format!("--batch={}", self.batch),
-        ]
+        ];
+        arguments.extend(self.workers_asked_for.map(|workers| format!("--workers={workers}")));
+        arguments.extend(self.one_core.then(|| "--one-core".to_owned()));
+        arguments
     }
 }
 
@@ -97,14 +106,8 @@ pub enum Bytes {
     Large = 512,
 }
 
-impl fmt::Display for Shape {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(
-            f,
-            "{} workers, {} producers on `many`, capacity {}, closures of {} bytes, batches of {}, {:?} a cell",
-            self.workers, self.producers, self.capacity, self.bytes as usize, self.batch, self.time
-        )
-    }
+fn speed(text: &str) -> anyhow::Result<Speed> {
+    Ok(Speed(text.parse()?))
 }
 
 fn positive() -> RangedU64ValueParser<usize> {

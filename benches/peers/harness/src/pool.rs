@@ -2,12 +2,15 @@
 
 use std::time::Duration;
 
-use crate::workload::Leaf;
-
 /// A task that returns `T`.
 pub trait Task<T = ()>: FnOnce() -> T + Send + 'static {}
 
 impl<T, F: FnOnce() -> T + Send + 'static> Task<T> for F {}
+
+/// The body of a scoped task, which may borrow.
+pub trait Leaf: Fn() + Copy + Send + Sync {}
+
+impl<F: Fn() + Copy + Send + Sync> Leaf for F {}
 
 /// Runs tasks without results.
 pub trait Execute: Sync {
@@ -27,6 +30,7 @@ pub trait Submit {
 
 /// Runs tasks whose result is awaited.
 pub trait Offload: Sync {
+    /// Submits the task at once. The future only waits for it.
     fn offload(&self, task: impl Task<u32>) -> impl Future<Output = u32> + Send;
 }
 
@@ -38,11 +42,16 @@ pub trait Schedule {
 
 /// Runs tasks that borrow from the caller.
 pub trait Scope {
-    /// Opens one scope and spawns `leaf.run()` in it, `tasks` times.
-    fn flat(&self, tasks: u32, leaf: Leaf<'_>);
+    /// Opens one scope and spawns `leaf` in it, `tasks` times.
+    fn flat(&self, tasks: u32, leaf: impl Leaf);
 
-    /// Calls `leaf.run()`. Above level 1, also opens a scope and spawns the level below twice.
-    fn nested(&self, levels: u32, leaf: Leaf<'_>);
+    /// Opens a scope with a task for each half of the leaves. Each does the same, down to one leaf.
+    fn nested(&self, leaves: u32, leaf: impl Leaf);
+}
+
+/// Splits a number of leaves between two tasks.
+pub fn halves(leaves: u32) -> [u32; 2] {
+    [leaves / 2, leaves.div_ceil(2)]
 }
 
 /// What becomes of a task that finds a bounded queue full.
@@ -51,47 +60,16 @@ pub enum Overflow {
     #[default]
     Block,
     Abort,
-    CallerRuns,
-    Discard,
-    DiscardOldest,
-    /// A handler gives it to [`count_and_drop`](crate::workload::count_and_drop).
-    Handler,
 }
 
-/// Has a bounded queue, and applies the shape's [`Overflow`].
+/// Has a bounded queue, and can refuse a task.
 pub trait Offer: Execute {
-    /// Returns false if the submitter is told of a refusal.
+    /// Returns false if the queue is full.
     fn offer(&self, task: impl Task) -> bool;
 }
 
-/// Can withdraw a task that has not started.
-pub trait Cancel: Execute {
-    /// Submits a task that has a result, cancels it and drops its handle.
-    fn submit_and_cancel(&self, task: impl Task<u32>);
-}
-
-/// What a monitor asks of a pool.
-#[derive(Debug, PartialEq)]
-pub struct Gauges {
-    pub threads: usize,
-    pub active: usize,
-    pub queued: usize,
-    pub completed: u64,
-}
-
-/// Reports on itself.
-pub trait Observe: Execute {
-    fn gauges(&self) -> Gauges;
-}
-
-/// Can be ended.
-pub trait Close: Execute {
-    /// Waits for the tasks, and on the row `create` joins the threads.
-    fn close(self);
-}
-
-/// Makes an async submitter wait for room.
-pub trait Admit: Sync {
-    /// Is ready once the pool has taken the task.
-    fn admit(&self, task: impl Task) -> impl Future<Output = ()> + Send;
+/// Starts a thread whenever none is free.
+pub trait Grow: Execute {
+    /// The most threads that it has had at once.
+    fn peak_threads(&self) -> usize;
 }

@@ -1,274 +1,238 @@
-//! The rows of the tables, and their goals. Every figure is in nanoseconds, and lower is better.
+//! The rows of the tables, and their goals. Lower is better on every row.
 
 use crate::Shape;
-use crate::goal::Rival::{Best, BestRust, Pool};
-use crate::goal::Target::{AtMost, Times, TwiceOrRoundTrips, Within};
-use crate::goal::{Goal, Target};
+use crate::goal::Goal;
+use crate::goal::Target::{Ahead, AtMost, Level, Times, WithinJdk};
 use crate::pool::Overflow;
 
 /// One workload, on which several pools are compared.
+#[derive(Clone, Copy)]
 pub struct Row {
     /// What the command line calls it.
     pub(crate) name: &'static str,
+    /// `{workers}` stands for their number.
     pub(crate) title: &'static str,
     pub(crate) table: Table,
+    pub(crate) unit: Unit,
     pub(crate) goals: &'static [Goal],
-    /// Sets what the row fixes, whatever the command line says.
-    reshape: fn(&mut Shape),
+    /// The size of the pools, unless the command line gives one.
+    workers: usize,
+    /// The measured time, as a multiple of what the command line gives.
+    length: u32,
+    overflow: Overflow,
     /// The rows whose figures come from this row's runs, in the order that its workload returns them.
-    followers: &'static [&'static Row],
+    followers: &'static [Row],
 }
 
 impl Row {
-    const fn new(name: &'static str, title: &'static str, table: Table, goals: &'static [Goal]) -> Self {
-        Self { name, title, table, goals, reshape: |_| (), followers: &[] }
-    }
-
-    const fn reshaped(self, reshape: fn(&mut Shape)) -> Self {
-        Self { reshape, ..self }
-    }
-
-    const fn followed_by(self, followers: &'static [&'static Row]) -> Self {
-        Self { followers, ..self }
+    const fn new(table: Table, name: &'static str, title: &'static str) -> Self {
+        let (unit, workers, length) = match table {
+            Table::Real => (Unit::Micros, 2, 2),
+            Table::Sleep => (Unit::TimesIdeal, 64, 1),
+            Table::Empty | Table::Other => (Unit::Nanos, 2, 1),
+        };
+        Self {
+            name,
+            title,
+            table,
+            unit,
+            goals: LEVEL,
+            workers,
+            length,
+            overflow: Overflow::Block,
+            followers: &[],
+        }
     }
 
     /// The shape that this row runs in.
     pub(crate) fn shape(&self, asked_for: &Shape) -> Shape {
-        let mut shape = *asked_for;
-        (self.reshape)(&mut shape);
-        shape
+        Shape {
+            time: self.length * asked_for.time,
+            workers: asked_for.workers_asked_for.unwrap_or(self.workers),
+            overflow: self.overflow,
+            ..*asked_for
+        }
     }
 
     /// This row and its followers.
     pub(crate) fn family(&self) -> impl Iterator<Item = &Self> {
-        [self].into_iter().chain(self.followers.iter().copied())
+        [self].into_iter().chain(self.followers)
     }
 
     pub(crate) fn answers_to(&self, name: &str) -> bool {
         self.family().any(|row| row.name == name)
     }
+
+    /// Whether the name is that of this row, of a follower or of their table.
+    pub(crate) fn is_selected_by(&self, name: &str) -> bool {
+        self.answers_to(name) || self.table.name() == name
+    }
 }
 
-/// Rows that compare the same pools are printed together.
+/// The rows that are printed together.
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum Table {
-    General,
-    Tails,
-    Rejection,
-    Control,
-    Handoff,
-    Blocking,
-    BackPressure,
-    Priority,
-    Timers,
-    Scopes,
+    Real,
+    Sleep,
+    Empty,
+    Other,
 }
 
-const BOTH: &[&str] = &["bounded", "fixed"];
-const TWICE: Target = Times(2.0, Best);
-const KERNEL_BOUND: &[Goal] = &[Goal(BOTH, Within(1.1))];
+impl Table {
+    fn name(self) -> &'static str {
+        match self {
+            Self::Real => "real",
+            Self::Sleep => "sleep",
+            Self::Empty => "empty",
+            Self::Other => "other",
+        }
+    }
+
+    pub fn heading(self) -> &'static str {
+        match self {
+            Self::Real => "Real load, in µs",
+            Self::Sleep => "Tasks that sleep, as a multiple of the ideal time",
+            Self::Empty => "Empty tasks, in ns a task",
+            Self::Other => "Other uses, in ns a task",
+        }
+    }
+}
+
+/// How a figure is shown. Workloads give all times in nanoseconds.
+#[derive(Clone, Copy)]
+pub(crate) enum Unit {
+    Micros,
+    Nanos,
+    Count,
+    TimesIdeal,
+}
+
+const OURS: &[&str] = &["fixed", "bounded", "cached", "scheduled"];
+const LEVEL: &[Goal] = &[Goal(OURS, Level)];
+const TWICE: &[Goal] = &[Goal(OURS, Times(2.0))];
 
 /// In the order of the tables, without the followers.
 pub(crate) const ALL: &[&Row] = &[
+    &ARRIVALS_1K,
+    &ARRIVALS_5K,
+    &ARRIVALS_30K,
+    &ARRIVALS_100K,
+    &ARRIVALS_300K,
+    &BUSY_JOIN,
+    &BUSY_POLLS,
+    &BLOCKING,
+    &TREES,
+    &EIGHT,
+    &TIMERS,
+    &PEAK_THREADS,
+    &SLEEP_FLOOD,
+    &SLEEP_TREE,
+    &SLEEP_SCOPES,
     &ONE_PRODUCER,
     &MANY_PRODUCERS,
     &NESTED,
     &ROUND_TRIP,
     &BATCH,
-    &PACED,
-    &FORGET,
     &WORK,
-    &TRICKLE_WAIT,
-    &IDLE_CPU,
-    &BURST,
-    &SLEEPERS,
-    &TAILS,
-    &ABORT,
-    &CALLER_RUNS,
-    &DISCARD,
-    &DISCARD_OLDEST,
-    &HANDLER,
-    &CANCEL,
-    &STATS,
-    &CREATE,
-    &DETACH,
-    &HANDOFF,
-    &CACHED,
-    &CACHED_ROUND_TRIP,
     &AWAIT_ONE,
     &AWAIT_MANY,
-    &EXECUTE_ASYNC,
-    &SUBMIT_ASYNC,
-    &PRIORITY,
-    &TIMER_CANCEL,
-    &TIMER_LATENESS,
+    &CACHED_ROUND_TRIP,
     &FLAT_SCOPE,
     &NESTED_SCOPES,
+    &REJECT,
+    &TIMER_LATENESS,
 ];
 
-pub const ONE_PRODUCER: Row = Row::new(
-    "one",
-    "1 producer, empty tasks",
-    Table::General,
-    &[
-        Goal(&["bounded"], Times(4.0, BestRust)),
-        Goal(&["fixed"], Times(3.0, BestRust)),
-        Goal(BOTH, Times(2.0, Pool("forkjoin"))),
-        Goal(&["dyn"], TWICE),
-        Goal(&["static"], TWICE),
-        Goal(&["linked"], TWICE),
-        Goal(&["threads-first"], TWICE),
-    ],
-);
-
-pub const MANY_PRODUCERS: Row = Row::new(
-    "many",
-    "Several producers",
-    Table::General,
-    &[
-        Goal(&["bounded"], Times(2.0, Pool("channel"))),
-        Goal(&["bounded"], Times(1.0, BestRust)),
-        Goal(&["fixed"], TWICE),
-    ],
-);
-
-pub const NESTED: Row = Row::new(
-    "nested",
-    "Tasks that submit two more, 18 levels",
-    Table::General,
-    &[Goal(&["fixed"], Times(3.0, BestRust)), Goal(&["fixed"], Times(1.0, Pool("forkjoin")))],
-);
-
-pub const ROUND_TRIP: Row =
-    Row::new("join", "Submit, then join", Table::General, &[Goal(BOTH, TwiceOrRoundTrips(1.4))]);
-
-pub const BATCH: Row =
-    Row::new("batch", "A batch of submits, then their joins", Table::General, &[Goal(BOTH, TWICE)]);
-
-pub const PACED: Row =
-    Row::new("paced", "1 producer that computes 0.1 µs a task", Table::General, &[Goal(BOTH, TWICE)]);
-
-pub const FORGET: Row =
-    Row::new("forget", "Submit, and drop the handle", Table::General, &[Goal(BOTH, TWICE)]);
-
-pub const WORK: Row =
-    Row::new("work", "Tasks of about 1 µs", Table::General, &[Goal(BOTH, Times(0.9, Pool("no-pool")))]);
-
-pub const TRICKLE_WAIT: Row =
-    Row::new("wake", "A task a millisecond: wait", Table::General, KERNEL_BOUND).followed_by(&[&TRICKLE_CPU]);
-
-const TRICKLE_CPU: Row =
-    Row::new("wake-cpu", "A task a millisecond: CPU", Table::General, &[Goal(BOTH, Within(1.15))]);
-
-pub const IDLE_CPU: Row =
-    Row::new("idle", "No tasks: CPU per millisecond", Table::General, &[Goal(BOTH, AtMost(10.0))]);
-
-pub const BURST: Row =
-    Row::new("burst", "100 tasks after a pause: to the last end", Table::General, KERNEL_BOUND);
-
-pub const SLEEPERS: Row =
-    Row::new("sleepers", "Sleeps of 100 µs on 64 workers", Table::General, KERNEL_BOUND)
-        .reshaped(|shape| shape.workers = 64);
-
-pub const TAILS: Row = tail("submit-p99", "8 producers, 8 workers: submit, p99")
-    .reshaped(|shape| (shape.producers, shape.workers) = (8, 8))
-    .followed_by(&[
-        &tail("submit-p999", "8 producers, 8 workers: submit, p99.9"),
-        &tail("wait-p99", "8 producers, 8 workers: wait, p99"),
-        &tail("wait-p999", "8 producers, 8 workers: wait, p99.9"),
-        &tail("delay-p99", "8 producers, 8 workers: delay, p99"),
-        &tail("delay-p999", "8 producers, 8 workers: delay, p99.9"),
-    ]);
-
-const fn tail(name: &'static str, title: &'static str) -> Row {
-    Row::new(name, title, Table::Tails, &[Goal(BOTH, Times(1.0, Best))])
+const fn real(name: &'static str, title: &'static str) -> Row {
+    Row::new(Table::Real, name, title)
 }
 
-pub const ABORT: Row = rejection("reject-abort", "Full pool: return the task")
-    .reshaped(|shape| shape.overflow = Overflow::Abort);
-
-pub const CALLER_RUNS: Row = rejection("reject-run", "Full pool: the caller runs it")
-    .reshaped(|shape| shape.overflow = Overflow::CallerRuns);
-
-pub const DISCARD: Row =
-    rejection("reject-discard", "Full pool: discard it").reshaped(|shape| shape.overflow = Overflow::Discard);
-
-pub const DISCARD_OLDEST: Row = rejection("reject-oldest", "Full pool: discard the oldest")
-    .reshaped(|shape| shape.overflow = Overflow::DiscardOldest);
-
-pub const HANDLER: Row = rejection("reject-custom", "Full pool: call a handler")
-    .reshaped(|shape| shape.overflow = Overflow::Handler);
-
-pub(crate) const REJECTIONS: &[&Row] = &[&ABORT, &CALLER_RUNS, &DISCARD, &DISCARD_OLDEST, &HANDLER];
-
-const fn rejection(name: &'static str, title: &'static str) -> Row {
-    Row::new(name, title, Table::Rejection, &[Goal(&["bounded"], TWICE)])
+/// The two rows of one rate of arrivals.
+macro_rules! arrivals {
+    ($name:literal, $rate:literal) => {
+        Row {
+            workers: 4,
+            followers: &[const {
+                real(concat!("p99-", $name), concat!("2 µs tasks at random, ", $rate, " a second: p99 wait"))
+            }],
+            ..real(
+                concat!("cpu-", $name),
+                concat!("2 µs tasks at random, ", $rate, " a second, {workers} workers: CPU a task"),
+            )
+        }
+    };
 }
 
-pub const CANCEL: Row = Row::new(
-    "cancel",
-    "Submit, then cancel",
-    Table::Control,
-    &[Goal(BOTH, TWICE), Goal(&["priority"], TWICE)],
-);
+// It runs for longer, so that a few tasks lie beyond the percentile.
+pub const ARRIVALS_1K: Row = Row { length: 3, ..arrivals!("1k", "1,000") };
+pub const ARRIVALS_5K: Row = arrivals!("5k", "5,000");
+pub const ARRIVALS_30K: Row = arrivals!("30k", "30,000");
+pub const ARRIVALS_100K: Row = arrivals!("100k", "100,000");
+pub const ARRIVALS_300K: Row = arrivals!("300k", "300,000");
 
-pub const STATS: Row = Row::new("stats", "Read four gauges", Table::Control, &[Goal(BOTH, TWICE)]);
+pub const BUSY_JOIN: Row = Row {
+    followers: &[real("busy-join-p99", "Submit and join 5 µs, beside a busy thread a core: p99")],
+    ..real("busy-join", "Submit and join 5 µs, beside a busy thread a core: mean")
+};
 
-pub const CREATE: Row =
-    Row::new("create", "Create, use every worker, join the threads", Table::Control, KERNEL_BOUND);
+pub const BUSY_POLLS: Row = Row {
+    unit: Unit::Count,
+    ..real("busy-polls", "64 futures beside those threads: number of polls over 1 ms in 2 s")
+};
 
-pub const DETACH: Row =
-    Row::new("detach", "The same, but wait only for the tasks", Table::Control, KERNEL_BOUND);
+pub const BLOCKING: Row = Row {
+    workers: 8,
+    ..real("blocking", "20,000 empty tasks, then {workers} that block: first start to last")
+};
 
-pub const HANDOFF: Row =
-    Row::new("handoff", "1 producer, no queue", Table::Handoff, &[Goal(&["handoff"], TWICE)]);
+pub const TREES: Row = Row {
+    goals: &[Goal(OURS, Times(100.0))],
+    ..real("trees", "A request's longest wait while trees of 50 µs tasks fill {workers} workers")
+};
 
-pub const CACHED: Row =
-    Row::new("cached", "Growing pool: 1 producer", Table::Blocking, &[Goal(&["cached"], TWICE)]);
+pub const EIGHT: Row =
+    Row {
+        goals: &[Goal(OURS, Ahead)], length: 1, ..real("eight", "Eight tasks of 20 µs, then their joins")
+    };
 
-pub const CACHED_ROUND_TRIP: Row =
-    Row::new("cached-join", "Growing pool: submit, then join", Table::Blocking, &[Goal(&["cached"], TWICE)]);
+pub const TIMERS: Row = real("timers", "Schedule 100,000 timers, then cancel them all: each");
 
-pub const AWAIT_ONE: Row =
-    Row::new("await", "Awaited by 1 tokio task", Table::Blocking, &[Goal(BOTH, TWICE)]);
+pub const PEAK_THREADS: Row = Row {
+    unit: Unit::Count,
+    goals: &[Goal(OURS, WithinJdk(2.0))],
+    ..real("threads", "A million empty tasks on a hand-off pool: peak number of threads")
+};
 
-pub const AWAIT_MANY: Row =
-    Row::new("await-many", "Awaited by 64 tokio tasks", Table::Blocking, &[Goal(BOTH, TWICE)]);
+const fn sleep(name: &'static str, title: &'static str) -> Row {
+    Row { goals: &[Goal(OURS, AtMost(1.1))], ..Row::new(Table::Sleep, name, title) }
+}
 
-pub const EXECUTE_ASYNC: Row =
-    Row::new("execute-async", "1 tokio task awaits room", Table::BackPressure, &[Goal(&["bounded"], TWICE)]);
+pub const SLEEP_FLOOD: Row = sleep("sleep-flood", "Sleeps on {workers} workers, from one producer");
+pub const SLEEP_TREE: Row = sleep("sleep-tree", "Sleeps on {workers} workers, in a tree of tasks");
+pub const SLEEP_SCOPES: Row = sleep("sleep-scopes", "Sleeps on {workers} workers, in nested scopes");
 
-pub const SUBMIT_ASYNC: Row = Row::new(
-    "submit-async",
-    "64 tokio tasks await 16 places, and results",
-    Table::BackPressure,
-    &[Goal(&["bounded"], TWICE)],
-)
-.reshaped(|shape| shape.capacity = 16);
+const fn empty(name: &'static str, title: &'static str) -> Row {
+    Row { goals: TWICE, ..Row::new(Table::Empty, name, title) }
+}
 
-pub const PRIORITY: Row =
-    Row::new("priority", "1 producer, 16 priorities", Table::Priority, &[Goal(&["priority"], TWICE)]);
+pub const ONE_PRODUCER: Row = Row {
+    goals: &[Goal(&["bounded"], Times(4.0)), Goal(&["fixed"], Level)],
+    ..empty("one", "One producer of empty tasks")
+};
+pub const MANY_PRODUCERS: Row = empty("many", "Several producers of empty tasks");
+pub const NESTED: Row = empty("nested", "Empty tasks that submit two more, 18 levels");
+pub const ROUND_TRIP: Row = empty("join", "Submit an empty task, then join it");
+pub const BATCH: Row = empty("batch", "A batch of empty tasks, then their joins");
 
-pub const TIMER_CANCEL: Row = Row::new(
-    "timer-cancel",
-    "Schedule and cancel, 100,000 pending",
-    Table::Timers,
-    &[Goal(&["scheduled"], TWICE)],
-);
+const fn other(name: &'static str, title: &'static str) -> Row {
+    Row::new(Table::Other, name, title)
+}
 
-pub const TIMER_LATENESS: Row =
-    Row::new("timer-late", "A timer a millisecond: lateness", Table::Timers, &[Goal(&["scheduled"], TWICE)])
-        .followed_by(&[&TIMER_CPU]);
-
-const TIMER_CPU: Row =
-    Row::new("timer-cpu", "A timer a millisecond: CPU", Table::Timers, &[Goal(&["scheduled"], Within(1.15))]);
-
-pub const FLAT_SCOPE: Row =
-    Row::new("scope-flat", "A scope of 1,000 tasks", Table::Scopes, &[Goal(BOTH, Times(1.0, Best))]);
-
-pub const NESTED_SCOPES: Row = Row::new(
-    "scope-nested",
-    "Scopes of two in scopes, 14 levels",
-    Table::Scopes,
-    &[Goal(BOTH, Times(1.0, Best))],
-);
+pub const WORK: Row = other("work", "One producer of 1 µs tasks");
+pub const AWAIT_ONE: Row = other("await", "Empty tasks awaited by one tokio task");
+pub const AWAIT_MANY: Row = other("await-many", "Empty tasks awaited by 64 tokio tasks");
+pub const CACHED_ROUND_TRIP: Row = other("cached-join", "Submit, then join, on a pool that grows");
+pub const FLAT_SCOPE: Row = other("scope-flat", "A scope of 1,000 empty tasks");
+pub const NESTED_SCOPES: Row = other("scope-nested", "Scopes of two in scopes, 14 levels");
+pub const REJECT: Row = Row { overflow: Overflow::Abort, ..other("reject", "A full pool refuses a task") };
+pub const TIMER_LATENESS: Row = other("timer-late", "A timer a millisecond: median lateness");

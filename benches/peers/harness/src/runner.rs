@@ -2,7 +2,7 @@
 
 use std::process::{Command, Stdio};
 use std::time::Duration;
-use std::{env, io};
+use std::{env, io, thread};
 
 use anyhow::{Context, Result, bail, ensure};
 use clap::Parser;
@@ -11,11 +11,18 @@ use wait_timeout::ChildExt;
 use crate::goal::{Figure, Measured};
 use crate::java::Java;
 use crate::options::Options;
+use crate::row::Table;
 use crate::suite::{Cell, Measure};
-use crate::{Shape, Side, Suite, cache_line, chart, median, report, row, shapes};
+use crate::{Shape, Side, Suite, cache_line, chart, cores, report, row, tally};
 
 /// How long a cell may overrun before it is taken to hang.
 const GRACE: Duration = Duration::from_secs(25);
+
+/// Starts the line that follows a cell's figures.
+const TASKS_RUN: &str = "tasks run: ";
+
+/// The size of the pools in the second of the other shapes.
+const MANY_WORKERS: usize = 64;
 
 /// Does what the command line asks for.
 pub fn run(suite: &Suite) -> Result<()> {
@@ -34,29 +41,41 @@ pub fn run(suite: &Suite) -> Result<()> {
 
     let needs_java = rows.iter().flatten().any(|cell| cell.side == Side::Java);
     let java = needs_java.then(Java::compile).transpose()?;
-    let measure = |cells: &[&Cell], shape: &Shape, rounds| measure_row(cells, shape, rounds, java.as_ref());
     let mut measured = Vec::new();
-    if !options.only_shapes {
-        measured.extend(rows.iter().flat_map(|cells| measure(cells, &options.shape, options.rounds)));
-        report::print(&measured, &options);
+    for shape in shapes(&options) {
+        let first = measured.len();
+        measured
+            .extend(rows.iter().flat_map(|cells| measure_row(cells, &shape, options.rounds, java.as_ref())));
+        report::print(&measured[first..], &shape, &options);
     }
     if let Some(path) = &options.chart {
         chart::write(&measured, path).with_context(|| format!("cannot write {}", path.display()))?;
     }
-    if options.shapes || options.only_shapes {
-        measured.extend(shapes::run(&rows, &options, &measure));
-    }
     let mut figures = measured.iter().flat_map(|row| &row.figures);
-    ensure!(figures.all(|figure| figure.nanos.is_some()), "some cells failed");
+    ensure!(figures.all(|figure| figure.median().is_some()), "some cells failed");
     Ok(())
+}
+
+fn shapes(options: &Options) -> Vec<Shape> {
+    let shape = options.shape;
+    if options.shapes {
+        vec![Shape { one_core: true, ..shape }, Shape { workers_asked_for: Some(MANY_WORKERS), ..shape }]
+    } else {
+        vec![shape]
+    }
 }
 
 fn run_in_foreground(suite: &Suite, row: &str, pool: &str, shape: &Shape) -> Result<()> {
     let cell = suite.cells_of(row).into_iter().find(|cell| cell.pool == pool);
     let cell = cell.with_context(|| format!("no pool `{pool}` on a row `{row}`: see --list"))?;
+    if shape.one_core {
+        cores::keep_to_one()?;
+    }
     match &cell.measure {
         Measure::Native(measure) => {
-            measure(&cell.row.shape(shape)).iter().for_each(|nanos| println!("{nanos:.2}"))
+            measure(&cell.row.shape(shape)).iter().for_each(|figure| println!("{figure:.4}"));
+            // The script that counts instructions divides by this.
+            println!("{TASKS_RUN}{}", tally::total());
         }
         Measure::Java => {
             let status = Java::compile()?.command(cell, shape).status()?;
@@ -69,7 +88,7 @@ fn run_in_foreground(suite: &Suite, row: &str, pool: &str, shape: &Shape) -> Res
 /// The cells that pass the filters, by row. No row is empty.
 fn select<'a>(suite: &'a Suite, options: &Options) -> Result<Vec<Vec<&'a Cell>>> {
     for row in &options.rows {
-        ensure!(!suite.cells_of(row).is_empty(), "no row `{row}`: see --list");
+        ensure!(row::ALL.iter().any(|known| known.is_selected_by(row)), "no row `{row}`: see --list");
     }
     for pool in &options.pools {
         ensure!(suite.cells.iter().any(|cell| cell.pool == pool), "no pool `{pool}`: see --list");
@@ -79,7 +98,8 @@ fn select<'a>(suite: &'a Suite, options: &Options) -> Result<Vec<Vec<&'a Cell>>>
     };
     let mut rows: Vec<_> = row::ALL.iter().map(|row| suite.cells_of(row.name)).collect();
     for cells in &mut rows {
-        cells.retain(|cell| passes(&options.rows, &|name| cell.row.answers_to(name)));
+        cells.retain(|cell| passes(&options.rows, &|name| cell.row.is_selected_by(name)));
+        cells.retain(|cell| !options.shapes || cell.row.table == Table::Real);
         cells.retain(|cell| passes(&options.pools, &|name| cell.pool == name));
         cells.retain(|cell| !(options.no_java && cell.side == Side::Java));
     }
@@ -101,7 +121,9 @@ fn measure_row(cells: &[&Cell], shape: &Shape, rounds: usize, java: Option<&Java
             let Some(so_far) = &mut samples[index] else {
                 continue;
             };
-            cache_line.extend(cache_line::round_trip());
+            if !shape.one_core {
+                cache_line.extend(cache_line::round_trip());
+            }
             match measure_cell(cells[index], shape, java) {
                 Ok(figures) => so_far.push(figures),
                 Err(error) => {
@@ -111,14 +133,15 @@ fn measure_row(cells: &[&Cell], shape: &Shape, rounds: usize, java: Option<&Java
             }
         }
     }
+    let workers = row.shape(shape).workers;
     let measured = |(place, row)| {
         let figure = |(cell, runs): (&&Cell, &Option<Vec<Vec<f64>>>)| Figure {
             pool: cell.pool,
             side: cell.side,
-            nanos: runs.as_ref().and_then(|runs| median(runs.iter().map(|run| run[place]).collect())),
+            rounds: runs.iter().flatten().map(|run| run[place]).collect(),
         };
         let figures = cells.iter().zip(&samples).map(figure).collect();
-        Measured { row, figures, cache_line: cache_line.clone() }
+        Measured { row, workers, figures, cache_line: cache_line.clone() }
     };
     row.family().enumerate().map(measured).collect()
 }
@@ -132,8 +155,16 @@ fn measure_cell(cell: &Cell, shape: &Shape, java: Option<&Java>) -> Result<Vec<f
             own
         }
     };
-    let mut child = command.stdout(Stdio::piped()).spawn()?;
-    let limit = 2 * shape.time + GRACE;
+    command.stdout(Stdio::piped());
+    // A process inherits the cores of the thread that starts it, which is the only way to pin a JVM.
+    let start = || -> Result<_> {
+        if shape.one_core {
+            cores::keep_to_one()?;
+        }
+        Ok(command.spawn()?)
+    };
+    let mut child = thread::scope(|scope| scope.spawn(start).join().unwrap())?;
+    let limit = 2 * cell.row.shape(shape).time + GRACE;
     let Some(status) = child.wait_timeout(limit)? else {
         child.kill()?;
         child.wait()?;
@@ -141,7 +172,8 @@ fn measure_cell(cell: &Cell, shape: &Shape, java: Option<&Java>) -> Result<Vec<f
     };
     ensure!(status.success(), "{status}");
     let output = io::read_to_string(child.stdout.context("no output")?)?;
-    let figures: Option<Vec<_>> = output.lines().map(|line| line.parse().ok()).collect();
+    let lines = output.lines().take_while(|line| !line.starts_with(TASKS_RUN));
+    let figures: Option<Vec<_>> = lines.map(|line| line.parse().ok()).collect();
     figures
         .filter(|figures| figures.len() == cell.row.family().count())
         .with_context(|| format!("it printed {output:?}"))

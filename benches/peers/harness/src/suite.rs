@@ -1,6 +1,6 @@
 //! The cells: which pool runs which row.
 
-use crate::pool::{Admit, Cancel, Close, Execute, Observe, Offer, Offload, Schedule, Scope, Submit};
+use crate::pool::{Execute, Offload, Schedule, Scope, Submit};
 use crate::row::{self, Row};
 use crate::{Shape, workload};
 
@@ -8,12 +8,8 @@ use crate::{Shape, workload};
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Side {
     Ours,
-    /// Another way into ctlpool. It appears among the goals, and has no column.
-    Variant,
     Rust,
     Java,
-    /// Not a pool, but what the hardware can do without one.
-    Limit,
 }
 
 /// What a workload returns: its row's figure, then those of the row's followers.
@@ -88,10 +84,8 @@ impl<P: 'static> Entry<'_, P> {
     pub fn row<F: Figures>(self, row: &'static Row, workload: fn(&'static P, &Shape) -> F) -> Self {
         let build = self.build;
         // The pool ends with the cell's process, so tasks can refer to it without a count.
-        self.cell(row, Box::new(move |shape| workload(Box::leak(Box::new(build(shape))), shape).into_vec()))
-    }
-
-    fn cell(self, row: &'static Row, workload: Workload) -> Self {
+        let workload: Workload =
+            Box::new(move |shape| workload(Box::leak(Box::new(build(shape))), shape).into_vec());
         self.suite.cells.push(Cell {
             row,
             pool: self.pool,
@@ -101,8 +95,26 @@ impl<P: 'static> Entry<'_, P> {
         self
     }
 
-    /// The rows that any pool of a fixed size can run.
+    /// The rows of real load that any pool of a fixed size can run, and those of empty tasks.
     pub fn general_rows(self) -> Self
+    where
+        P: Execute + Submit + Offload,
+    {
+        self.row(&row::ARRIVALS_1K, |pool, shape| workload::arrivals(pool, shape, 1_000))
+            .row(&row::ARRIVALS_5K, |pool, shape| workload::arrivals(pool, shape, 5_000))
+            .row(&row::ARRIVALS_30K, |pool, shape| workload::arrivals(pool, shape, 30_000))
+            .row(&row::ARRIVALS_100K, |pool, shape| workload::arrivals(pool, shape, 100_000))
+            .row(&row::ARRIVALS_300K, |pool, shape| workload::arrivals(pool, shape, 300_000))
+            .row(&row::BUSY_JOIN, workload::join_beside_busy_threads)
+            .row(&row::BUSY_POLLS, workload::slow_polls)
+            .row(&row::BLOCKING, workload::blocking_after_flood)
+            .row(&row::EIGHT, workload::eight_then_join)
+            .row(&row::WORK, workload::work)
+            .empty_rows()
+    }
+
+    /// The rows of empty tasks that any pool of a fixed size can run.
+    pub fn empty_rows(self) -> Self
     where
         P: Execute + Submit,
     {
@@ -110,65 +122,23 @@ impl<P: 'static> Entry<'_, P> {
             .row(&row::MANY_PRODUCERS, workload::many_producers)
             .row(&row::ROUND_TRIP, workload::round_trip)
             .row(&row::BATCH, workload::batch)
-            .row(&row::PACED, workload::paced_producer)
-            .row(&row::FORGET, workload::forget)
-            .row(&row::WORK, workload::work)
-            .row(&row::TRICKLE_WAIT, workload::trickle)
-            .row(&row::IDLE_CPU, workload::idle_cpu)
-            .row(&row::BURST, workload::burst)
-            .row(&row::SLEEPERS, workload::sleepers)
-            .row(&row::TAILS, workload::tails)
     }
 
-    /// The general rows, and the one on which a bounded queue would fill up and deadlock.
+    /// The rows on which a bounded queue would fill up and deadlock.
     pub fn unbounded_rows(self) -> Self
     where
-        P: Execute + Submit,
+        P: Execute,
     {
-        self.general_rows().row(&row::NESTED, workload::nested)
+        self.row(&row::TREES, workload::requests_among_trees).row(&row::NESTED, workload::nested)
     }
 
-    pub fn rejection_rows(self) -> Self
+    pub fn sleep_rows(self) -> Self
     where
-        P: Offer,
+        P: Execute + Scope,
     {
-        row::REJECTIONS.iter().fold(self, |entry, row| entry.row(row, workload::reject))
-    }
-
-    pub fn cancel_row(self) -> Self
-    where
-        P: Cancel,
-    {
-        self.row(&row::CANCEL, workload::cancel)
-    }
-
-    pub fn stats_row(self) -> Self
-    where
-        P: Observe,
-    {
-        self.row(&row::STATS, workload::stats)
-    }
-
-    pub fn closing_row(self, row: &'static Row) -> Self
-    where
-        P: Close,
-    {
-        let build = self.build;
-        self.cell(row, Box::new(move |shape| vec![workload::create(build, shape)]))
-    }
-
-    pub fn back_pressure_rows(self) -> Self
-    where
-        P: Admit + Offload,
-    {
-        self.row(&row::EXECUTE_ASYNC, workload::await_room).row(&row::SUBMIT_ASYNC, workload::await_many)
-    }
-
-    pub fn cached_rows(self) -> Self
-    where
-        P: Execute + Submit,
-    {
-        self.row(&row::CACHED, workload::one_producer).row(&row::CACHED_ROUND_TRIP, workload::round_trip)
+        self.row(&row::SLEEP_FLOOD, workload::sleeping_flood)
+            .row(&row::SLEEP_TREE, workload::sleeping_tree)
+            .row(&row::SLEEP_SCOPES, workload::sleeping_scopes)
     }
 
     pub fn await_rows(self) -> Self
@@ -182,8 +152,7 @@ impl<P: 'static> Entry<'_, P> {
     where
         P: Schedule,
     {
-        self.row(&row::TIMER_CANCEL, workload::schedule_and_cancel)
-            .row(&row::TIMER_LATENESS, workload::ticking)
+        self.row(&row::TIMERS, workload::schedule_then_cancel).row(&row::TIMER_LATENESS, workload::ticking)
     }
 
     pub fn scope_rows(self) -> Self

@@ -2,76 +2,41 @@
 
 mod channel;
 mod qubit;
-mod semaphore;
 
-use std::thread::{self, JoinHandle};
 use std::time::Duration;
 
 use scheduled_thread_pool::ScheduledThreadPool;
 use tokio::runtime::{self, Runtime};
 
 use self::channel::Channel;
-use self::semaphore::Gated;
-use crate::Side::{Limit, Rust};
-use crate::pool::{Cancel, Close, Execute, Offload, Schedule, Scope, Submit, Task};
-use crate::workload::{self, Leaf};
-use crate::{Shape, Suite, row};
+use crate::Side::Rust;
+use crate::pool::{Execute, Leaf, Offload, Schedule, Scope, Submit, Task, halves};
+use crate::{Shape, Suite, row, workload};
 
 /// A suite that holds every peer's cells.
 pub fn peers() -> Suite {
     let mut suite = Suite::default();
-    suite.pool(Rust, "channel", Channel::bounded).general_rows().rejection_rows().closing_row(&row::CREATE);
-    suite.pool(Rust, "channel-unbounded", Channel::unbounded).unbounded_rows().await_rows();
-    suite.pool(Rust, "channel-0", Channel::rendezvous).row(&row::HANDOFF, workload::one_producer);
-    suite
-        .pool(Rust, "channel-semaphore", |shape| Gated::new(Channel::unbounded(shape), shape))
-        .back_pressure_rows();
-    suite.pool(Rust, "rayon", rayon).unbounded_rows().scope_rows();
-    suite.pool(Rust, "rayon", Joinable::new).closing_row(&row::CREATE);
+    suite.pool(Rust, "channel", Channel::unbounded).general_rows().unbounded_rows().await_rows();
+    suite.pool(Rust, "channel-bounded", Channel::bounded).general_rows().row(&row::REJECT, workload::reject);
+    suite.pool(Rust, "rayon", rayon).general_rows().unbounded_rows().sleep_rows().scope_rows();
     suite.pool(Rust, "rayon-in-place", |shape| InPlace(rayon(shape))).scope_rows();
-    suite.pool(Rust, "rusty_pool", rusty_pool).unbounded_rows().closing_row(&row::DETACH);
     suite
         .pool(Rust, "threadpool", |shape| threadpool::ThreadPool::new(shape.workers))
-        .unbounded_rows()
-        .closing_row(&row::DETACH);
-    suite
-        .pool(Rust, "qubit", qubit::unbounded)
-        .unbounded_rows()
-        .cancel_row()
-        .stats_row()
-        .closing_row(&row::CREATE);
-    suite.pool(Rust, "qubit", qubit::bounded).row(&row::ABORT, workload::reject);
-    suite
-        .pool(Rust, "tokio", |shape| tokio(shape.workers))
-        .unbounded_rows()
-        .cached_rows()
-        .await_rows()
-        .cancel_row()
-        .closing_row(&row::CREATE);
+        .general_rows()
+        .unbounded_rows();
+    suite.pool(Rust, "tokio", |shape| tokio(shape.workers)).general_rows().unbounded_rows().await_rows();
     // Tokio's default limit.
-    suite.pool(Rust, "tokio-512", |_| tokio(512)).cached_rows().await_rows();
-    suite.pool(Rust, "tokio-semaphore", |shape| Gated::new(tokio(shape.workers), shape)).back_pressure_rows();
+    suite.pool(Rust, "tokio-512", |_| tokio(512)).row(&row::CACHED_ROUND_TRIP, workload::round_trip);
+    suite.pool(Rust, "rusty_pool", rusty_pool).empty_rows();
+    suite.pool(Rust, "qubit", qubit::unbounded).empty_rows();
+    suite.pool(Rust, "qubit", qubit::bounded).row(&row::REJECT, workload::reject);
     suite.pool(Rust, "scheduled-thread-pool", |shape| ScheduledThreadPool::new(shape.workers)).timer_rows();
-    suite.pool(Limit, "no-pool", |_| ()).row(&row::WORK, workload::work_without_pool);
-
-    for pool in ["jdk-pool", "forkjoin"] {
-        suite.java_pool(
-            pool,
-            &[&row::ONE_PRODUCER, &row::MANY_PRODUCERS, &row::NESTED, &row::ROUND_TRIP, &row::BATCH],
-        );
-        suite.java_pool(pool, &[&row::PACED, &row::FORGET, &row::BURST, &row::TAILS]);
-    }
-    // ForkJoin does not reliably start a worker for each task that blocks.
-    suite.java_pool("jdk-pool", &[&row::SLEEPERS, &row::CANCEL, &row::STATS, &row::CREATE]);
-    suite.java_pool("jdk-bounded", row::REJECTIONS);
-    suite.java_pool("jdk-handoff", &[&row::HANDOFF]);
-    suite.java_pool("jdk-priority", &[&row::PRIORITY]);
-    suite.java_pool("jdk-scheduled", &[&row::TIMER_CANCEL, &row::TIMER_LATENESS]);
+    suite.java_pool("jdk-cached", &[&row::PEAK_THREADS]);
+    suite.java_pool(
+        "forkjoin",
+        &[&row::ONE_PRODUCER, &row::MANY_PRODUCERS, &row::NESTED, &row::ROUND_TRIP, &row::BATCH],
+    );
     suite
-}
-
-fn join_all(threads: Vec<JoinHandle<()>>) {
-    threads.into_iter().for_each(|thread| thread.join().unwrap());
 }
 
 /// A pool whose tasks send their results back.
@@ -93,6 +58,14 @@ impl<P: Replies> Submit for P {
     }
 }
 
+impl<P: Replies> Offload for P {
+    fn offload(&self, task: impl Task<u32>) -> impl Future<Output = u32> + Send {
+        let (reply, result) = tokio::sync::oneshot::channel();
+        self.execute(move || reply.send(task()).unwrap());
+        async { result.await.unwrap() }
+    }
+}
+
 fn rayon(shape: &Shape) -> rayon::ThreadPool {
     let builder = rayon::ThreadPoolBuilder::new();
     builder.num_threads(shape.workers).build().unwrap()
@@ -107,39 +80,12 @@ impl Execute for rayon::ThreadPool {
 impl Replies for rayon::ThreadPool {}
 
 impl Scope for rayon::ThreadPool {
-    fn flat(&self, tasks: u32, leaf: Leaf<'_>) {
+    fn flat(&self, tasks: u32, leaf: impl Leaf) {
         self.scope(|scope| spawn_leaves(scope, tasks, leaf));
     }
 
-    fn nested(&self, levels: u32, leaf: Leaf<'_>) {
-        self.scope(|scope| spawn_level(scope, levels, leaf));
-    }
-}
-
-/// Rayon with the handles of its threads.
-struct Joinable(rayon::ThreadPool, Vec<JoinHandle<()>>);
-
-impl Joinable {
-    fn new(shape: &Shape) -> Self {
-        let mut threads = Vec::new();
-        let builder = rayon::ThreadPoolBuilder::new().num_threads(shape.workers).spawn_handler(|worker| {
-            threads.push(thread::spawn(|| worker.run()));
-            Ok(())
-        });
-        Self(builder.build().unwrap(), threads)
-    }
-}
-
-impl Execute for Joinable {
-    fn execute(&self, task: impl Task) {
-        self.0.spawn(task);
-    }
-}
-
-impl Close for Joinable {
-    fn close(self) {
-        drop(self.0);
-        join_all(self.1);
+    fn nested(&self, leaves: u32, leaf: impl Leaf) {
+        self.scope(|scope| spawn_halves(scope, leaves, leaf));
     }
 }
 
@@ -147,25 +93,24 @@ impl Close for Joinable {
 struct InPlace(rayon::ThreadPool);
 
 impl Scope for InPlace {
-    fn flat(&self, tasks: u32, leaf: Leaf<'_>) {
+    fn flat(&self, tasks: u32, leaf: impl Leaf) {
         self.0.in_place_scope(|scope| spawn_leaves(scope, tasks, leaf));
     }
 
-    fn nested(&self, levels: u32, leaf: Leaf<'_>) {
-        self.0.in_place_scope(|scope| spawn_level(scope, levels, leaf));
+    fn nested(&self, leaves: u32, leaf: impl Leaf) {
+        self.0.in_place_scope(|scope| spawn_halves(scope, leaves, leaf));
     }
 }
 
-fn spawn_leaves<'a>(scope: &rayon::Scope<'a>, tasks: u32, leaf: Leaf<'a>) {
-    (0..tasks).for_each(|_| scope.spawn(move |_| leaf.run()));
+fn spawn_leaves<'a>(scope: &rayon::Scope<'a>, tasks: u32, leaf: impl Leaf + 'a) {
+    (0..tasks).for_each(|_| scope.spawn(move |_| leaf()));
 }
 
-fn spawn_level<'a>(scope: &rayon::Scope<'a>, levels: u32, leaf: Leaf<'a>) {
-    leaf.run();
-    for _ in 0..2 {
-        scope.spawn(move |_| match levels - 1 {
-            1 => leaf.run(),
-            below => rayon::scope(|scope| spawn_level(scope, below, leaf)),
+fn spawn_halves<'a>(scope: &rayon::Scope<'a>, leaves: u32, leaf: impl Leaf + 'a) {
+    for half in halves(leaves) {
+        scope.spawn(move |_| match half {
+            1 => leaf(),
+            _ => rayon::scope(|scope| spawn_halves(scope, half, leaf)),
         });
     }
 }
@@ -184,13 +129,6 @@ impl Execute for rusty_pool::ThreadPool {
 /// Faster than its own handles.
 impl Replies for rusty_pool::ThreadPool {}
 
-/// It does not join its threads.
-impl Close for rusty_pool::ThreadPool {
-    fn close(self) {
-        self.shutdown_join();
-    }
-}
-
 impl Execute for threadpool::ThreadPool {
     fn execute(&self, task: impl Task) {
         self.execute(task);
@@ -198,13 +136,6 @@ impl Execute for threadpool::ThreadPool {
 }
 
 impl Replies for threadpool::ThreadPool {}
-
-/// It does not join its threads.
-impl Close for threadpool::ThreadPool {
-    fn close(self) {
-        self.join();
-    }
-}
 
 /// A runtime of which only the blocking pool is used.
 fn tokio(threads: usize) -> Runtime {
@@ -226,20 +157,9 @@ impl Submit for Runtime {
 }
 
 impl Offload for Runtime {
-    async fn offload(&self, task: impl Task<u32>) -> u32 {
-        self.spawn_blocking(task).await.unwrap()
-    }
-}
-
-impl Cancel for Runtime {
-    fn submit_and_cancel(&self, task: impl Task<u32>) {
-        self.spawn_blocking(task).abort();
-    }
-}
-
-impl Close for Runtime {
-    fn close(self) {
-        drop(self);
+    fn offload(&self, task: impl Task<u32>) -> impl Future<Output = u32> + Send {
+        let handle = self.spawn_blocking(task);
+        async { handle.await.unwrap() }
     }
 }
 

@@ -2,11 +2,11 @@
 
 use std::convert::Infallible;
 
-use qubit_executor::{CancelResult, ExecutorService};
+use qubit_executor::ExecutorService;
 use qubit_thread_pool::FixedThreadPool;
 
 use crate::Shape;
-use crate::pool::{Cancel, Close, Execute, Gauges, Observe, Offer, Submit, Task};
+use crate::pool::{Execute, Offer, Submit, Task};
 
 pub(super) fn unbounded(shape: &Shape) -> FixedThreadPool {
     FixedThreadPool::new(shape.workers).unwrap()
@@ -35,35 +35,8 @@ impl Submit for FixedThreadPool {
     }
 }
 
-/// An error is its only policy.
 impl Offer for FixedThreadPool {
     fn offer(&self, task: impl Task) -> bool {
         ExecutorService::submit(self, repeatable(task)).is_ok()
-    }
-}
-
-impl Cancel for FixedThreadPool {
-    fn submit_and_cancel(&self, task: impl Task<u32>) {
-        assert_eq!(self.submit_tracked_callable(repeatable(task)).unwrap().cancel(), CancelResult::Cancelled);
-    }
-}
-
-impl Observe for FixedThreadPool {
-    fn gauges(&self) -> Gauges {
-        let stats = self.stats();
-        Gauges {
-            threads: stats.live_workers,
-            active: stats.running_tasks,
-            queued: stats.queued_tasks,
-            completed: stats.completed_tasks as u64,
-        }
-    }
-}
-
-/// It does not join its threads.
-impl Close for FixedThreadPool {
-    fn close(self) {
-        self.shutdown();
-        self.wait_termination();
     }
 }

@@ -1,4 +1,4 @@
-//! The workloads. Each returns the figures of its row and of the row's followers, in nanoseconds.
+//! The workloads. Each returns the figures of its row and of the row's followers. Times are in nanoseconds.
 //!
 //! Only the loops around a pool's calls are generic, because those are compiled again whenever
 //! the pool changes.
@@ -6,6 +6,7 @@
 use std::hint::black_box;
 use std::time::{Duration, Instant};
 
+use crate::pool::{Execute, halves};
 use crate::{Shape, tally};
 
 /// Calls a function with the number of 32-bit words that bring a closure to the size asked for,
@@ -22,25 +23,34 @@ macro_rules! sized {
     }};
 }
 
-mod held;
-mod latency;
-mod lifecycle;
-mod light;
+mod arrivals;
+mod compute;
+mod mixed;
+mod neighbours;
+mod reject;
 mod results;
 mod scopes;
+mod sleeping;
+mod stopwatch;
 mod throughput;
 mod timers;
 
-pub use held::{cancel, count_and_drop, reject, stats};
-pub use latency::{burst, tails};
-pub use lifecycle::create;
-pub use light::{idle_cpu, trickle};
-pub use results::{await_many, await_one, await_room, batch, forget, round_trip};
-pub use scopes::{Leaf, flat_scope, nested_scopes};
-pub use throughput::{
-    many_producers, nested, next_priority, one_producer, paced_producer, sleepers, work, work_without_pool,
-};
-pub use timers::{schedule_and_cancel, ticking};
+pub use arrivals::arrivals;
+pub(crate) use compute::Speed;
+pub use mixed::{blocking_after_flood, requests_among_trees};
+pub use neighbours::{join_beside_busy_threads, slow_polls};
+pub use reject::reject;
+pub use results::{await_many, await_one, batch, eight_then_join, round_trip};
+pub use scopes::{flat_scope, nested_scopes};
+pub use sleeping::{sleeping_flood, sleeping_scopes, sleeping_tree};
+pub use throughput::{many_producers, nested, one_producer, peak_threads, work};
+pub use timers::{schedule_then_cancel, ticking};
+
+/// The same for every pool and every run.
+const SEED: u64 = 1;
+
+/// Long enough for a pool that adapts to its load to have done so.
+const WARM_UP: Duration = Duration::from_millis(30);
 
 /// Operations between two looks at the clock.
 const CHUNK: u64 = 64;
@@ -106,16 +116,34 @@ fn time_per_task(shape: &Shape, lap: &mut dyn FnMut(Instant) -> u64) -> f64 {
     })
 }
 
-/// The nodes of a full binary tree.
-fn tree_size(levels: u32) -> u64 {
-    (1 << levels) - 1
+/// Calls `sample` over and over for the cell's time, after a warm-up, and returns the results.
+fn samples(shape: &Shape, sample: &mut dyn FnMut() -> f64) -> Vec<f64> {
+    let mut run_for = |time| {
+        let end = Instant::now() + time;
+        let mut samples = vec![sample()];
+        while Instant::now() < end {
+            samples.push(sample());
+        }
+        samples
+    };
+    run_for(WARM_UP);
+    run_for(shape.time)
 }
 
-/// Steps a generator that is cheap and repeatable, and returns 16 scattered bits.
-#[inline]
-fn scatter(state: &mut u32) -> u32 {
-    *state = state.wrapping_mul(1_664_525).wrapping_add(1_013_904_223);
-    *state >> 16
+/// The nodes of a binary tree with that many leaves.
+fn tree_size(leaves: u32) -> u64 {
+    2 * u64::from(leaves) - 1
+}
+
+/// Submits a task that submits one for each half of the leaves, and so on. Each calls `body` with
+/// the number of leaves that it stands for.
+fn tree(pool: &'static impl Execute, leaves: u32, body: impl Fn(u32) + Copy + Send + 'static) {
+    pool.execute(move || {
+        if leaves > 1 {
+            halves(leaves).into_iter().for_each(|half| tree(pool, half, body));
+        }
+        body(leaves);
+    });
 }
 
 fn nanos(time: Duration) -> f64 {

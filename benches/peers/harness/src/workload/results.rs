@@ -1,23 +1,32 @@
 //! Tasks whose results are joined or awaited.
 
-use std::fmt::Debug;
 use std::pin::Pin;
 use std::time::Instant;
 
-use super::{CHUNK, Payload, repeat_until, time_per_task};
-use crate::Shape;
-use crate::pool::{Admit, Offload, Submit, Task};
+use tokio::runtime::{self, Runtime};
 
-const CONCURRENT_CALLERS: usize = 64;
-const ANSWER: u32 = 42;
+use super::compute::Work;
+use super::{CHUNK, Payload, nanos, repeat_until, samples, time_per_task};
+use crate::pool::{Offload, Submit, Task};
+use crate::{Shape, quantile, tally};
+
+pub(super) const CONCURRENT_CALLERS: usize = 64;
+pub(super) const ANSWER: u32 = 42;
 
 /// An async task that returns how many tasks it submitted.
-type Caller = Pin<Box<dyn Future<Output = u64> + Send>>;
+pub(super) type Caller = Pin<Box<dyn Future<Output = u64> + Send>>;
 
 pub(super) fn answering<const WORDS: usize>() -> impl Task<u32> {
     let payload = Payload::<WORDS>::new();
     move || {
         payload.consume();
+        ANSWER
+    }
+}
+
+pub(super) fn computing(work: Work) -> impl Task<u32> {
+    move || {
+        work.run();
         ANSWER
     }
 }
@@ -47,9 +56,19 @@ fn batches_until<const WORDS: usize>(pool: &impl Submit, len: usize, deadline: I
     tasks
 }
 
-/// Submits tasks, and drops their handles.
-pub fn forget(pool: &impl Submit, shape: &Shape) -> f64 {
-    time_per_task(shape, &mut |deadline| repeat_until(deadline, || drop(pool.submit(answering::<7>()))))
+/// The median time to submit eight tasks of 20 µs and join them.
+pub fn eight_then_join(pool: &impl Submit, shape: &Shape) -> f64 {
+    let work = shape.speed.work(20);
+    let mut submitted = 0;
+    let mut times = samples(shape, &mut || {
+        let start = Instant::now();
+        let joins = [(); 8].map(|()| pool.submit(computing(work)));
+        submitted += joins.len() as u64;
+        joins.into_iter().for_each(|join| assert_eq!(join(), ANSWER));
+        nanos(start.elapsed())
+    });
+    tally::wait_for(submitted);
+    quantile(&mut times, 0.5)
 }
 
 /// One tokio task awaits each result before it submits the next.
@@ -62,30 +81,12 @@ pub fn await_many(pool: &'static impl Offload, shape: &Shape) -> f64 {
     on_tokio(shape, CONCURRENT_CALLERS, &|deadline| sized!(shape, 0, caller(pool, deadline)))
 }
 
-/// One tokio task submits tasks without results, as fast as there is room.
-pub fn await_room(pool: &'static impl Admit, shape: &Shape) -> f64 {
-    on_tokio(shape, 1, &|deadline| sized!(shape, 0, feeder(pool, deadline)))
-}
-
 fn caller<const WORDS: usize>(pool: &'static impl Offload, deadline: Instant) -> Caller {
-    await_until(deadline, ANSWER, || pool.offload(answering::<WORDS>()))
-}
-
-fn feeder<const WORDS: usize>(pool: &'static impl Admit, deadline: Instant) -> Caller {
-    let payload = Payload::<WORDS>::new();
-    await_until(deadline, (), move || pool.admit(move || payload.consume()))
-}
-
-fn await_until<F>(deadline: Instant, expected: F::Output, step: impl Fn() -> F + Send + 'static) -> Caller
-where
-    F: Future<Output: Debug + PartialEq + Send + 'static> + Send,
-{
     Box::pin(async move {
         let mut tasks = 0;
         while tasks == 0 || Instant::now() < deadline {
             for _ in 0..CHUNK {
-                let output = step().await;
-                assert_eq!(output, expected);
+                assert_eq!(pool.offload(answering::<WORDS>()).await, ANSWER);
             }
             tasks += CHUNK;
         }
@@ -94,10 +95,16 @@ where
 }
 
 fn on_tokio(shape: &Shape, callers: usize, caller: &dyn Fn(Instant) -> Caller) -> f64 {
-    let mut builder = tokio::runtime::Builder::new_multi_thread();
-    let runtime = builder.worker_threads(1).build().unwrap();
-    time_per_task(shape, &mut |deadline| {
-        let running: Vec<_> = (0..callers).map(|_| runtime.spawn(caller(deadline))).collect();
-        running.into_iter().map(|c| runtime.block_on(c).unwrap()).sum()
-    })
+    let runtime = one_thread_runtime();
+    time_per_task(shape, &mut |deadline| run_callers(&runtime, callers, &|| caller(deadline)))
+}
+
+pub(super) fn one_thread_runtime() -> Runtime {
+    runtime::Builder::new_multi_thread().worker_threads(1).build().unwrap()
+}
+
+/// Runs that many callers at once, and returns how many tasks they submitted.
+pub(super) fn run_callers(runtime: &Runtime, callers: usize, caller: &dyn Fn() -> Caller) -> u64 {
+    let running: Vec<_> = (0..callers).map(|_| runtime.spawn(caller())).collect();
+    running.into_iter().map(|caller| runtime.block_on(caller).unwrap()).sum()
 }

@@ -1,45 +1,41 @@
-//! Tasks that borrow from the caller's stack.
+//! Empty tasks that borrow from the caller's stack.
 
 use std::hint::black_box;
 
 use super::{Payload, time_per_operation, tree_size};
-use crate::pool::Scope;
+use crate::pool::{Leaf, Scope};
 use crate::{Shape, tally};
 
 const FLAT_TASKS: u32 = 1000;
-const LEVELS: u32 = 14;
+const LEAVES: u32 = 1 << 13;
 
-/// The body of a scoped task: a borrow and a payload, 28 bytes together.
-#[derive(Clone, Copy)]
-pub struct Leaf<'a> {
-    borrowed: &'a u32,
-    payload: Payload<5>,
+pub fn flat_scope(pool: &impl Scope, shape: &Shape) -> f64 {
+    let local = 0;
+    time_per_leaf(shape, FLAT_TASKS, &|| pool.flat(FLAT_TASKS, borrowing(&local)))
 }
 
-impl Leaf<'_> {
-    #[inline]
-    pub fn run(self) {
-        black_box(*self.borrowed);
-        self.payload.consume();
+/// The time for each task, whether it is a leaf or opens a scope.
+pub fn nested_scopes(pool: &impl Scope, shape: &Shape) -> f64 {
+    let local = 0;
+    let time = time_per_leaf(shape, LEAVES, &|| pool.nested(LEAVES, borrowing(&local)));
+    time * f64::from(LEAVES) / tree_size(LEAVES) as f64
+}
+
+/// Captures a borrow and a payload, 28 bytes together.
+fn borrowing(local: &u32) -> impl Leaf {
+    let payload = Payload::<5>::new();
+    move || {
+        black_box(*local);
+        payload.consume();
     }
 }
 
-pub fn flat_scope(pool: &impl Scope, shape: &Shape) -> f64 {
-    scoped(shape, FLAT_TASKS.into(), &|leaf| pool.flat(FLAT_TASKS, leaf))
-}
-
-pub fn nested_scopes(pool: &impl Scope, shape: &Shape) -> f64 {
-    scoped(shape, tree_size(LEVELS), &|leaf| pool.nested(LEVELS, leaf))
-}
-
-fn scoped(shape: &Shape, tasks: u64, scope: &dyn Fn(Leaf<'_>)) -> f64 {
-    let local = black_box(0);
-    let leaf = Leaf { borrowed: &local, payload: Payload::new() };
+fn time_per_leaf(shape: &Shape, leaves: u32, scope: &dyn Fn()) -> f64 {
     let mut spawned = 0;
     time_per_operation(shape, &mut |_| {
-        scope(leaf);
-        spawned += tasks;
-        assert_eq!(tally::total(), spawned, "tasks run when the scope ended");
-        tasks
+        scope();
+        spawned += u64::from(leaves);
+        assert_eq!(tally::total(), spawned, "leaves run when the scope ended");
+        leaves.into()
     })
 }

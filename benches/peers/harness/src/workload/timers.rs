@@ -3,39 +3,49 @@
 use std::thread;
 use std::time::{Duration, Instant};
 
-use super::light::{INTERVAL, Stopwatch, paced};
-use super::{Payload, repeat_until, scatter, time_per_operation};
+use super::stopwatch::Records;
+use super::{Payload, SEED, WARM_UP, nanos};
 use crate::pool::Schedule;
-use crate::{Shape, tally};
+use crate::{Shape, quantile, tally};
 
-const PENDING: usize = 100_000;
-
-/// Beyond the longest cell.
-const FAR: Duration = Duration::from_secs(2 * 3600);
-
-/// Sets a timer among many pending ones, whose delays span a minute, and cancels it.
-pub fn schedule_and_cancel(pool: &impl Schedule, shape: &Shape) -> f64 {
+/// The time a timer to set 100,000, whose delays span a minute, and then cancel them all.
+///
+/// It is done once, since a pool that only marks a cancelled timer would grow with every lap.
+pub fn schedule_then_cancel(pool: &impl Schedule, _: &Shape) -> f64 {
+    const TIMERS: u32 = 100_000;
     let payload = Payload::<7>::new();
-    let mut state = 0;
-    let mut schedule = || {
-        let delay = FAR + Duration::from_millis(scatter(&mut state).into());
-        pool.schedule(delay, move || payload.consume())
-    };
-    let _pending: Vec<_> = (0..PENDING).map(|_| schedule()).collect();
-    let time = time_per_operation(shape, &mut |deadline| repeat_until(deadline, || schedule()()));
+    let mut random = fastrand::Rng::with_seed(SEED);
+    let mut schedule =
+        || pool.schedule(Duration::from_millis(random.u64(60_000..120_000)), move || payload.consume());
+    // This starts the thread of a pool that starts it on demand.
+    schedule()();
+    let start = Instant::now();
+    let cancels: Vec<_> = (0..TIMERS).map(|_| schedule()).collect();
+    cancels.into_iter().for_each(|cancel| cancel());
+    let time = nanos(start.elapsed());
     assert_eq!(tally::total(), 0, "timers that fired");
-    time
+    time / f64::from(TIMERS)
 }
 
-/// Timers that are set ahead, to fire a millisecond apart.
-pub fn ticking(pool: &impl Schedule, shape: &Shape) -> [f64; 2] {
-    paced(shape, &|records| {
+/// The median lateness of timers that are set ahead, to fire a millisecond apart.
+pub fn ticking(pool: &impl Schedule, shape: &Shape) -> f64 {
+    const INTERVAL: Duration = Duration::from_millis(1);
+    let run_for = |time: Duration| {
+        let timers = time.div_duration_f64(INTERVAL) as usize;
+        let (lateness, before) = (Records::new(timers), tally::total());
         let mut due = Instant::now() + 2 * INTERVAL;
-        for record in records {
+        for timer in 0..timers {
             due += INTERVAL;
-            let stopwatch = Stopwatch::new(due, record);
-            let _cancel = pool.schedule(due - Instant::now(), move || stopwatch.stop());
+            let stopwatch = lateness.stopwatch(timer, due);
+            let _cancel = pool.schedule(due - Instant::now(), move || {
+                stopwatch.stop();
+                tally::count();
+            });
         }
         thread::sleep(due + INTERVAL - Instant::now());
-    })
+        tally::wait_for(before + timers as u64);
+        quantile(&mut lateness.read(), 0.5)
+    };
+    run_for(WARM_UP);
+    run_for(shape.time)
 }
