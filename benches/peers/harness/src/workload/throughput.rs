@@ -1,5 +1,6 @@
 //! Tasks without results, as fast as the pool takes them.
 
+use std::sync::atomic::{AtomicU64, Ordering};
 use std::thread;
 use std::time::Instant;
 
@@ -33,8 +34,15 @@ pub fn work(pool: &impl Execute, shape: &Shape) -> f64 {
 /// The most threads that a pool has while one producer gives it a million empty tasks.
 pub fn peak_threads(pool: &impl Grow, _: &Shape) -> f64 {
     const TASKS: u64 = 1_000_000;
-    (0..TASKS).for_each(|_| pool.execute(tally::count));
-    tally::wait_for(TASKS);
+    // A thread's first count in the tally takes a lock, and tasks that block would add threads.
+    static RUN: AtomicU64 = AtomicU64::new(0);
+    let task = || {
+        if RUN.fetch_add(1, Ordering::Relaxed) + 1 == TASKS {
+            tally::count();
+        }
+    };
+    (0..TASKS).for_each(|_| pool.execute(task));
+    tally::wait_for(1);
     pool.peak_threads() as f64
 }
 
