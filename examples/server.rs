@@ -16,7 +16,7 @@ use std::{fmt, panic};
 
 use axum::Router;
 use axum::body::Bytes;
-use axum::extract::{DefaultBodyLimit, Request, State};
+use axum::extract::{DefaultBodyLimit, FromRequest, Request, State};
 use axum::http::{HeaderValue, StatusCode, header};
 use axum::middleware::{self, Next};
 use axum::response::{IntoResponse, Response};
@@ -25,7 +25,8 @@ use clap::{Parser, ValueEnum};
 use ctlpool::{Histogram, PoolHandle, Queue, ThreadPool};
 use flate2::{Compression, write::GzEncoder};
 use hyper::server::conn::http1;
-use hyper_util::{rt::TokioIo, service::TowerToHyperService};
+use hyper_util::rt::{TokioIo, TokioTimer};
+use hyper_util::service::TowerToHyperService;
 use prometheus_client::collector::Collector;
 use prometheus_client::encoding::{DescriptorEncoder, EncodeMetric, NoLabelSet, text};
 use prometheus_client::metrics::counter::{ConstCounter, Counter};
@@ -61,6 +62,9 @@ struct Args {
     /// How many more may wait; spawn-blocking and rayon have no such limit
     #[arg(long, default_value = "16")]
     queue: usize,
+    /// How many milliseconds a client has to send a request's header, and then its body
+    #[arg(long, default_value = "10000")]
+    read_timeout: NonZero<u32>,
     /// What runs the work
     #[arg(long, value_enum, default_value = "ctlpool")]
     backend: BackendName,
@@ -134,19 +138,20 @@ impl Backend {
 struct App {
     work: Work,
     backend: Backend,
+    read_timeout: Duration,
     registry: Registry,
     responses: Family<[(&'static str, String); 1], Counter>,
     is_draining: watch::Sender<bool>,
 }
 
 impl App {
-    fn new(backend: Backend, work: Work) -> Self {
+    fn new(backend: Backend, work: Work, read_timeout: Duration) -> Self {
         let (mut registry, responses) = (Registry::default(), Family::default());
         registry.register("http_responses", "Answers by status", responses.clone());
         if let Backend::Ctlpool(pool) = &backend {
             registry.register_collector(Box::new(PoolMetrics(pool.handle())));
         }
-        Self { work, backend, registry, responses, is_draining: watch::Sender::new(false) }
+        Self { work, backend, read_timeout, registry, responses, is_draining: watch::Sender::new(false) }
     }
 }
 
@@ -156,7 +161,12 @@ fn gzip(body: &[u8]) -> io::Result<Vec<u8>> {
     encoder.finish()
 }
 
-async fn compress(State(app): State<Arc<App>>, body: Bytes) -> Response {
+async fn compress(State(app): State<Arc<App>>, request: Request) -> Response {
+    let body = match timeout(app.read_timeout, Bytes::from_request(request, &())).await {
+        Ok(Ok(body)) => body,
+        Ok(Err(refusal)) => return refusal.into_response(),
+        Err(_) => return (StatusCode::REQUEST_TIMEOUT, [(header::CONNECTION, "close")]).into_response(),
+    };
     let work = app.work;
     match app.backend.run(move || work(&body)).await {
         Ok(Ok(gzipped)) => ([(header::CONTENT_TYPE, "application/gzip")], gzipped).into_response(),
@@ -222,9 +232,17 @@ fn encode_times(encoder: &mut DescriptorEncoder, name: &str, help: &str, times: 
 
 /// Serves one connection. `axum::serve` would close an idle one the moment a drain begins, and lose
 /// a request that is already on the wire.
-async fn converse(stream: TcpStream, router: Router, mut is_draining: watch::Receiver<bool>) {
+async fn converse(
+    stream: TcpStream,
+    router: Router,
+    read_timeout: Duration,
+    mut is_draining: watch::Receiver<bool>,
+) {
     let _ = stream.set_nodelay(true);
     let connection = http1::Builder::new()
+        // Without a timer, hyper waits for the rest of a header for ever.
+        .timer(TokioTimer::new())
+        .header_read_timeout(read_timeout)
         .max_buf_size(CONNECTION_BUFFER)
         .serve_connection(TokioIo::new(stream), TowerToHyperService::new(router));
     let mut connection = std::pin::pin!(connection);
@@ -253,7 +271,8 @@ async fn serve(port: u16, app: &Arc<App>) -> io::Result<()> {
         .layer(DefaultBodyLimit::max(BODY_LIMIT))
         .layer(middleware::from_fn_with_state(Arc::clone(app), finish_answer))
         .with_state(Arc::clone(app));
-    let conversation = |stream| converse(stream, router.clone(), app.is_draining.subscribe());
+    let conversation =
+        |stream| converse(stream, router.clone(), app.read_timeout, app.is_draining.subscribe());
     #[cfg(unix)]
     let mut stop = tokio::signal::unix::signal(tokio::signal::unix::SignalKind::terminate())?;
     #[cfg(windows)]
@@ -291,7 +310,8 @@ async fn serve(port: u16, app: &Arc<App>) -> io::Result<()> {
 }
 
 fn run(args: &Args, work: Work) -> Result<(), Failure> {
-    let app = Arc::new(App::new(Backend::new(args)?, work));
+    let read_timeout = Duration::from_millis(args.read_timeout.get().into());
+    let app = Arc::new(App::new(Backend::new(args)?, work, read_timeout));
     // One thread is plenty for the sockets, since all the work is elsewhere.
     let mut runtime = tokio::runtime::Builder::new_current_thread();
     let runtime = runtime.max_blocking_threads(args.threads.get().into()).enable_all().build()?;

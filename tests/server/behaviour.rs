@@ -13,7 +13,7 @@ use process::{HOLD, PANIC, Server};
 const BACKENDS: [&str; 4] = ["ctlpool", "spawn_blocking", "semaphore", "rayon"];
 
 fn one_thread(backend: &str, queue: usize) -> Server {
-    Server::start(&format!("--threads 1 --queue {queue} --backend {backend}"))
+    Server::start(&format!("--threads 1 --queue {queue} --backend {backend} --read-timeout 3600000"))
 }
 
 #[test]
@@ -112,4 +112,13 @@ fn a_silent_connection_does_not_hold_up_the_exit() {
     let _silent = server.connect();
     server.terminate();
     assert_eq!(server.exit_code(), Some(0));
+}
+
+#[test]
+fn a_client_that_stalls_in_a_request_is_disconnected() {
+    let server = Server::start("--read-timeout 50");
+    let request = "POST /compress HTTP/1.1\r\ncontent-length: 9\r\n\r\nhalf";
+    for start in cases(["", &request[..30], request]) {
+        server.connect().stall_until_closed(start);
+    }
 }

@@ -119,6 +119,14 @@ impl Client {
         self.0.get_mut().write_all(&[head.as_bytes(), body].concat()).unwrap();
     }
 
+    /// Sends the start of a request, and returns once the server has closed the connection.
+    pub fn stall_until_closed(&mut self, start: &str) {
+        self.0.get_mut().write_all(start.as_bytes()).unwrap();
+        if let Err(error) = self.0.read_to_end(&mut Vec::new()) {
+            assert_eq!(error.kind(), io::ErrorKind::ConnectionReset, "the connection stayed open");
+        }
+    }
+
     pub fn answer(&mut self) -> Answer {
         let head = (&mut self.0).lines().map(Result::unwrap).take_while(|line| !line.is_empty()).collect();
         let mut answer = Answer { head, body: Vec::new() };
