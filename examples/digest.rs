@@ -146,9 +146,12 @@ fn open_regular(path: &Path) -> io::Result<File> {
 fn checksum_line(hash: &str, path: &Path) -> Vec<u8> {
     let name = path.as_os_str().as_encoded_bytes();
     let mut escaped = Vec::with_capacity(name.len());
-    for &byte in name {
+    for (index, &byte) in name.iter().enumerate() {
         match byte {
-            b'\\' | b'\n' | b'\r' => escaped.extend(byte.escape_ascii()),
+            b'\\' | b'\n' => escaped.extend(byte.escape_ascii()),
+            // Coreutils 9 would take a raw one at the end of the line for part of a DOS line ending,
+            // while coreutils 8 does not know this escape. Elsewhere both accept it raw.
+            b'\r' if index + 1 == name.len() => escaped.extend(byte.escape_ascii()),
             _ => escaped.push(byte),
         }
     }
@@ -178,11 +181,28 @@ mod tests {
         assert!(Command::new("mkfifo").arg(path).status().unwrap().success());
     }
 
+    /// Whether this `sha256sum` escapes a carriage return in a name, as it does from coreutils 9 on.
+    fn sha256sum_escapes_carriage_returns() -> bool {
+        let root = tempfile::tempdir().unwrap();
+        fs::write(root.path().join("a\r"), "").unwrap();
+        let output = Command::new("sha256sum").arg("a\r").current_dir(&root).output().unwrap();
+        output.stdout.ends_with(b"a\\r\n")
+    }
+
+    #[test]
+    fn only_a_final_carriage_return_is_escaped() {
+        assert_eq!(checksum_line("00", Path::new("a\rb")), b"00  a\rb\n");
+        assert_eq!(checksum_line("00", Path::new("a\r")), b"\\00  a\\r\n");
+    }
+
     #[test]
     fn sha256sum_accepts_the_lines_of_odd_names() {
-        let names: [&[u8]; 6] = [b"plain", b"a\\n", b"a\nb", b"a\r", b"\xff\xfe", b" *a "];
+        let mut names: Vec<&[u8]> = vec![b"plain", b"a\\n", b"a\nb", b"a\rb", b"\xff\xfe", b" *a "];
+        if sha256sum_escapes_carriage_returns() {
+            names.push(b"a\r");
+        }
         let root = tempfile::tempdir().unwrap();
-        for name in names {
+        for name in &names {
             let path = root.path().join(OsStr::from_bytes(name));
             fs::write(path, name.repeat(20_000)).unwrap();
         }
