@@ -12,15 +12,6 @@ pub struct StdPlatform;
 
 static EPOCH: LazyLock<Instant> = LazyLock::new(Instant::now);
 
-impl StdPlatform {
-    /// Asks that this thread's time-outs are not put off to be served with others, which on Linux
-    /// makes them 50 µs late.
-    pub(crate) fn sharpen_timers() {
-        #[cfg(target_os = "linux")]
-        let _ = rustix::thread::set_current_timer_slack(std::num::NonZero::new(1));
-    }
-}
-
 impl Platform for StdPlatform {
     fn now(&self) -> Duration {
         EPOCH.elapsed()

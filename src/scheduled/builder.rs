@@ -1,10 +1,11 @@
 //! `ScheduledBuilder`: the settings of a scheduled pool.
 
 use std::any::Any;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
-use super::handle::Timing;
+use super::handle::ClockOrigin;
 use super::{AfterPanic, MissedTicks, ScheduledHandle, ScheduledPool};
+use crate::pool::Timers;
 use crate::{BuildError, Builder, Platform, Queue, TaskInfo, ThreadFactory};
 
 /// The settings of a [`ScheduledPool`].
@@ -60,8 +61,8 @@ impl ScheduledBuilder {
         self.core_threads(count)
     }
 
-    /// How long a thread that may retire stays idle first. The default is 10 ms. The last thread
-    /// stays while a timer is pending.
+    /// How long a thread that may retire stays idle first. The default is 10 ms. The last idle
+    /// thread stays while a timer is pending.
     pub fn keep_alive(self, keep_alive: Duration) -> Self {
         Self { pool: self.pool.keep_alive(keep_alive), ..self }
     }
@@ -104,10 +105,14 @@ impl ScheduledBuilder {
     /// If a setting is out of range or at odds with another.
     pub fn build(self) -> Result<ScheduledPool, BuildError> {
         let owner = self.pool.build()?;
-        // In this order, an instant maps to a time that is never early.
-        let origin = (Instant::now(), owner.shared.host.platform.now());
-        let timing = Timing { origin, missed_ticks: self.missed_ticks, after_panic: self.after_panic };
-        let handle = ScheduledHandle { pool: owner.handle(), timing };
+        let timers = Timers::new(owner.handle());
+        let origin = ClockOrigin::now(&timers);
+        let handle = ScheduledHandle {
+            timers,
+            origin,
+            missed_ticks: self.missed_ticks,
+            after_panic: self.after_panic,
+        };
         handle.set_run_delayed_after_shutdown(self.run_delayed_after_shutdown);
         handle.set_continue_periodic_after_shutdown(self.continue_periodic_after_shutdown);
         Ok(ScheduledPool { owner, handle })

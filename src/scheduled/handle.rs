@@ -2,34 +2,47 @@
 
 use std::time::{Duration, Instant};
 
-use super::periodic::{self, Cadence};
+use super::periodic;
 use super::{AfterPanic, MissedTicks, PeriodicHandle, ScheduleError};
-use crate::queue::Rank;
-use crate::{BuildError, Histograms, PoolHandle, Rejected, RunState, Stats, Task, TaskHandle, Terminated};
+use crate::pool::Timers;
+use crate::series::Cadence;
+use crate::{BuildError, Histograms, Rejected, RunState, Stats, Task, TaskHandle, Terminated};
 
 /// A cheap, cloneable way to use a [`ScheduledPool`](crate::ScheduledPool). It does not keep the
 /// pool running.
 #[doc(alias = "ScheduledExecutorService")]
 #[derive(Clone, Debug)]
 pub struct ScheduledHandle {
-    pub(super) pool: PoolHandle,
-    pub(super) timing: Timing,
-}
-
-#[derive(Clone, Copy, Debug)]
-pub(super) struct Timing {
-    /// One moment, on the system's clock and on the platform's.
-    pub(super) origin: (Instant, Duration),
+    pub(super) timers: Timers,
+    pub(super) origin: ClockOrigin,
     pub(super) missed_ticks: MissedTicks,
     pub(super) after_panic: AfterPanic,
 }
 
-/// Repeats methods of [`PoolHandle`].
+/// One moment on both the system's clock and the pool's, by which times are converted between them.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct ClockOrigin {
+    system: Instant,
+    pool: Duration,
+}
+
+impl ClockOrigin {
+    /// The pool's clock is read second, so that a converted time is never early.
+    pub(super) fn now(timers: &Timers) -> Self {
+        Self { system: Instant::now(), pool: timers.now() }
+    }
+
+    fn on_pool_clock(self, instant: Instant) -> Duration {
+        self.pool.saturating_add(instant - self.system)
+    }
+}
+
+/// Repeats methods of [`PoolHandle`](crate::PoolHandle).
 macro_rules! as_for_pool {
     ($($name:ident($($argument:ident: $type:ty)?) $(-> $result:ty)?;)*) => {$(
-        #[doc = concat!("See [`PoolHandle::", stringify!($name), "`].")]
+        #[doc = concat!("See [`PoolHandle::", stringify!($name), "`](crate::PoolHandle::", stringify!($name), ").")]
         pub fn $name(&self $(, $argument: $type)?) $(-> $result)? {
-            self.pool.$name($($argument)?)
+            self.timers.pool().$name($($argument)?)
         }
     )*};
 }
@@ -48,7 +61,7 @@ impl ScheduledHandle {
         F: FnOnce() -> T + Send + 'static,
         T: Send + 'static,
     {
-        self.pool.submit_timer(delay, closure)
+        self.submit_at(self.after(delay), closure)
     }
 
     /// Runs `closure` at `instant`, or as soon as it can if that has passed.
@@ -64,16 +77,15 @@ impl ScheduledHandle {
         F: FnOnce() -> T + Send + 'static,
         T: Send + 'static,
     {
-        let (system, platform) = self.timing.origin;
-        let due = platform.saturating_add(instant - system).max(self.pool.after(Duration::ZERO));
-        self.pool.options().rank(Rank::Due(due)).submit(closure)
+        self.submit_at(self.origin.on_pool_clock(instant).max(self.timers.now()), closure)
     }
 
     /// Runs `body` after `first`, and then at each multiple of `period` after that. Runs never
     /// overlap; [`MissedTicks`] says what follows a late one.
     ///
     /// The series goes on until it is cancelled, panics, or calls
-    /// [`current::stop_repeating`](crate::current::stop_repeating).
+    /// [`current::stop_repeating`](crate::current::stop_repeating). Unlike a one-shot timer, it does
+    /// not carry the caller's `tracing` span.
     ///
     /// # Errors
     ///
@@ -87,9 +99,9 @@ impl ScheduledHandle {
     ) -> Result<PeriodicHandle, ScheduleError> {
         periodic::start(
             self,
-            self.pool.after(first),
+            self.after(first),
             period,
-            Cadence::Rate(self.timing.missed_ticks),
+            Cadence::FixedRate(self.missed_ticks),
             Box::new(body),
         )
     }
@@ -107,7 +119,7 @@ impl ScheduledHandle {
         delay: Duration,
         body: impl FnMut() + Send + 'static,
     ) -> Result<PeriodicHandle, ScheduleError> {
-        periodic::start(self, self.pool.after(first), delay, Cadence::Delay, Box::new(body))
+        periodic::start(self, self.after(first), delay, Cadence::FixedDelay, Box::new(body))
     }
 
     /// Runs `closure` with no delay, after the timers that are due already.
@@ -125,7 +137,7 @@ impl ScheduledHandle {
     ///
     /// As for [`schedule`](Self::schedule).
     pub fn execute_task(&self, task: Task) -> Result<(), Rejected> {
-        self.pool.options().rank(Rank::Due(self.pool.after(Duration::ZERO))).execute_task(task)
+        self.timers.admit_now(task)
     }
 
     /// [`schedule`](Self::schedule) with no delay.
@@ -143,7 +155,7 @@ impl ScheduledHandle {
 
     /// Refuses new tasks. By default, pending timers still fire and periodic tasks are cancelled.
     pub fn shutdown(&self) {
-        self.pool.shutdown();
+        self.timers.pool().shutdown();
     }
 
     /// Waits until no task is running and no timer is pending, which with a periodic task is never.
@@ -153,7 +165,7 @@ impl ScheduledHandle {
     /// On one of the pool's own threads.
     #[track_caller]
     pub fn wait_idle(&self) {
-        self.pool.wait_idle();
+        self.timers.pool().wait_idle();
     }
 
     as_for_pool! {
@@ -173,20 +185,36 @@ impl ScheduledHandle {
     ///
     /// If it is above 2²⁹ − 1, or the pool is a [`single`](crate::ScheduledPool::single).
     pub fn resize(&self, core: usize) -> Result<(), BuildError> {
-        self.pool.resize(core, core.max(1))
+        self.timers.pool().resize(core, core.max(1))
     }
 
     /// Changes [`run_delayed_after_shutdown`](crate::ScheduledBuilder::run_delayed_after_shutdown).
     /// Switching it off after shutdown cancels the timers then.
     #[doc(alias = "setExecuteExistingDelayedTasksAfterShutdownPolicy")]
     pub fn set_run_delayed_after_shutdown(&self, run: bool) {
-        self.pool.keep_after_shutdown(|kept| kept.delayed = run);
+        self.timers.keep_after_shutdown(|kept| kept.delayed = run);
     }
 
     /// Changes [`continue_periodic_after_shutdown`](crate::ScheduledBuilder::continue_periodic_after_shutdown).
     /// Switching it off after shutdown cancels the series then.
     #[doc(alias = "setContinueExistingPeriodicTasksAfterShutdownPolicy")]
     pub fn set_continue_periodic_after_shutdown(&self, go_on: bool) {
-        self.pool.keep_after_shutdown(|kept| kept.periodic = go_on);
+        self.timers.keep_after_shutdown(|kept| kept.periodic = go_on);
+    }
+
+    /// The time on the pool's clock once `delay` has passed.
+    #[inline]
+    fn after(&self, delay: Duration) -> Duration {
+        self.timers.now().saturating_add(delay)
+    }
+
+    #[inline]
+    fn submit_at<F, T>(&self, due: Duration, closure: F) -> Result<TaskHandle<T>, Rejected>
+    where
+        F: FnOnce() -> T + Send + 'static,
+        T: Send + 'static,
+    {
+        let (mut task, handle) = self.timers.new_task(closure);
+        self.timers.admit_once(&mut task, due).map(|()| handle)
     }
 }

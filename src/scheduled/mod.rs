@@ -1,4 +1,6 @@
 //! `ScheduledPool`: a `ThreadPool` whose queue is a timer wheel.
+//!
+//! This module uses that pool through its public methods and through `pool::Timers`.
 
 #![forbid(unsafe_code)]
 
@@ -11,9 +13,10 @@ use std::ops::Deref;
 use crate::pool::forward_executor;
 use crate::{BuildError, ThreadPool};
 
+pub use crate::series::MissedTicks;
 pub use builder::ScheduledBuilder;
 pub use handle::ScheduledHandle;
-pub use periodic::{AfterPanic, MissedTicks, PeriodicHandle, ScheduleError};
+pub use periodic::{AfterPanic, PeriodicHandle, ScheduleError};
 
 /// A pool that runs tasks after a delay, or again and again. It has every method of
 /// [`ScheduledHandle`].

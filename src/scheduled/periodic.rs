@@ -11,24 +11,12 @@ use std::time::Duration;
 
 use super::ScheduledHandle;
 use crate::platform::{StdPlatform, deadline_after};
-use crate::pool::{PoolId, watch_for_stop};
-use crate::queue::{Rank, Serial};
+use crate::pool::{PeriodicTimer, PoolId, Timers, watch_for_stop};
+use crate::queue::Serial;
+use crate::series::{Cadence, Schedule};
 use crate::sync::Lock;
-use crate::task::{Reported, block_on};
-use crate::{JoinError, PoolHandle, Rejected, RunState, Task, TaskHandle};
-
-/// What a fixed-rate task does when a run ends after the next one was due.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-#[non_exhaustive]
-pub enum MissedTicks {
-    /// Make every missed run, back to back, as the JDK does.
-    #[default]
-    CatchUp,
-    /// Leave out the missed runs, and go on at the next multiple of the period.
-    Skip,
-    /// Leave out the missed runs, and count the periods afresh from the end of this one.
-    Delay,
-}
+use crate::task::block_on;
+use crate::{JoinError, Rejected, RunState, TaskHandle};
 
 /// What a periodic task does after a run that panicked. Either way the panic reaches
 /// [`on_panic`](crate::ScheduledBuilder::on_panic).
@@ -65,27 +53,6 @@ impl fmt::Display for ScheduleError {
 
 impl Error for ScheduleError {}
 
-#[derive(Clone, Copy)]
-pub(super) enum Cadence {
-    Rate(MissedTicks),
-    Delay,
-}
-
-impl Cadence {
-    /// When the run after one that was `due` and ended `now` is due.
-    fn next(self, due: Duration, now: Duration, period: Duration) -> Duration {
-        let on_time = due.saturating_add(period);
-        match self {
-            Self::Rate(missed) if missed == MissedTicks::CatchUp || now < on_time => on_time,
-            Self::Rate(MissedTicks::Skip) => {
-                let into_period = (now - due).as_nanos() % period.as_nanos();
-                now.saturating_add(period - Duration::from_nanos(into_period.try_into().unwrap_or(0)))
-            }
-            _ => now.saturating_add(period),
-        }
-    }
-}
-
 /// What the runs of a series and its handle share.
 #[derive(Default)]
 struct Series {
@@ -94,11 +61,13 @@ struct Series {
     is_cancelled: bool,
     /// The body has been dropped, so `run` is the last.
     has_ended: bool,
+    /// Whoever awaits the end of the series.
     waker: Option<Waker>,
 }
 
 impl Series {
-    /// Only `cancel` shares the run, and it cannot overlap with a wait on the same handle.
+    /// Takes the run's handle, to wait on it. Only `PeriodicHandle::cancel` clones the `Arc`, and it
+    /// cannot be called during a wait, which has the `PeriodicHandle` to itself.
     fn take_run(&mut self) -> Option<TaskHandle<()>> {
         self.run.take().and_then(Arc::into_inner)
     }
@@ -122,11 +91,11 @@ impl Drop for EndGuard {
 struct Run {
     body: Box<dyn FnMut() + Send>,
     pool: PoolId,
-    due: Duration,
-    period: Duration,
+    schedule: Schedule,
     cadence: Cadence,
     after_panic: AfterPanic,
     serial: Serial,
+    /// Declared after `body`, so that the series ends only once the body has been dropped.
     series: EndGuard,
 }
 
@@ -138,64 +107,62 @@ pub(super) fn start(
     cadence: Cadence,
     body: Box<dyn FnMut() + Send>,
 ) -> Result<PeriodicHandle, ScheduleError> {
-    if period.is_zero() {
-        return Err(ScheduleError::ZeroPeriod);
-    }
-    let pool = &handle.pool;
+    let schedule = Schedule::new(due, period).ok_or(ScheduleError::ZeroPeriod)?;
+    let timers = &handle.timers;
     let series = Arc::new(Lock::new(Series::default()));
     let run = Run {
         body,
-        pool: pool.shared.host.id,
-        due,
-        period,
+        pool: timers.id(),
+        schedule,
         cadence,
-        after_panic: handle.timing.after_panic,
-        serial: pool.shared.host.store.timers().expect("a scheduled pool has timers").next_serial(),
+        after_panic: handle.after_panic,
+        serial: timers.next_serial(),
         series: EndGuard(Arc::clone(&series)),
     };
-    let (task, rank) = Box::new(run).into_task(pool, &mut series.lock());
-    pool.options().rank(rank).execute_task(task).map_err(ScheduleError::Rejected)?;
+    let timer = Box::new(run).into_timer(timers, due, &mut series.lock());
+    timers.admit_first_run(timer).map_err(ScheduleError::Rejected)?;
     Ok(PeriodicHandle { series, last_run: None })
 }
 
 impl Run {
     /// Makes this the current run of its series.
-    fn into_task(self: Box<Self>, pool: &PoolHandle, series: &mut Series) -> (Task, Rank) {
-        let rank = Rank::Periodic(self.due, self.serial);
-        let (task, run) = TaskHandle::new(&pool.shared, || self.run());
+    fn into_timer(self: Box<Self>, timers: &Timers, rank: Duration, series: &mut Series) -> PeriodicTimer {
+        let (due, serial) = (self.schedule.due(), self.serial);
+        let (task, run) = timers.new_task(|| self.run());
         series.run = Some(Arc::new(run));
-        (task, rank)
+        PeriodicTimer { task, due, rank, serial }
     }
 
-    /// Queues the next run, or gives this one back if the series has been cancelled.
-    fn repeat(mut self: Box<Self>, pool: &PoolHandle) -> Option<Box<Self>> {
-        self.due = self.cadence.next(self.due, pool.shared.host.platform.now(), self.period);
+    /// Queues the run after the one that began at `start`, or gives the body back if the series has
+    /// been cancelled.
+    fn repeat(mut self: Box<Self>, timers: &Timers, start: Duration) -> Option<Box<Self>> {
+        let rank = self.schedule.advance(self.cadence, start, timers.now());
         let shared = Arc::clone(&self.series.0);
         let mut series = shared.lock();
         if series.is_cancelled {
             return Some(self);
         }
-        let (task, rank) = self.into_task(pool, &mut series);
+        let timer = self.into_timer(timers, rank, &mut series);
         drop(series);
-        pool.rearm(task, rank);
+        timers.queue_next_run(timer);
         None
     }
 
     fn run(mut self: Box<Self>) {
         // A run that `shutdown_now` gave back cannot go on with the series.
-        let Some(pool) = PoolHandle::current()
-            .filter(|pool| pool.shared.host.id == self.pool && pool.state() < RunState::Stop)
+        let Some(timers) = Timers::current(self.pool).filter(|timers| timers.pool().state() < RunState::Stop)
         else {
             self.series.0.lock().is_cancelled = true;
             return;
         };
+        let start = timers.now();
         let (outcome, stops) = watch_for_stop(|| catch_unwind(AssertUnwindSafe(&mut self.body)));
-        let panic =
-            outcome.err().map(|payload| Reported::to(pool.shared.host.hooks.on_panic.as_ref(), payload));
+        let panic = outcome.err().map(|payload| timers.report_panic(payload));
         let goes_on = !stops && (panic.is_none() || self.after_panic == AfterPanic::Continue);
-        if let Some(last) = if goes_on { self.repeat(&pool) } else { Some(self) } {
-            pool.drop_contained(last);
+        if let Some(last) = if goes_on { self.repeat(&timers, start) } else { Some(self) } {
+            timers.drop_contained(last);
         }
+        // The pool counts the run as one that panicked, and its handle gets the payload.
         if let Some(panic) = panic {
             resume_unwind(Box::new(panic));
         }
@@ -242,7 +209,7 @@ impl PeriodicHandle {
     /// If it was cancelled, panicked, or was dropped after `shutdown_now`.
     pub fn join(mut self) -> Result<(), JoinError> {
         let mut outcome = Ok(());
-        // A run that has a successor names it before it ends.
+        // A run puts its successor in `series` before it ends, so finding none means that it was the last.
         while let Some(run) = self.last_run.take().or_else(|| self.series.lock().take_run()) {
             outcome = run.join();
         }
@@ -274,7 +241,8 @@ impl PeriodicHandle {
         self.last_run.as_mut().map_or(Poll::Pending, Poll::Ready)
     }
 
-    /// Cancelling outranks whatever the last run did. The hook has seen its panic.
+    /// A cancelled series reports that, whatever its last run did. If that run panicked, `on_panic`
+    /// has been told, so the panic is not lost.
     fn conclude(&self, last_run: Result<(), JoinError>) -> Result<(), JoinError> {
         if self.series.lock().is_cancelled { Err(JoinError::CANCELLED) } else { last_run }
     }

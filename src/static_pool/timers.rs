@@ -9,18 +9,8 @@ use crate::engine::{Fallback, RunState, Submission};
 use crate::error::{Reason, Rejected};
 use crate::platform::Platform;
 use crate::queue::{Rank, Store, Tenure};
+use crate::series::{Cadence, MissedTicks, Schedule};
 use crate::task::Task;
-
-/// A time in 8 bytes instead of 16, which leaves a periodic closure more of its slot.
-#[derive(Clone, Copy)]
-struct Nanos(u64);
-
-impl From<Duration> for Nanos {
-    /// Saturates after 584 years.
-    fn from(time: Duration) -> Self {
-        Self(time.as_nanos().try_into().unwrap_or(u64::MAX))
-    }
-}
 
 /// Room in the queue that a series keeps even while it runs, so that it cannot be crowded out.
 struct Booking<P: Platform, const N: usize, W: Workers, R: StaticPolicy>(
@@ -36,39 +26,35 @@ impl<P: Platform, const N: usize, W: Workers, R: StaticPolicy> Drop for Booking<
 /// A periodic task. Each run queues the next, so runs never overlap.
 struct Series<B, F, C> {
     booking: B,
-    due: Nanos,
-    period: Nanos,
+    schedule: Schedule,
     body: F,
-    /// Chooses what the period is counted from, given when the last run was due and the time now.
-    count_from: C,
+    /// Returns the [`Cadence`]. A closure that captures nothing takes none of the slot's bytes.
+    cadence: C,
 }
 
 impl<P: Platform, const N: usize, W: Workers, R: StaticPolicy, F, C> Series<Booking<P, N, W, R>, F, C>
 where
     F: FnMut() -> ControlFlow<()> + Send + 'static,
-    C: Fn(Nanos, Nanos) -> Nanos + Send + 'static,
+    C: Fn() -> Cadence + Send + 'static,
 {
     fn into_task(mut self) -> Task {
         in_slot(move || {
+            let start = self.booking.0.platform().now();
             if (self.body)().is_continue() {
-                self.repeat();
+                self.repeat(start);
             }
         })
     }
 
-    fn repeat(mut self) {
+    /// Queues the run after the one that began at `start`. Only a pool that has shut down refuses it.
+    fn repeat(mut self, start: Duration) {
         let pool = self.booking.0;
-        let start = (self.count_from)(self.due, pool.platform().now().into());
-        self.due = Nanos(start.0.saturating_add(self.period.0));
-        let submission = Submission { rank: &self.rank(), local: Some(&Tenure::Booked) };
+        let rank = Rank::Due(self.schedule.advance((self.cadence)(), start, pool.platform().now()));
+        let submission = Submission { rank: &rank, local: Some(&Tenure::Booked) };
         let task = &mut self.into_task();
         if pool.engine.admit(task, submission).is_err() {
             pool.engine.discard(task);
         }
-    }
-
-    fn rank(&self) -> Rank {
-        Rank::Due(Duration::from_nanos(self.due.0))
     }
 }
 
@@ -88,7 +74,7 @@ impl<P: Platform, const N: usize, W: Workers, R: StaticPolicy> StaticPool<P, Tim
     }
 
     /// Runs `body` after `first`, and then every `period` until it breaks or panics or the pool
-    /// shuts down. Late runs are caught up, one at a time.
+    /// shuts down. Late runs are caught up, one at a time, and other due tasks get their turn in between.
     ///
     /// The series takes 24 of its slot's 48 bytes, which leaves 24 for `body`.
     ///
@@ -106,7 +92,7 @@ impl<P: Platform, const N: usize, W: Workers, R: StaticPolicy> StaticPool<P, Tim
         period: Duration,
         body: impl FnMut() -> ControlFlow<()> + Send + 'static,
     ) -> Result<(), Rejected> {
-        self.begin_series(first, period, body, |due, _| due)
+        self.begin_series(first, period, body, || Cadence::FixedRate(MissedTicks::CatchUp))
     }
 
     /// As [`schedule_at_fixed_rate`](Self::schedule_at_fixed_rate), but `delay` is counted from the
@@ -126,7 +112,7 @@ impl<P: Platform, const N: usize, W: Workers, R: StaticPolicy> StaticPool<P, Tim
         delay: Duration,
         body: impl FnMut() -> ControlFlow<()> + Send + 'static,
     ) -> Result<(), Rejected> {
-        self.begin_series(first, delay, body, |_, now| now)
+        self.begin_series(first, delay, body, || Cadence::FixedDelay)
     }
 
     /// When the earliest task is due on the platform's clock: how long a main loop may sleep.
@@ -143,18 +129,18 @@ impl<P: Platform, const N: usize, W: Workers, R: StaticPolicy> StaticPool<P, Tim
         first: Duration,
         period: Duration,
         mut body: impl FnMut() -> ControlFlow<()> + Send + 'static,
-        count_from: impl Fn(Nanos, Nanos) -> Nanos + Send + 'static,
+        cadence: impl Fn() -> Cadence + Send + 'static,
     ) -> Result<(), Rejected> {
-        assert!(!period.is_zero(), "a periodic task's period must be above 0");
+        let Some(schedule) = Schedule::new(self.after(first), period) else {
+            panic!("a periodic task's period must be above 0");
+        };
         if !self.engine.host.store.book() {
             let reason = if self.state() == RunState::Running { Reason::Full } else { Reason::Shutdown };
             let submission = Submission { rank: &Rank::DEFAULT, local: None };
             return self.engine.reject(reason, &mut in_slot(move || _ = body()), submission, Fallback::Abort);
         }
-        let due = self.after(first).into();
-        let series = Series { booking: Booking(self), due, period: period.into(), body, count_from };
-        let rank = series.rank();
-        self.queue_timer(series.into_task(), rank, Tenure::Booked)
+        let series = Series { booking: Booking(self), schedule, body, cadence };
+        self.queue_timer(series.into_task(), Rank::Due(schedule.due()), Tenure::Booked)
     }
 
     fn queue_timer(&'static self, mut task: Task, rank: Rank, tenure: Tenure) -> Result<(), Rejected> {
