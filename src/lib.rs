@@ -52,6 +52,8 @@ mod queue;
 #[cfg(all(feature = "std", not(ctlpool_loom)))]
 mod scheduled;
 #[cfg(not(ctlpool_loom))]
+mod series;
+#[cfg(not(ctlpool_loom))]
 pub mod static_pool;
 mod sync;
 mod task;

@@ -20,6 +20,7 @@ mod seat;
 mod spare;
 mod stats;
 mod termination;
+mod timers;
 mod trail;
 mod worker;
 
@@ -67,6 +68,9 @@ pub(crate) trait Host: Sized {
     const STARTS_THREADS: bool = true;
     /// False where the store has no timers, which compiles waiting for them away.
     const HAS_TIMERS: bool = true;
+    /// True where every task is a timer, so the engine calls `start_worker_for_timers` before each.
+    /// Elsewhere a timer's own closure calls it, which spares the other tasks the check.
+    const HAS_ONLY_TIMERS: bool = false;
 
     fn platform(&self) -> &Self::Platform;
 

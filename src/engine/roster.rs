@@ -159,7 +159,7 @@ impl<H: Host> Engine<H> {
             Surplus::AboveMax => self.limits.max(),
             Surplus::TimedOut => self.limits.floor(),
         };
-        if self.enlisted() <= keep {
+        if self.enlisted() <= keep || (surplus == Surplus::TimedOut && self.is_needed_for_timers()) {
             return false;
         }
         self.retirements.fetch_add(1, AcqRel);

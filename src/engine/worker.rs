@@ -84,6 +84,7 @@ impl<H: Host> Engine<H> {
         }
         self.store().trim();
         self.after_leaving();
+        self.start_worker_for_timers();
     }
 
     /// Runs a task if one is ready now, for a worker that does not wait. Returns whether it did.
@@ -105,6 +106,9 @@ impl<H: Host> Engine<H> {
     /// again at once.
     #[cfg_attr(feature = "std", inline(always))]
     fn run_task(&self, seat: &Seat, task: &mut Task) -> Ending {
+        if H::HAS_ONLY_TIMERS {
+            self.start_worker_for_timers();
+        }
         let (ending, receipt) = self.host.run(task);
         self.count(seat, ending);
         self.give_spare();
@@ -292,7 +296,7 @@ impl<H: Host> Engine<H> {
             if due.is_some() {
                 // Polling does not bring a timer nearer.
                 worker.spin.give_up();
-                sleep();
+                crate::platform::without_timer_slack(sleep);
                 self.alarm.clear(seat.id);
             } else {
                 worker.spin.time(self.platform(), sleep);

@@ -8,6 +8,7 @@ mod manual;
 mod model;
 mod signal;
 mod spin;
+mod timer_slack;
 mod worker;
 
 use core::time::Duration;
@@ -26,6 +27,7 @@ pub use worker::StaticWorker;
 pub(crate) use {
     signal::Signal,
     spin::{Round, Spin},
+    timer_slack::without_timer_slack,
     worker::{Employer, Posting},
 };
 

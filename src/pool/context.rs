@@ -38,9 +38,6 @@ thread_local! {
 /// Makes this thread a worker of `pool` until it retires.
 pub(super) fn work(pool: Arc<Shared>, ticket: Ticket) {
     PART_OF.set(Some(pool.host.id));
-    if pool.host.store.timers().is_some() {
-        crate::StdPlatform::sharpen_timers();
-    }
     let worker = WorkerContext { seat: ticket.seat, lane: pool.host.store.adopt_lane(), pool };
     ThreadRef::lend(&WORKER, &worker, || worker.pool.run_worker(ticket, &worker.lane));
     worker.pool.host.store.disown_lane(worker.lane);

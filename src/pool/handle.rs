@@ -117,7 +117,7 @@ impl PoolHandle {
     }
 
     #[cold]
-    fn attach_notes(&self, task: &mut Task, rank: &Rank, marks: &Marks, span: Span) {
+    pub(super) fn attach_notes(&self, task: &mut Task, rank: &Rank, marks: &Marks, span: Span) {
         let host = &self.shared.host;
         let since = rank.due().unwrap_or_else(|| host.platform.now());
         let deadline = marks.start_deadline.or(host.start_deadline).map(|limit| since.saturating_add(limit));

@@ -49,8 +49,10 @@ impl<T> TaskHandle<T> {
             let pool = &*worker?.pool;
             let timers = pool.host.store.timers()?;
             let due = self.while_pending_in(pool, |hold| timers.due_of(hold))?;
-            block_on_platform(Some(Arc::clone(&pool.host.platform)), Some(due), |waker| {
-                self.poll_finished(waker)
+            crate::platform::without_timer_slack(|| {
+                block_on_platform(Some(Arc::clone(&pool.host.platform)), Some(due), |waker| {
+                    self.poll_finished(waker)
+                })
             })
         });
     }

@@ -39,4 +39,9 @@ pub use {
     histogram::{Histogram, Histograms},
     scope::Scope,
 };
-pub(crate) use {context::PoolId, current::watch_for_stop, executor::forward_executor};
+pub(crate) use {
+    context::PoolId,
+    current::watch_for_stop,
+    executor::forward_executor,
+    timers::{PeriodicTimer, Timers},
+};

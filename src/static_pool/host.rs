@@ -51,6 +51,7 @@ impl<P: Platform, Q: Storage, W: Staffing> Host for Fixed<P, Q, W> {
 
     const STARTS_THREADS: bool = W::STARTS_THREADS;
     const HAS_TIMERS: bool = Q::HAS_TIMERS;
+    const HAS_ONLY_TIMERS: bool = Q::HAS_TIMERS;
 
     #[inline]
     fn platform(&self) -> &P {

@@ -16,6 +16,10 @@ pub(crate) struct Span(#[cfg(feature = "tracing")] tracing::Span);
 
 #[cfg(feature = "tracing")]
 impl Span {
+    pub(crate) fn none() -> Self {
+        Self(tracing::Span::none())
+    }
+
     #[inline]
     pub(crate) fn current() -> Self {
         Self(tracing::Span::current())
@@ -33,6 +37,10 @@ impl Span {
 
 #[cfg(not(feature = "tracing"))]
 impl Span {
+    pub(crate) fn none() -> Self {
+        Self()
+    }
+
     pub(crate) fn current() -> Self {
         Self()
     }
