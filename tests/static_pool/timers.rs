@@ -1,7 +1,7 @@
 use std::ops::ControlFlow::{self, Break, Continue};
 use std::time::Duration;
 
-use ctlpool::static_pool::{CallerRuns, DiscardOldest, Lent, Step, Timers};
+use ctlpool::static_pool::{CallerRuns, DiscardOldest, Lent, Started, Step, Timers};
 use ctlpool::{Reason, RunState, StaticPool, StdPlatform};
 
 use crate::common::*;
@@ -129,4 +129,39 @@ fn a_long_task_does_not_delay_a_timer_while_another_worker_is_idle() {
 fn a_period_of_zero_is_refused() {
     static POOL: StaticPool<Chip, Timers<1>> = StaticPool::new(Chip::new());
     let _ = POOL.schedule_at_fixed_rate(SECOND, Duration::ZERO, for_ever);
+}
+
+#[test]
+fn a_series_that_overruns_lets_due_tasks_in_and_catches_up_later() {
+    static POOL: StaticPool<Chip, Timers<2>> = StaticPool::new(Chip::new());
+    let log = Log::default();
+    let (runs, mut count) = (log.clone(), 0);
+    let body = move || {
+        runs.push("run");
+        count += 1;
+        if count <= 100 {
+            POOL.platform().advance(2 * SECOND);
+        }
+        Continue(())
+    };
+    POOL.schedule_at_fixed_rate(Duration::ZERO, SECOND, body).unwrap();
+    for _ in 0..2 {
+        (0..49).for_each(|_| _ = POOL.run_one());
+        assert_eq!(log.take().len(), 49);
+        POOL.spawn(log.task("other")).unwrap();
+        (0..2).for_each(|_| _ = POOL.run_one());
+        assert_eq!(log.take(), ["run", "other"]);
+    }
+    assert_eq!((run_all!(POOL), POOL.next_due()), (101, Some(201 * SECOND)));
+}
+
+#[test]
+fn due_timers_regrow_a_pool_whose_threads_timed_out() {
+    const WORKERS: Started<2> = Started::new().keep_alive(MOMENT).allow_core_timeout(true);
+    static POOL: StaticPool<StdPlatform, Timers<2>, Started<2>> =
+        StaticPool::with_threads(StdPlatform, WORKERS);
+    let gate = Gate::default();
+    (0..2).for_each(|_| POOL.schedule(20 * MOMENT, gate.task()).unwrap());
+    gate.await_arrivals(2);
+    gate.open();
 }

@@ -3,11 +3,16 @@
 mod cancel;
 mod delays;
 mod idle;
+mod overrun;
 mod panics;
 mod periodic;
 mod races;
 mod settings;
 mod shutdown;
+#[cfg(all(target_os = "linux", not(miri)))]
+mod slack;
+#[cfg(feature = "tracing")]
+mod spans;
 mod workers;
 
 use std::ops::Deref;

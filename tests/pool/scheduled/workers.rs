@@ -100,3 +100,76 @@ fn a_sole_worker_that_joins_a_series_makes_its_runs() {
     resolve(parent.unwrap()).unwrap().unwrap();
     assert_eq!(pool.stats().completed, 4);
 }
+
+/// A pool of up to `core` threads, all but one of which have timed out while `schedule`'s timers
+/// were pending. Those must be due in an hour or later.
+fn shrunk(core: usize, schedule: impl FnOnce(&Timed)) -> Timed {
+    let pool = Timed::new(threads(core).allow_core_timeout(true).keep_alive(millis(1)));
+    schedule(&pool);
+    eventually(|| {
+        pool.clock.advance(millis(1));
+        pool.stats().threads == 1
+    });
+    pool
+}
+
+#[test]
+fn a_pool_whose_threads_timed_out_regrows_for_a_series_behind_a_long_run() {
+    let (gate, beats) = (Gate::default(), Log::default());
+    let pool = shrunk(2, |pool| {
+        let beats = beats.clone();
+        pool.schedule_at_fixed_rate(HOUR, HOUR, passing(&gate)).unwrap();
+        pool.schedule_at_fixed_rate(HOUR, SECOND, move || beats.push(())).unwrap();
+    });
+    pool.clock.advance(HOUR - pool.clock.now());
+    gate.await_arrivals(1);
+    for beat in 1..=20 {
+        eventually(|| beats.count() == beat);
+        pool.clock.advance(SECOND);
+    }
+    gate.open();
+}
+
+#[test]
+fn due_timers_regrow_the_pool_up_to_core() {
+    let gate = Gate::default();
+    let pool = shrunk(3, |pool| (0..5).for_each(|_| drop(pool.schedule(HOUR, gate.task()).unwrap())));
+    pool.clock.advance(HOUR);
+    gate.await_arrivals(3);
+    stays(|| pool.stats().threads == 3);
+    gate.open();
+}
+
+#[test]
+fn the_last_free_thread_outstays_its_keep_alive_for_a_timer() {
+    let started = Log::default();
+    let log = started.clone();
+    let factory = move |worker: ctlpool::Worker| {
+        log.push(());
+        std::thread::Builder::new().spawn(|| worker.run())
+    };
+    let pool = Timed::new(threads(4).allow_core_timeout(true).thread_factory(factory));
+    let gate = hold_worker(&pool);
+    let timer = pool.schedule(HOUR, || ()).unwrap();
+    stays(|| {
+        pool.clock.advance(SECOND);
+        (pool.stats().threads, started.count()) == (2, 2)
+    });
+    pool.clock.advance(HOUR);
+    resolve(timer).unwrap();
+    gate.open();
+    eventually(|| {
+        pool.clock.advance(SECOND);
+        pool.stats().threads == 0
+    });
+}
+
+#[test]
+fn each_run_of_a_series_adds_a_thread_up_to_core() {
+    let pool = Timed::new(threads(3));
+    every_second(&pool, || ());
+    for runs in 1..=4 {
+        pool.advance(SECOND, runs);
+        assert_eq!(pool.stats().threads as u64, (runs + 1).min(3));
+    }
+}

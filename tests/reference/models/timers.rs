@@ -34,6 +34,9 @@ enum Ending {
 struct Timer {
     cadence: Cadence,
     due: Nanos,
+    /// Its key in `pending`, which is later than `due` for a series that is far behind.
+    rank: Nanos,
+    started: Nanos,
     is_cancelled: bool,
     outcome: Option<Outcome>,
 }
@@ -57,7 +60,7 @@ struct Model {
 impl Model {
     fn schedule(&mut self, delay: Nanos, cadence: Cadence) -> Result<(), Reason> {
         let (id, due) = (self.timers.len(), self.now.saturating_add(delay));
-        self.timers.push(Timer { cadence, due, is_cancelled: false, outcome: None });
+        self.timers.push(Timer { cadence, due, rank: due, started: 0, is_cancelled: false, outcome: None });
         if self.phase == RunState::Running && self.pending.len() < self.max_pending {
             self.pending.insert((due, id));
             return Ok(());
@@ -68,7 +71,7 @@ impl Model {
 
     fn cancel(&mut self, id: Id) -> bool {
         let timer = &mut self.timers[id];
-        if self.pending.remove(&(timer.due, id)) {
+        if self.pending.remove(&(timer.rank, id)) {
             self.end(id, Outcome::Cancelled);
             return true;
         }
@@ -80,7 +83,7 @@ impl Model {
     fn release(&mut self, id: Id, ending: Ending) {
         self.running.remove(&id);
         self.completed += 1;
-        let Timer { cadence, due, is_cancelled, .. } = self.timers[id];
+        let Timer { cadence, due, started, is_cancelled, .. } = self.timers[id];
         let next = match cadence {
             _ if is_cancelled => return self.end(id, Outcome::Cancelled),
             _ if ending == Ending::Panic
@@ -99,8 +102,15 @@ impl Model {
                 _ => due.saturating_add(period),
             },
         };
-        self.timers[id].due = next;
-        self.pending.insert((next, id));
+        let rank = match (cadence, self.now - started) {
+            (Cadence::Rate(period), length @ 1..) => {
+                let most_lag = (period / length).saturating_mul(period.saturating_sub(length));
+                next.max(self.now.saturating_sub(most_lag))
+            }
+            _ => next,
+        };
+        (self.timers[id].due, self.timers[id].rank) = (next, rank);
+        self.pending.insert((rank, id));
     }
 
     /// Once the pool is shut down, a switch that is off stays off.
@@ -129,6 +139,7 @@ impl Model {
             } else if due <= self.now && self.running.len() < self.threads {
                 self.pending.remove(&(due, id));
                 self.running.insert(id);
+                self.timers[id].started = self.now;
                 self.expected.push(Event::Started(id));
             }
         }
