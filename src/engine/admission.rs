@@ -43,8 +43,9 @@ impl<H: Host> Engine<H> {
     /// Accepts `task` and leaves it empty, or says why not. Policies are the caller's business.
     #[cfg_attr(feature = "std", inline(always))]
     pub(crate) fn admit(&self, task: &mut Task, submission: Submission<'_, H>) -> Result<(), Reason> {
-        let is_steady =
-            self.ctl.load().admits(submission.origin()) && !self.is_below_core() && !self.counts_spare();
+        let is_steady = self.ctl.load().admits(submission.origin())
+            && !self.is_below_core()
+            && !self.counts_free_workers();
         if !is_steady {
             return self.admit_in_full(None, task, submission);
         } else if let Err(refusal) = self.enqueue(task, submission) {
@@ -99,8 +100,8 @@ impl<H: Host> Engine<H> {
         };
         if started.is_ok() {
             Verdict::Admitted
-        } else if self.counts_spare() {
-            self.try_spare_then_thread(task, submission)
+        } else if self.counts_free_workers() {
+            self.try_free_worker_then_thread(task, submission)
         } else if let Err(refusal) = self.enqueue(task, submission) {
             self.overflow(refusal, task, submission)
         } else {
@@ -112,22 +113,22 @@ impl<H: Host> Engine<H> {
     }
 
     /// The order of the pools that prefer a thread to the queue.
-    fn try_spare_then_thread(&self, task: &mut Task, submission: Submission<'_, H>) -> Verdict {
+    fn try_free_worker_then_thread(&self, task: &mut Task, submission: Submission<'_, H>) -> Verdict {
         let retirements = self.retirements.load(Acquire);
-        if !self.borrow_at_max() && !self.spare.try_take() {
+        if !self.borrow_at_max() && !self.free_workers.try_take() {
             let Err(why) = self.start_with(task, submission, UpTo::Max) else { return Verdict::Admitted };
             let is_deserted = self.enlisted() == 0;
             let may_queue = !is_deserted && !self.is_handoff();
             if may_queue {
                 // A worker that retires from here on has allowed for this task.
-                self.spare.borrow();
+                self.free_workers.borrow();
             }
             if why == NotAdded::AtLimit
                 && (retirements % 2 == 1 || self.retirements.load(Acquire) != retirements)
             {
-                // A retiring worker is no longer spare, but may still have counted against max.
+                // A retiring worker is no longer free, but may still have counted against max.
                 if may_queue {
-                    self.spare.give();
+                    self.free_workers.give();
                 }
                 self.platform().yield_now();
                 return Verdict::Again;
@@ -138,7 +139,7 @@ impl<H: Host> Engine<H> {
             }
         }
         let Err(refusal) = self.enqueue(task, submission) else { return Verdict::Admitted };
-        self.spare.give();
+        self.free_workers.give();
         self.overflow(refusal, task, submission)
     }
 
@@ -148,11 +149,11 @@ impl<H: Host> Engine<H> {
         if self.is_handoff() || !is_at_max() {
             return false;
         }
-        self.spare.borrow();
+        self.free_workers.borrow();
         // A worker that retires from here on has allowed for this task.
         let is_still_at_max = self.retirements.load(Acquire).is_multiple_of(2) && is_at_max();
         if !is_still_at_max {
-            self.spare.give();
+            self.free_workers.give();
         }
         is_still_at_max
     }

@@ -9,6 +9,7 @@ mod alarm;
 #[cfg(feature = "std")]
 mod blocking;
 mod ctl;
+mod free_workers;
 mod idle;
 mod lending;
 mod limits;
@@ -17,7 +18,6 @@ mod pace;
 mod rejection;
 mod roster;
 mod seat;
-mod spare;
 mod stats;
 mod termination;
 mod trail;
@@ -29,9 +29,9 @@ use crate::sync::{AtomicUsize, Lock, const_fn};
 use crate::task::Task;
 use alarm::Alarm;
 use ctl::{Ctl, Phase};
+use free_workers::FreeWorkers;
 use idle::{Idle, Urgency};
 use limits::Limits;
-use spare::Spare;
 use stats::Tally;
 
 pub(crate) use admission::Submission;
@@ -118,7 +118,7 @@ pub(crate) struct Engine<H> {
     limits: Limits,
     dispatch: Dispatch,
     idle: Idle,
-    spare: Spare,
+    free_workers: FreeWorkers,
     alarm: Alarm,
     /// Held to change who the workers are, or the limits on them.
     roster: Lock<()>,
@@ -145,7 +145,7 @@ impl<H: Host> Engine<H> {
                 limits: Limits::new(sizing),
                 dispatch,
                 idle: Idle::new(),
-                spare: Spare::new(),
+                free_workers: FreeWorkers::new(),
                 alarm: Alarm::new(),
                 roster: Lock::new(()),
                 enlisted: AtomicUsize::new(0),
@@ -175,7 +175,7 @@ impl<H: Host> Engine<H> {
     }
 
     #[inline]
-    fn counts_spare(&self) -> bool {
+    fn counts_free_workers(&self) -> bool {
         H::STARTS_THREADS && self.dispatch != Dispatch::QueueFirst
     }
 
@@ -215,16 +215,16 @@ impl<H: Host> Engine<H> {
 
     /// Notes that a worker was free, or a task left the queue without one.
     #[inline]
-    fn give_spare(&self) {
-        if self.counts_spare() {
-            self.spare.give();
+    fn give_free_worker(&self) {
+        if self.counts_free_workers() {
+            self.free_workers.give();
             self.announce_room();
         }
     }
 
     /// Does what must follow when a task leaves the queue other than through a worker's take.
     pub(crate) fn after_removal(&self) {
-        self.give_spare();
+        self.give_free_worker();
         self.announce_room();
         self.after_place_freed();
     }
@@ -233,7 +233,7 @@ impl<H: Host> Engine<H> {
     #[cfg(feature = "std")]
     #[inline]
     pub(crate) fn after_pick(&self, own_deque_len: usize) {
-        self.give_spare();
+        self.give_free_worker();
         self.announce_room();
         if own_deque_len > 0 {
             // The tasks that were passed over were out of sight for a moment.

@@ -132,8 +132,8 @@ impl<H: Host> Engine<H> {
             }
             seat.tenants.store(ticket.tenant.wrapping_add(1), Relaxed);
             self.store().places().end_dormancy();
-            if self.counts_spare() && !ticket.has_first_task {
-                self.spare.give();
+            if self.counts_free_workers() && !ticket.has_first_task {
+                self.free_workers.give();
             }
             self.tally.note_seat(ticket.seat);
             self.tally.note_threads(self.enlisted.fetch_add(1, AcqRel) + 1);
@@ -170,7 +170,7 @@ impl<H: Host> Engine<H> {
         }
         self.retirements.fetch_add(1, Release);
         drop(roster);
-        if !retires && self.counts_spare() {
+        if !retires && self.counts_free_workers() {
             // A submitter counts on this worker, and may need the processor to queue its task.
             self.platform().yield_now();
         }
@@ -179,15 +179,15 @@ impl<H: Host> Engine<H> {
 
     /// Returns false if a submitter is counting on this worker.
     fn give_up_claims(&self, surplus: Surplus) -> bool {
-        if self.counts_spare() && !self.spare.try_take() {
+        if self.counts_free_workers() && !self.free_workers.try_take() {
             if self.is_handoff() || surplus == Surplus::TimedOut {
                 return false;
             }
-            self.spare.borrow();
+            self.free_workers.borrow();
         }
         let may_leave = self.enlisted() > 1 || self.store().places().try_make_dormant();
-        if !may_leave && self.counts_spare() {
-            self.spare.give();
+        if !may_leave && self.counts_free_workers() {
+            self.free_workers.give();
         }
         may_leave
     }
@@ -294,7 +294,7 @@ impl<H: Host> Engine<H> {
         match stranded {
             Some(mut task) => self.discard(&mut task),
             // Either there is one more queued task, or one spare worker fewer.
-            None => self.spare.borrow(),
+            None => self.free_workers.borrow(),
         }
         seat.progress.enter(Stage::Free);
         self.dismiss(seat);
@@ -310,7 +310,7 @@ impl<H: Host> Engine<H> {
             }
             match self.store().remove_and_unlock(roster) {
                 Some(mut task) => {
-                    self.give_spare();
+                    self.give_free_worker();
                     self.discard(&mut task);
                 }
                 None => self.platform().yield_now(),

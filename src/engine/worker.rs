@@ -107,7 +107,7 @@ impl<H: Host> Engine<H> {
     fn run_task(&self, seat: &Seat, task: &mut Task) -> Ending {
         let (ending, receipt) = self.host.run(task);
         self.count(seat, ending);
-        self.give_spare();
+        self.give_free_worker();
         seat.progress.enter(Stage::Resolving);
         self.host.resolve(receipt);
         seat.progress.enter(Stage::Free);

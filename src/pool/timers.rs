@@ -46,7 +46,7 @@ impl PoolHandle {
     /// Cancels the timers that are not `kept`, and refuses such ones from now on.
     pub(super) fn cancel_timers(&self, kept: Kept) {
         if self.shared.host.store.timers().is_none() {
-            // `after_removal` would count a spare worker that does not exist.
+            // `after_removal` would count a free worker that does not exist.
             return;
         }
         // Destructors run last, with no place held: one may stop the pool, or wait for it.

@@ -128,7 +128,7 @@ fn a_worker_above_the_maximum_sleeps_while_its_hand_off_is_on_the_way() {
     let pool = Rig::new(Dispatch::Handoff, 0, 2);
     let [_busy, idle] = pool.busy_workers();
     idle.run();
-    assert!(pool.spare.try_take());
+    assert!(pool.free_workers.try_take());
     pool.hold_a_place();
     pool.resize(0, 1);
     assert_eq!(idle.run(), Stop::Asleep(Some(KEEP_ALIVE)));

@@ -9,12 +9,12 @@ use crate::sync::{AcqRel, Acquire, AtomicUsize, const_fn, fence_after_rmw};
 ///
 /// A submitter that takes one has a worker that will look at the queue, because a worker has to
 /// take one itself before it may retire.
-pub(super) struct Spare {
+pub(super) struct FreeWorkers {
     given: CachePadded<AtomicUsize>,
     taken: CachePadded<AtomicUsize>,
 }
 
-impl Spare {
+impl FreeWorkers {
     const_fn! {
         pub(super) fn new() -> Self {
             Self {
