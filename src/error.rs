@@ -5,6 +5,9 @@
 use core::error::Error;
 use core::fmt;
 
+#[cfg(feature = "std")]
+use std::{io, panic::AssertUnwindSafe, sync::Arc};
+
 use crate::task::Task;
 
 /// Why a pool did not take a task.
@@ -15,12 +18,15 @@ pub enum Reason {
     Full,
     /// The pool has been shut down.
     Shutdown,
-    /// The pool has no worker and could not start one.
+    /// The pool has no worker and could not start one. The [`source`](Error::source) of the
+    /// [`Rejected`] is the thread factory's `io::Error`, unless the pool is a `StaticPool`.
     NoThread,
     /// The pool stayed full for as long as the submitter would wait.
     TimedOut,
     /// One of the pool's own workers would have had to wait for room.
     WouldDeadlock,
+    /// The pool was built before a `fork`, and this is the child process, which has none of its threads.
+    Forked,
 }
 
 impl fmt::Display for Reason {
@@ -31,36 +37,70 @@ impl fmt::Display for Reason {
             Self::NoThread => "the pool has no thread and could not start one",
             Self::TimedOut => "timed out waiting for room in the pool",
             Self::WouldDeadlock => "the pool is full, and waiting on one of its own workers could deadlock",
+            Self::Forked => "the pool was built before a fork, and its threads are in the parent process",
         })
     }
 }
 
 /// A task that a pool did not take, and why.
 #[doc(alias = "RejectedExecutionException")]
-#[derive(Debug)]
 pub struct Rejected {
-    reason: Reason,
-    priority: i64,
+    details: Details,
     task: Task,
+}
+
+/// Only the rare rejection that has a source is boxed, so the others stay small and allocate nothing.
+enum Details {
+    Plain {
+        reason: Reason,
+        priority: i64,
+    },
+    #[cfg(feature = "std")]
+    NoThread(Box<FailedStart>),
+}
+
+#[cfg(feature = "std")]
+struct FailedStart {
+    priority: i64,
+    /// It is only ever read, so a panic cannot leave it half changed.
+    error: AssertUnwindSafe<Arc<io::Error>>,
 }
 
 impl Rejected {
     /// Leaves `task` empty.
     #[inline(always)]
     pub(crate) fn new(reason: Reason, task: &mut Task, priority: i64) -> Self {
-        let mut rejected = Self { reason, priority, task: Task::empty() };
+        let mut rejected = Self { details: Details::Plain { reason, priority }, task: Task::empty() };
         rejected.task.fill_from(task);
         rejected
     }
 
+    /// A rejection for [`Reason::NoThread`], with `error` as its source. Leaves `task` empty.
+    #[cfg(feature = "std")]
+    #[cold]
+    pub(crate) fn no_thread(error: Arc<io::Error>, task: &mut Task, priority: i64) -> Self {
+        let failure = Box::new(FailedStart { priority, error: AssertUnwindSafe(error) });
+        Self { details: Details::NoThread(failure), task: task.take() }
+    }
+
     /// Why the task was not taken.
+    #[inline]
     pub fn reason(&self) -> Reason {
-        self.reason
+        match self.details {
+            Details::Plain { reason, .. } => reason,
+            #[cfg(feature = "std")]
+            Details::NoThread(_) => Reason::NoThread,
+        }
     }
 
     /// The priority that the task was submitted with.
+    #[inline]
     pub fn priority(&self) -> i64 {
-        self.priority
+        match &self.details {
+            Details::Plain { priority, .. } => *priority,
+            #[cfg(feature = "std")]
+            Details::NoThread(failure) => failure.priority,
+        }
     }
 
     /// The task, which has not run.
@@ -71,11 +111,30 @@ impl Rejected {
 
 impl fmt::Display for Rejected {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(formatter, "task rejected: {}", self.reason)
+        write!(formatter, "task rejected: {}", self.reason())
     }
 }
 
-impl Error for Rejected {}
+impl fmt::Debug for Rejected {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let mut fields = formatter.debug_struct("Rejected");
+        fields.field("reason", &self.reason()).field("priority", &self.priority()).field("task", &self.task);
+        if let Some(source) = self.source() {
+            fields.field("source", &source);
+        }
+        fields.finish()
+    }
+}
+
+impl Error for Rejected {
+    fn source(&self) -> Option<&(dyn Error + 'static)> {
+        match &self.details {
+            Details::Plain { .. } => None,
+            #[cfg(feature = "std")]
+            Details::NoThread(failure) => Some(&*failure.error.0),
+        }
+    }
+}
 
 /// A setting that a pool cannot have. The message names the setting and its limit.
 #[doc(alias = "IllegalArgumentException")]

@@ -6,7 +6,7 @@
 //!
 //! States only move right, and may skip any but the last two. The count includes workers that
 //! are still being started, so racing submitters cannot overshoot a limit and the pool cannot
-//! terminate under a worker being born.
+//! terminate under a worker that is about to run.
 
 use crate::queue::Origin;
 use crate::sync::{AcqRel, Acquire, AtomicU32, const_fn, fence_after_rmw};
@@ -33,6 +33,7 @@ pub enum RunState {
     Terminated,
 }
 
+/// A [`RunState`], or the one state that users see as `Shutdown` too.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) enum Phase {
     Running,
@@ -56,6 +57,7 @@ impl From<Phase> for RunState {
     }
 }
 
+/// One reading of the control word: the phase in the top three bits, and the count below.
 #[derive(Clone, Copy)]
 pub(super) struct Snapshot(u32);
 

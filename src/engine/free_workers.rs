@@ -1,14 +1,18 @@
-//! How many workers are free, for the pools that ask that before they queue.
+//! How many workers are free, for the pools that would rather start a thread than queue a task.
 
 use crossbeam_utils::CachePadded;
 
 use crate::sync::{AcqRel, Acquire, AtomicUsize, const_fn, fence_after_rmw};
 
-/// Workers without a task, minus queued tasks: given minus taken. Both counts only rise, and wrap.
-/// They are apart so that a submitter that only borrows stays off the workers' cache line.
+/// The number of workers without a task, minus the number of queued tasks. It works as a semaphore
+/// that may go negative: a worker gives a permit when it becomes free, and a submitter takes one for
+/// each task that it queues.
 ///
-/// A submitter that takes one has a worker that will look at the queue, because a worker has to
-/// take one itself before it may retire.
+/// A worker has to take a permit itself before it may retire. So a submitter that gets one knows
+/// that some worker will stay and look at the queue.
+///
+/// The number is the difference of two counts that only rise, and wrap. They are apart so that a
+/// submitter that only borrows stays off the workers' cache line.
 pub(super) struct FreeWorkers {
     given: CachePadded<AtomicUsize>,
     taken: CachePadded<AtomicUsize>,
@@ -24,20 +28,32 @@ impl FreeWorkers {
         }
     }
 
+    fn permits_after(&self, taken: usize) -> isize {
+        self.given.load(Acquire).wrapping_sub(taken).cast_signed()
+    }
+
+    /// How many permits are left. Below zero, that many queued tasks have no free worker.
+    pub(super) fn permits(&self) -> isize {
+        self.permits_after(self.taken.load(Acquire))
+    }
+
+    /// Takes a permit, if there is one.
     #[must_use]
     pub(super) fn try_take(&self) -> bool {
-        let has_one = |taken: usize| self.given.load(Acquire).wrapping_sub(taken).cast_signed() > 0;
+        let has_one = |taken: usize| self.permits_after(taken) > 0;
         self.taken
             .fetch_update(AcqRel, Acquire, |taken| has_one(taken).then(|| taken.wrapping_add(1)))
             .is_ok()
     }
 
-    /// Takes one even if there is none. It acquires from every earlier taker.
+    /// Takes a permit even if there is none. It acquires from every earlier taker, and passes a
+    /// full barrier, whose partner is in `reconfigure`.
     pub(super) fn borrow(&self) {
         self.taken.fetch_add(1, AcqRel);
+        fence_after_rmw();
     }
 
-    /// Passes a full barrier.
+    /// Adds a permit, and passes a full barrier.
     pub(super) fn give(&self) {
         self.given.fetch_add(1, AcqRel);
         fence_after_rmw();

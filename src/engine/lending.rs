@@ -1,8 +1,8 @@
 //! Workers that the pool does not start: a caller lends its own thread, for good or for one task.
 //!
 //! A lent worker is counted in the control word like any other, so the pool cannot terminate under
-//! it. Its queue is never dormant, which leaves nothing for the roster's lock to guard: a seat is
-//! taken with one compare-and-swap.
+//! it. Such a pool's queue takes tasks with or without a worker, which leaves nothing for the
+//! roster's lock to guard: a seat is taken with one compare-and-swap.
 
 use super::ctl::Phase;
 use super::roster::Ticket;
@@ -60,7 +60,8 @@ impl<H: Host> Engine<H> {
         if !self.ctl.add_worker(row.seats.len(), |ctl| !ctl.has_reached(Phase::Stop)) {
             return Err(if self.ctl.load().has_reached(Phase::Stop) { Step::Finished } else { Step::NoSeat });
         }
-        // A leaver frees its seat before it is uncounted, so one is free. Acquires from `vacate`.
+        // A worker that leaves frees its seat before it is uncounted, so there is a free seat for
+        // each worker that was counted. This sets the lowest clear bit, and acquires from `vacate`.
         let take_lowest = |taken: u32| Some(taken | taken.wrapping_add(1));
         let (Ok(taken) | Err(taken)) = row.taken.fetch_update(Acquire, Relaxed, take_lowest);
         let seat = SeatId(taken.trailing_ones() as usize);

@@ -46,7 +46,8 @@ pub(crate) struct Sizing {
 }
 
 impl Sizing {
-    /// Nothing reads these where workers are lent, and zeroes cost a `static` no flash.
+    /// For a pool that starts no threads, and so never reads its sizes. They are zeroes because a
+    /// `static` that is all zeroes takes no space in a firmware image.
     pub(crate) const LENT: Self = Self { core: 0, max: 0, keep_alive: Duration::ZERO, core_times_out: false };
 
     pub(crate) const fn check(self) -> Result<Self, BuildError> {

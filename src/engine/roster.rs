@@ -1,36 +1,41 @@
 //! Starting and retiring workers.
 //!
-//! A worker is *counted* in the control word from before its thread is asked for, and *enlisted*
-//! once the thread is known to have started. The queue is open only while a worker is enlisted,
-//! and the last one leaves only from an empty queue, so no accepted task lacks a worker.
+//! The *roster* is the set of a pool's workers, and each has a *seat*: its slot in the pool's table
+//! of per-worker state. A worker joins in two steps. It is *counted* in the control word before its
+//! thread is asked for, so that racing submitters cannot overshoot a limit. It is *enlisted* once
+//! the thread is known to have started.
+//!
+//! The queue takes tasks only while a worker is enlisted, and the last worker retires only from an
+//! empty queue. So no accepted task lacks a worker, unless a thread starts and then never runs its
+//! worker. `abandon` deals with that.
 
 use super::ctl::{Phase, Snapshot};
 #[cfg(feature = "std")]
 use super::idle::Urgency;
 use super::seat::{Rows, SEATS_PER_ROW, SeatId, SeatRef, Stage, each_row};
 use super::{Engine, Host};
-use crate::platform::Platform;
 use crate::queue::{Effort, Store};
 use crate::sync::{AcqRel, Acquire, Relaxed, Release, SeqCst, fence};
 use crate::task::Task;
 
 /// The right to be the worker of one seat.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct Ticket {
     pub(crate) seat: SeatId,
-    /// The seat's number of tenants before this one.
+    /// How many workers were enlisted in this seat before. Once the seat's own count has moved on,
+    /// this worker has been enlisted.
     tenant: usize,
     has_first_task: bool,
 }
 
 impl Ticket {
-    /// For a worker that has seated itself.
+    /// For a caller that lends its own thread, and has taken `seat` already.
     pub(super) fn lent(seat: SeatId) -> Self {
         Self { seat, tenant: 0, has_first_task: false }
     }
 }
 
-/// How far a new worker may take the pool.
+/// The number of workers that the pool must be below for another to start.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum UpTo {
     One,
@@ -38,10 +43,12 @@ pub(super) enum UpTo {
     Max,
 }
 
+/// Why no new worker took a task.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum NotAdded {
     /// The pool is large enough, or shut down.
     AtLimit,
+    /// The thread could not be started.
     Failed,
     /// A worker was started, but will find the task in the queue.
     ForQueue,
@@ -63,7 +70,8 @@ impl<H: Host> Engine<H> {
         SeatRef::find(self.host.rows(), id).expect("seats are never removed")
     }
 
-    /// Starts a worker, which takes `first` unless that is empty. After a failure the task is still there.
+    /// Starts a worker, which runs `first` unless that is empty. After a failure the task is still
+    /// in `first`.
     pub(super) fn add_worker(
         &self,
         up_to: UpTo,
@@ -79,11 +87,14 @@ impl<H: Host> Engine<H> {
         *first = seat.first_task.lock().take().unwrap_or(Task::empty());
         seat.progress.enter(Stage::Free);
         self.vacate(seat, &self.roster.lock());
+        // A submitter may have left its task to this worker, which it saw counted.
+        self.discard_stranded();
         self.note_lull();
         Err(NotAdded::Failed)
     }
 
-    pub(super) fn reserve_seat(
+    /// Counts a new worker, and leaves `first` in its seat.
+    fn reserve_seat(
         &self,
         up_to: UpTo,
         allowed: impl Fn(Snapshot) -> bool,
@@ -108,6 +119,7 @@ impl<H: Host> Engine<H> {
         Ok(Ticket { seat: seat.id, tenant: seat.tenants.load(Relaxed), has_first_task })
     }
 
+    /// The lowest seat that has no worker. Call under the roster's lock.
     fn free_seat(&self) -> SeatRef<'_> {
         let rows = self.host.rows();
         let mut id = 0;
@@ -122,7 +134,8 @@ impl<H: Host> Engine<H> {
         self.seat(SeatId(id))
     }
 
-    /// Notes that the ticket's thread has started. Its starter and the thread both call this.
+    /// Notes that the ticket's thread has started. Its starter and the thread both call this, and
+    /// the later call does nothing.
     pub(super) fn enlist(&self, ticket: Ticket) {
         let seat = self.seat(ticket.seat);
         {
@@ -152,7 +165,7 @@ impl<H: Host> Engine<H> {
         self.ctl.remove_worker();
     }
 
-    /// Takes a worker that has no task off the roster, if the pool can spare it.
+    /// Takes a worker that has no task off the roster, if the pool can do without it.
     pub(super) fn try_retire(&self, seat: SeatRef<'_>, surplus: Surplus) -> bool {
         let roster = self.roster.lock();
         let keep = match surplus {
@@ -162,23 +175,27 @@ impl<H: Host> Engine<H> {
         if self.enlisted() <= keep {
             return false;
         }
+        // While this count is odd, a submitter that finds the pool at its maximum tries again.
         self.retirements.fetch_add(1, AcqRel);
-        let retires = self.give_up_claims(surplus);
+        let retires = self.withdraw_from_submitters(surplus);
         if retires {
             self.enlisted.fetch_sub(1, AcqRel);
             self.vacate(seat, &roster);
         }
         self.retirements.fetch_add(1, Release);
-        drop(roster);
-        if !retires && self.counts_free_workers() {
-            // A submitter counts on this worker, and may need the processor to queue its task.
-            self.platform().yield_now();
-        }
         retires
     }
 
-    /// Returns false if a submitter is counting on this worker.
-    fn give_up_claims(&self, surplus: Surplus) -> bool {
+    /// Whether a task is queued, or a submitter has claimed a free worker and is about to queue one.
+    ///
+    /// A worker that was not allowed to retire sleeps while this holds. That task will wake it.
+    pub(super) fn expects_task(&self) -> bool {
+        self.store().len() > 0 || (self.counts_free_workers() && self.free_workers.permits() <= 0)
+    }
+
+    /// Makes sure that no submitter counts on this worker from now on. Returns false, with nothing
+    /// changed, if one already does.
+    fn withdraw_from_submitters(&self, surplus: Surplus) -> bool {
         if self.counts_free_workers() && !self.free_workers.try_take() {
             if self.is_handoff() || surplus == Surplus::TimedOut {
                 return false;
@@ -204,19 +221,53 @@ impl<H: Host> Engine<H> {
     /// Passes on whatever a worker that has left was being relied on for.
     pub(super) fn after_leaving(&self) {
         fence(SeqCst);
-        self.wake_if_needed();
+        self.announce_departure();
         if H::STARTS_THREADS && self.store().has_ready(Effort::Thorough) {
-            self.replace_departed();
+            // It may have timed out just as a task was queued, and the others may all be blocked.
+            self.prestart();
         }
+    }
+
+    /// Wakes whoever may have been waiting on a worker that has left. Call after a full barrier.
+    fn announce_departure(&self) {
+        self.wake_if_needed();
         self.wake_if_overdue();
         self.announce_room();
         self.note_lull();
     }
 
-    /// A core worker timed out just as a task was queued for it, and the others may all be blocked.
+    /// Whether a submitter that has just queued a task must call `replace_departed`.
+    #[cfg_attr(feature = "std", inline(always))]
+    pub(super) fn is_short_of_workers(&self) -> bool {
+        H::STARTS_THREADS && self.ctl.load().workers() < self.limits.core().max(1)
+    }
+
+    /// For a submitter whose task entered the queue just as a worker left.
     #[cold]
     pub(super) fn replace_departed(&self) {
-        self.prestart();
+        if !self.prestart() {
+            self.discard_stranded();
+        }
+    }
+
+    /// Discards the queued tasks if no worker is enlisted, so that their handles resolve.
+    ///
+    /// It does not wait for a submitter that got through the gate and has yet to queue its task.
+    /// That one passes a full barrier and then looks whether the pool has a worker. A worker passes
+    /// one when it is uncounted, and then comes here. So one of the two finds the task.
+    fn discard_stranded(&self) {
+        // Only `abandon` leaves tasks without a worker, and it needs `std`.
+        #[cfg(feature = "std")]
+        while self.enlisted() == 0 && self.has_task_to_discard() {
+            // The lock keeps a new worker from opening the queue to tasks that are not stranded.
+            let roster = self.roster.lock();
+            if self.enlisted() == 0
+                && let Some(mut task) = self.store().remove_and_unlock(roster)
+            {
+                self.discard(&mut task);
+                self.after_removal();
+            }
+        }
     }
 
     /// Starts a core worker that waits for tasks. Returns whether it did.
@@ -245,32 +296,41 @@ impl<H: Host> Engine<H> {
 
 #[cfg(feature = "std")]
 impl<H: Host> Engine<H> {
-    /// Changes the limits, all at once or not at all.
+    /// Changes the limits, all at once or not at all. `then` sees the new ones under the same lock.
     pub(crate) fn reconfigure(
         &self,
         change: impl FnOnce(&mut super::Sizing),
         then: impl FnOnce(super::Sizing),
     ) -> Result<(), crate::BuildError> {
-        let added_core = {
+        let (old, new) = {
             let _roster = self.roster.lock();
             let old = self.limits.get();
             let mut new = old;
             change(&mut new);
             self.limits.set(new.check()?);
             then(new);
-            new.core.saturating_sub(old.core)
+            // A submitter that found the pool at its old maximum either sees this and tries again,
+            // or has borrowed a permit that we see after the barrier.
+            self.retirements.fetch_add(2, Release);
+            (old, new)
         };
         fence(SeqCst);
         self.wake(Urgency::Everyone);
-        for _ in 0..added_core.min(self.queued()) {
-            if !self.prestart() {
-                break;
-            }
+        self.add_idle_workers(UpTo::Core, new.core.saturating_sub(old.core).min(self.queued()));
+        if self.counts_free_workers() && new.max > old.max {
+            // These tasks were queued only because the pool could not grow.
+            self.add_idle_workers(UpTo::Max, self.free_workers.permits().min(0).unsigned_abs());
         }
         self.after_limit_change();
         Ok(())
     }
 
+    /// Starts `count` workers, but stops at the limit or at the first failure.
+    fn add_idle_workers(&self, up_to: UpTo, count: usize) {
+        let _ = (0..count).all(|_| self.add_idle_worker(up_to));
+    }
+
+    /// Lets waiting submitters try again under the new limits.
     pub(crate) fn after_limit_change(&self) {
         fence(SeqCst);
         self.announce_room_to_all();
@@ -278,7 +338,11 @@ impl<H: Host> Engine<H> {
         self.after_place_freed();
     }
 
-    /// Writes off a thread that started but will never run its worker, and what that strands.
+    /// Removes a worker whose thread started but will never run it. Its first task goes to the
+    /// queue if it can, and the last worker to be removed this way discards the queue.
+    ///
+    /// No replacement is started, since that might fail in the same way without end. The next
+    /// submission asks for a thread as usual.
     pub(crate) fn abandon(&self, ticket: Ticket) {
         self.enlist(ticket);
         let seat = self.seat(ticket.seat);
@@ -289,32 +353,24 @@ impl<H: Host> Engine<H> {
             Some(mut task) if !self.is_handoff() && !task.is_scoped() => {
                 self.enqueue(&mut task, submission).err().map(|_| task)
             }
+            // A task that was handed to this worker has no other to wait for.
+            None if self.is_handoff() && self.free_workers.permits() <= 0 => self.store().remove(),
             first => first,
         };
         match stranded {
             Some(mut task) => self.discard(&mut task),
-            // Either there is one more queued task, or one spare worker fewer.
+            // Either there is one more queued task, or one free worker fewer.
             None => self.free_workers.borrow(),
         }
         seat.progress.enter(Stage::Free);
         self.dismiss(seat);
-        self.discard_while_deserted();
-        self.after_leaving();
+        self.discard_stranded();
+        self.announce_departure();
     }
 
-    fn discard_while_deserted(&self) {
-        while self.store().len() > 0 {
-            let roster = self.roster.lock();
-            if self.enlisted() > 0 {
-                return;
-            }
-            match self.store().remove_and_unlock(roster) {
-                Some(mut task) => {
-                    self.give_free_worker();
-                    self.discard(&mut task);
-                }
-                None => self.platform().yield_now(),
-            }
-        }
+    /// Whether a task could be taken out of the queue now, other than those that `stop` will return.
+    fn has_task_to_discard(&self) -> bool {
+        let is_being_emptied = self.ctl.load().has_reached(Phase::Stop) && !self.is_handoff();
+        !is_being_emptied && (self.store().has_ready(Effort::Thorough) || self.store().next_due().is_some())
     }
 }

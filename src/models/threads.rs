@@ -20,7 +20,7 @@ fn joining_all_threads_outlasts_the_factories_that_are_running() {
             }
         };
         let join = || {
-            threads.join_all();
+            assert!(threads.join_all(None));
             assert_eq!(returned.get(), 2);
         };
         race(join, factories);

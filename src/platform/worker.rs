@@ -9,37 +9,38 @@ use core::ptr::NonNull;
 use crate::sync::{Lock, const_fn};
 
 /// A pool that has asked for a thread.
-pub(crate) trait Employer: Sync {
-    /// Works at the seat with this index, if it still awaits a thread.
-    fn employ(&'static self, seat: usize);
+pub(crate) trait WorkerPool: Sync {
+    /// Runs the worker of the seat with this index, if that still awaits a thread.
+    fn run_seat(&'static self, seat: usize);
 }
 
-/// Whom the thread of one seat works for. It lives in the pool, so a worker is one pointer.
-pub(crate) struct Posting(Lock<Option<(&'static dyn Employer, usize)>>);
+/// The pool and the seat that a new thread is to work for. It lives in the pool, so that a
+/// [`StaticWorker`] can be one pointer to it.
+pub(crate) struct WorkerEntry(Lock<Option<(&'static dyn WorkerPool, usize)>>);
 
-impl Posting {
+impl WorkerEntry {
     const_fn! {
         pub(crate) fn new() -> Self {
             Self(Lock::new(None))
         }
     }
 
-    pub(crate) fn worker(&'static self, employer: &'static dyn Employer, seat: usize) -> StaticWorker {
-        *self.0.lock() = Some((employer, seat));
+    pub(crate) fn worker(&'static self, pool: &'static dyn WorkerPool, seat: usize) -> StaticWorker {
+        *self.0.lock() = Some((pool, seat));
         StaticWorker(self)
     }
 }
 
 /// The work of one thread, which [`Platform::start_thread`](super::Platform::start_thread) starts.
 #[must_use = "the pool's tasks wait until this is run"]
-pub struct StaticWorker(&'static Posting);
+pub struct StaticWorker(&'static WorkerEntry);
 
 impl StaticWorker {
     /// Runs tasks until the worker retires or the pool is finished. The thread should then end.
     pub fn run(self) {
-        let posting = *self.0.0.lock();
-        if let Some((employer, seat)) = posting {
-            employer.employ(seat);
+        let entry = *self.0.0.lock();
+        if let Some((pool, seat)) = entry {
+            pool.run_seat(seat);
         }
     }
 
@@ -54,7 +55,7 @@ impl StaticWorker {
     ///
     /// `raw` came from `into_raw`.
     pub unsafe fn from_raw(raw: *mut c_void) -> Self {
-        // SAFETY: by the caller's promise it is a `&'static Posting`.
+        // SAFETY: by the caller's promise it is a `&'static WorkerEntry`.
         Self(unsafe { &*raw.cast() })
     }
 }

@@ -108,7 +108,7 @@ impl Drop for ThreadPool {
             self.cancel_timers(Kept::DUE);
             if !std::thread::panicking() && !context::is_part_of(&self.shared) {
                 // Waiting for the threads first saves being woken once for termination and again for them.
-                self.shared.host.threads.join_all();
+                self.shared.host.launcher.threads.join_all(None);
                 self.await_termination(Duration::MAX);
             }
         }

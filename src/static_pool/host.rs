@@ -3,7 +3,7 @@
 use super::queue::Storage;
 use super::workers::{Staffing, Starter};
 use crate::engine::{Ending, Engine, Host, MOST_INLINE_DEPTH, SEATS_PER_ROW, Ticket};
-use crate::platform::{Employer, Platform};
+use crate::platform::{Platform, WorkerPool};
 use crate::queue::UNLIMITED;
 use crate::sync::{AtomicU32, Relaxed};
 use crate::task::Task;
@@ -71,7 +71,7 @@ impl<P: Platform, Q: Storage, W: Staffing> Host for Fixed<P, Q, W> {
         self.starter.start(&self.platform, ticket)
     }
 
-    /// A thread may be borrowed, so it carries on after a panic instead of being replaced.
+    /// The thread may be one that a caller has lent, so it carries on after a panic instead of being replaced.
     #[inline]
     fn run(&self, task: &mut Task) -> (Ending, ()) {
         (contain(|| task.run_in_place()).map_or(Ending::Panicked, |()| Ending::Returned), ())
@@ -88,8 +88,8 @@ impl<P: Platform, Q: Storage, W: Staffing> Host for Fixed<P, Q, W> {
     }
 }
 
-impl<P: Platform, Q: Storage, W: Staffing> Employer for Engine<Fixed<P, Q, W>> {
-    fn employ(&'static self, seat: usize) {
+impl<P: Platform, Q: Storage, W: Staffing> WorkerPool for Engine<Fixed<P, Q, W>> {
+    fn run_seat(&'static self, seat: usize) {
         if let Some(ticket) = self.host.starter.take_ticket(seat) {
             self.run_worker(ticket, &Default::default());
         }

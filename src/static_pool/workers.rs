@@ -3,8 +3,8 @@
 use core::time::Duration;
 
 use super::host::contain;
-use crate::engine::{Growth, RowOf, Rows, Sizing, Ticket};
-use crate::platform::{Employer, Platform, Posting};
+use crate::engine::{Growth, Launch, RowOf, Rows, Sizing, Ticket};
+use crate::platform::{Platform, WorkerEntry, WorkerPool};
 use crate::sync::{Acquire, AtomicBool, Lock, Release};
 
 /// Up to `MAX` cores or threads at a time work for the pool, by calling
@@ -67,6 +67,7 @@ pub trait Workers: Staffing {}
 
 impl<W: Staffing> Workers for W {}
 
+/// What a pool needs to know of its [`Workers`]. It is private, which seals that trait.
 pub(super) trait Staffing: 'static {
     type Seats: Rows + Sync;
     type Starter: Starter;
@@ -95,8 +96,8 @@ impl<const MAX: usize> Staffing for Started<MAX> {
     const STARTER: ThreadStarter<MAX> = ThreadStarter {
         is_bound: AtomicBool::new(false),
         bound: Lock::new(None),
-        postings: [const { Posting::new() }; MAX],
-        tickets: [const { Lock::new(None) }; MAX],
+        entries: [const { WorkerEntry::new() }; MAX],
+        launches: [const { Launch::new() }; MAX],
     };
     const MOST: usize = MAX;
     const STARTS_THREADS: bool = true;
@@ -107,8 +108,9 @@ pub(super) trait Starter: Sync {
     /// Tells the starter which pool it is part of, which a `const fn` cannot know. `prepare` has
     /// run once before any call returns.
     #[inline]
-    fn bind(&'static self, _pool: &'static impl Employer, _prepare: impl FnOnce()) {}
+    fn bind(&'static self, _pool: &'static impl WorkerPool, _prepare: impl FnOnce()) {}
 
+    /// Starts a thread for `ticket`, and returns whether it did.
     fn start(&self, _platform: &impl Platform, _ticket: Ticket) -> bool {
         false
     }
@@ -124,33 +126,32 @@ impl Starter for () {}
 /// Passes each new thread its ticket through its seat, since a platform carries only one pointer.
 pub(super) struct ThreadStarter<const MAX: usize> {
     is_bound: AtomicBool,
-    bound: Lock<Option<(&'static dyn Employer, &'static [Posting; MAX])>>,
-    postings: [Posting; MAX],
-    tickets: [Lock<Option<Ticket>>; MAX],
+    /// The pool, and `entries` with the lifetime that `start` cannot get from `&self`.
+    bound: Lock<Option<(&'static dyn WorkerPool, &'static [WorkerEntry; MAX])>>,
+    entries: [WorkerEntry; MAX],
+    launches: [Launch; MAX],
 }
 
 impl<const MAX: usize> Starter for ThreadStarter<MAX> {
     #[inline]
-    fn bind(&'static self, pool: &'static impl Employer, prepare: impl FnOnce()) {
+    fn bind(&'static self, pool: &'static impl WorkerPool, prepare: impl FnOnce()) {
         if !self.is_bound.load(Acquire) {
             self.bound.lock().get_or_insert_with(|| {
                 prepare();
-                (pool, &self.postings)
+                (pool, &self.entries)
             });
             self.is_bound.store(true, Release);
         }
     }
 
     fn start(&self, platform: &impl Platform, ticket: Ticket) -> bool {
-        let Some((pool, postings)) = *self.bound.lock() else { return false };
+        let Some((pool, entries)) = *self.bound.lock() else { return false };
         let seat = ticket.seat.index();
-        *self.tickets[seat].lock() = Some(ticket);
-        let worker = postings[seat].worker(pool, seat);
-        // A worker that took its ticket has started, whatever the platform says.
-        contain(|| platform.start_thread(worker)) == Some(true) || self.take_ticket(seat).is_none()
+        let worker = entries[seat].worker(pool, seat);
+        self.launches[seat].start(ticket, || contain(|| platform.start_thread(worker)) == Some(true))
     }
 
     fn take_ticket(&self, seat: usize) -> Option<Ticket> {
-        self.tickets[seat].lock().take()
+        self.launches[seat].accept()
     }
 }

@@ -62,7 +62,7 @@ fn an_overdue_worker_that_is_not_yet_asleep_sees_that_the_last_timer_is_gone() {
 }
 
 #[test]
-fn a_worker_that_a_submitter_counts_on_yields_to_it_instead_of_retiring() {
+fn a_worker_that_a_submitter_counts_on_sleeps_until_its_task_comes_instead_of_retiring() {
     for dispatch in [Dispatch::Handoff, Dispatch::ThreadsFirst] {
         let pool = Rig::new(dispatch, 0, 2);
         let [_busy, idle] = pool.busy_workers();
@@ -70,7 +70,7 @@ fn a_worker_that_a_submitter_counts_on_yields_to_it_instead_of_retiring() {
         let submitter = pool.submitter(Ok(()));
         submitter.run_to(Point::Offer);
         pool.advance(KEEP_ALIVE);
-        idle.run_to(Point::Yield);
+        assert_eq!(idle.run(), AT_REST);
         submitter.finish();
         idle.run_to(Point::Run);
         assert_eq!(pool.starts(), 2);
@@ -95,7 +95,6 @@ fn a_worker_that_retires_no_longer_counts_as_free() {
     worker.run();
     pool.advance(KEEP_ALIVE);
     worker.finish();
-    assert_eq!(worker.visits(Point::Yield), 0);
     assert_eq!([pool.execute(), pool.execute()], [Ok(()), Err(Reason::Full)]);
 }
 
