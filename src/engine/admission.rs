@@ -55,7 +55,7 @@ impl<H: Host> Engine<H> {
                 return Err(self.refuse(submission.origin()));
             }
             return self.admit_in_full(Some(refusal), task, submission);
-        } else if self.is_below_core() {
+        } else if self.is_short_of_workers() {
             self.replace_departed();
         }
         Ok(())
@@ -105,7 +105,7 @@ impl<H: Host> Engine<H> {
         } else if let Err(refusal) = self.enqueue(task, submission) {
             self.overflow(refusal, task, submission)
         } else {
-            if started == Err(NotAdded::AtLimit) && self.is_below_core() {
+            if self.enlisted() == 0 || (started == Err(NotAdded::AtLimit) && self.is_below_core()) {
                 self.replace_departed();
             }
             Verdict::Admitted
@@ -138,7 +138,12 @@ impl<H: Host> Engine<H> {
                 return Verdict::Refused(self.refuse(submission.origin()));
             }
         }
-        let Err(refusal) = self.enqueue(task, submission) else { return Verdict::Admitted };
+        let Err(refusal) = self.enqueue(task, submission) else {
+            if self.enlisted() == 0 {
+                self.replace_departed();
+            }
+            return Verdict::Admitted;
+        };
         self.free_workers.give();
         self.overflow(refusal, task, submission)
     }

@@ -11,6 +11,7 @@ mod blocking;
 mod ctl;
 mod free_workers;
 mod idle;
+mod launch;
 mod lending;
 mod limits;
 mod linger;
@@ -45,6 +46,7 @@ pub(crate) use {
     seat::{Row, SeatId},
 };
 pub(crate) use {
+    launch::Launch,
     limits::{Dispatch, Sizing},
     rejection::{Fallback, MOST_INLINE_DEPTH},
     roster::Ticket,
@@ -80,6 +82,12 @@ pub(crate) trait Host: Sized {
     /// Whether this thread is inside `start_thread`, and so must not wait for a start.
     fn is_starting_thread(&self) -> bool {
         false
+    }
+
+    /// Why `start_thread` last failed.
+    #[cfg(feature = "std")]
+    fn start_error(&self) -> Option<std::sync::Arc<std::io::Error>> {
+        None
     }
 
     /// Runs a task on a worker, and leaves it empty.
@@ -124,7 +132,7 @@ pub(crate) struct Engine<H> {
     roster: Lock<()>,
     /// The workers that did start. Written under the roster's lock.
     enlisted: AtomicUsize,
-    /// Odd while a worker is retiring.
+    /// Odd while a worker is retiring. It also changes with the limits.
     retirements: AtomicUsize,
     /// Submitters wait here for room.
     room: Signal,

@@ -60,7 +60,7 @@ impl<H: Host> Engine<H> {
             Fallback::BlockFor(limit) if reason == Reason::Full => self.block(task, submission, limit),
             _ => return Err(self.turn_away(reason, task, submission)),
         };
-        outcome.map_err(|reason| give_back(reason, task, submission))
+        outcome.map_err(|reason| self.give_back(reason, task, submission))
     }
 
     /// Counts a rejection, and moves the task into it.
@@ -72,7 +72,19 @@ impl<H: Host> Engine<H> {
         submission: Submission<'_, H>,
     ) -> Rejected {
         self.tally.rejected.increment();
-        give_back(reason, task, submission)
+        self.give_back(reason, task, submission)
+    }
+
+    #[inline(always)]
+    fn give_back(&self, reason: Reason, task: &mut Task, submission: Submission<'_, H>) -> Rejected {
+        task.unbind();
+        #[cfg(feature = "std")]
+        if reason == Reason::NoThread
+            && let Some(error) = self.host.start_error()
+        {
+            return Rejected::no_thread(error, task, submission.rank.priority());
+        }
+        Rejected::new(reason, task, submission.rank.priority())
     }
 
     /// As `discard`, and counts a rejection too.
@@ -135,10 +147,4 @@ impl<H: Host> Engine<H> {
         }
         Err(Reason::Full)
     }
-}
-
-#[inline(always)]
-fn give_back<H: Host>(reason: Reason, task: &mut Task, submission: Submission<'_, H>) -> Rejected {
-    task.unbind();
-    Rejected::new(reason, task, submission.rank.priority())
 }

@@ -273,12 +273,12 @@ impl<H: Host> Engine<H> {
         let seat = worker.seat;
         let drowsy = self.idle.begin_sleep(seat);
         let keep_alive = match keep_alive {
-            KeepAlive::Overdue if self.store().len() > 0 => KeepAlive::Overdue,
+            KeepAlive::Overdue if self.expects_task() => KeepAlive::Overdue,
             _ => self.renew(keep_alive),
         };
         let is_above_max = H::STARTS_THREADS
             && self.enlisted() > self.limits.max()
-            && (!self.is_handoff() || self.store().len() == 0);
+            && (!self.is_handoff() || !self.expects_task());
         if !self.store().has_ready(Effort::Thorough) && !self.has_no_more_work() && !is_above_max {
             // A worker that stalled while it woke a submitter must not leave it asleep for good.
             self.room.notify_all(self.platform());

@@ -26,7 +26,7 @@ pub use worker::StaticWorker;
 pub(crate) use {
     signal::Signal,
     spin::{Round, Spin},
-    worker::{Employer, Posting},
+    worker::{WorkerEntry, WorkerPool},
 };
 
 /// Sleeping, waking and a clock: what a pool needs from the system under it.

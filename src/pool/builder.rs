@@ -7,12 +7,11 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::context::PoolId;
-use super::factory::Launcher;
+use super::factory::{Launcher, ThreadSettings};
 use super::histogram::Recorders;
 use super::hooks::Hooks;
 use super::host::{GrowingRows, Hosted, Order, Shared, Sizes};
 use super::policy::PolicySlot;
-use super::threads::Threads;
 use super::{Policy, PoolHandle, Queue, TaskInfo, ThreadFactory, ThreadPool};
 use crate::engine::{Dispatch, Growth, Sizing};
 use crate::error::{BuildError, Invalid};
@@ -48,7 +47,7 @@ pub struct Builder {
     sizes: Sizes,
     start_deadline: Option<Duration>,
     platform: Arc<dyn Platform>,
-    launcher: Launcher,
+    launcher: ThreadSettings,
     hooks: Hooks,
 }
 
@@ -66,7 +65,7 @@ impl Default for Builder {
             sizes: Sizes::Adjustable,
             start_deadline: None,
             platform: Arc::new(StdPlatform),
-            launcher: Launcher::default(),
+            launcher: ThreadSettings::default(),
             hooks: Hooks::default(),
         }
     }
@@ -185,7 +184,8 @@ impl Builder {
     }
 
     /// Gets each panic that no handle will report: that of an `execute` task, a task whose handle
-    /// was dropped, a hook, the factory or a destructor.
+    /// was dropped, a hook, the factory or a destructor. It is also told, with a `String`, of each
+    /// thread that drops its [`Worker`](crate::Worker) without running it.
     #[doc(alias = "UncaughtExceptionHandler")]
     pub fn on_panic(mut self, hook: impl Fn(&(dyn Any + Send)) + Send + Sync + 'static) -> Self {
         self.hooks.on_panic = Some(Arc::new(hook));
@@ -219,8 +219,9 @@ impl Builder {
         let dispatch = if self.queue.is_handoff() { Dispatch::Handoff } else { self.growth.dispatch() };
         let store = self.queue.allocate(&self.platform)?;
         let shared = Arc::new_cyclic(|this| {
+            let id = PoolId::next();
             let host = Hosted {
-                id: PoolId::next(),
+                id,
                 this: this.clone(),
                 platform: self.platform,
                 store,
@@ -232,9 +233,8 @@ impl Builder {
                 notes_every_task: self.start_deadline.is_some() || self.hooks.recorders.is_some(),
                 room_waiters: Waitlist::new(self.hooks.on_panic.clone()),
                 termination_waiters: Waitlist::new(self.hooks.on_panic.clone()),
+                launcher: Launcher::new(self.launcher, id.0, self.hooks.on_panic.clone()),
                 hooks: self.hooks,
-                launcher: self.launcher,
-                threads: Threads::new(),
                 start_deadline: self.start_deadline,
                 kept_after_shutdown: Lock::new(Kept::ALL),
             };

@@ -32,7 +32,6 @@ thread_local! {
     /// The pool that cannot finish terminating before this thread moves on. It outlasts the
     /// worker, for the sake of thread-local destructors.
     static PART_OF: Cell<Option<PoolId>> = const { Cell::new(None) };
-    static IN_FACTORY_OF: Cell<Option<PoolId>> = const { Cell::new(None) };
 }
 
 /// Makes this thread a worker of `pool` until it retires.
@@ -76,19 +75,13 @@ pub(super) fn with_submission<R>(
 /// Whether waiting for the pool to be idle or terminated would be waiting for this very thread.
 pub(super) fn is_part_of(pool: &Shared) -> bool {
     let id = pool.host.id;
-    PART_OF.get() == Some(id) || is_in_factory_of(id) || with_worker_of(pool, |worker| worker.is_some())
-}
-
-pub(super) fn is_in_factory_of(pool: PoolId) -> bool {
-    IN_FACTORY_OF.get() == Some(pool)
+    PART_OF.get() == Some(id)
+        || pool.host.launcher.is_starting_thread()
+        || with_worker_of(pool, |worker| worker.is_some())
 }
 
 pub(super) fn as_part_of(pool: PoolId, run: impl FnOnce()) {
     with_value(&PART_OF, Some(pool), run);
-}
-
-pub(super) fn in_factory_of<R>(pool: PoolId, run: impl FnOnce() -> R) -> R {
-    with_value(&IN_FACTORY_OF, Some(pool), run)
 }
 
 /// Sets a thread-local for as long as `run` runs or unwinds.

@@ -203,16 +203,16 @@ impl PoolHandle {
     }
 
     /// Waits at most `limit` for the pool to terminate, and returns whether it has. If so, every
-    /// thread that it started has exited.
+    /// thread that it started has exited and has run its thread-local destructors.
+    ///
+    /// Once the pool has terminated, its threads get 100 ms to exit even if `limit` is shorter. That
+    /// time counts from the first such call.
     ///
     /// On one of the pool's own threads it returns false at once.
     #[doc(alias = "awaitTermination")]
     pub fn await_termination(&self, limit: Duration) -> bool {
-        let has_terminated = self.has_terminated_within(limit);
-        if has_terminated {
-            self.shared.host.threads.join_all();
-        }
-        has_terminated
+        let deadline = deadline_after(&StdPlatform, limit);
+        self.has_terminated_within(limit) && self.shared.host.launcher.threads.join_all(deadline)
     }
 
     /// Waits until no task is queued or running.

@@ -7,11 +7,10 @@ use std::time::Duration;
 
 use super::TaskInfo;
 use super::context::{self, PoolId};
-use super::factory::Launcher;
+use super::factory::{self, Launcher};
 use super::hooks::Hooks;
 use super::policy::PolicySlot;
 use super::queue::Queue;
-use super::threads::Threads;
 use crate::engine::{Ending, Engine, Host, MOST_INLINE_DEPTH, Row, RowOf, Rows, SEATS_PER_ROW, Ticket};
 use crate::platform::Platform;
 use crate::queue::{HeapStore, Kept, Took};
@@ -48,7 +47,6 @@ pub(crate) struct Hosted {
     pub(super) policy: PolicySlot,
     pub(crate) hooks: Hooks,
     pub(super) launcher: Launcher,
-    pub(super) threads: Threads,
     pub(super) start_deadline: Option<Duration>,
     /// There is a start deadline, or there are histograms.
     pub(super) notes_every_task: bool,
@@ -100,11 +98,15 @@ impl Host for Hosted {
     }
 
     fn start_thread(&self, ticket: Ticket) -> bool {
-        self.this.upgrade().is_some_and(|pool| super::factory::start(pool, ticket))
+        self.this.upgrade().is_some_and(|pool| factory::start(pool, ticket))
     }
 
     fn is_starting_thread(&self) -> bool {
-        context::is_in_factory_of(self.id)
+        self.launcher.is_starting_thread()
+    }
+
+    fn start_error(&self) -> Option<Arc<std::io::Error>> {
+        self.launcher.last_error()
     }
 
     #[inline(always)]
@@ -156,6 +158,20 @@ impl Host for Hosted {
 
     fn on_tidying(&self) {
         context::as_part_of(self.id, || self.hooks.terminated());
+    }
+}
+
+impl factory::Pool for Shared {
+    fn launcher(&self) -> &Launcher {
+        &self.host.launcher
+    }
+
+    fn work(self: Arc<Self>, ticket: Ticket) {
+        context::work(self, ticket);
+    }
+
+    fn abandon_worker(&self, ticket: Ticket) {
+        self.abandon(ticket);
     }
 }
 

@@ -1,5 +1,6 @@
 //! `ThreadPool`: the engine with heap storage and operating system threads.
 
+mod affinity;
 mod builder;
 mod cancel_on_drop;
 mod completions;

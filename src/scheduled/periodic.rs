@@ -63,7 +63,14 @@ impl fmt::Display for ScheduleError {
     }
 }
 
-impl Error for ScheduleError {}
+impl Error for ScheduleError {
+    fn source(&self) -> Option<&(dyn Error + 'static)> {
+        match self {
+            Self::ZeroPeriod => None,
+            Self::Rejected(rejected) => rejected.source(),
+        }
+    }
+}
 
 #[derive(Clone, Copy)]
 pub(super) enum Cadence {
