@@ -290,7 +290,7 @@ impl<H: Host> Engine<H> {
             Phase::Shutdown => self.store().len() > 0,
             _ => false,
         };
-        self.add_worker(up_to, is_wanted, &mut Task::empty()).is_ok()
+        !self.host.is_forked() && self.add_worker(up_to, is_wanted, &mut Task::empty()).is_ok()
     }
 }
 
@@ -302,6 +302,12 @@ impl<H: Host> Engine<H> {
         change: impl FnOnce(&mut super::Sizing),
         then: impl FnOnce(super::Sizing),
     ) -> Result<(), crate::BuildError> {
+        if self.host.is_forked() {
+            // There is no worker to tell, and the lock may be held by a thread that is not here.
+            let mut unused = self.limits.get();
+            change(&mut unused);
+            return unused.check().map(drop);
+        }
         let (old, new) = {
             let _roster = self.roster.lock();
             let old = self.limits.get();
@@ -332,6 +338,9 @@ impl<H: Host> Engine<H> {
 
     /// Lets waiting submitters try again under the new limits.
     pub(crate) fn after_limit_change(&self) {
+        if self.host.is_forked() {
+            return;
+        }
         fence(SeqCst);
         self.announce_room_to_all();
         // Lowering the queue's limit frees kept places, each of which counts as a task for a moment.

@@ -3,9 +3,11 @@
 use std::cell::Cell;
 use std::sync::Arc;
 use std::thread::{self, JoinHandle};
-use std::{fmt, io, ptr};
+use std::time::Duration;
+use std::{fmt, io, mem, ptr};
 
 use super::affinity::Affinity;
+use super::fork::Generation;
 use super::threads::{ThreadNumber, Threads};
 use crate::engine::{Launch, Ticket};
 use crate::sync::Lock;
@@ -88,7 +90,9 @@ pub(super) struct Launcher {
     on_panic: Option<PanicHook>,
     /// Only for rejections to show. It never keeps the pool from trying again.
     last_error: Lock<Option<Arc<io::Error>>>,
-    pub(super) threads: Arc<Threads>,
+    threads: Arc<Threads>,
+    /// The process that the threads are in.
+    process: Generation,
 }
 
 thread_local! {
@@ -106,7 +110,19 @@ impl Launcher {
             on_panic,
             last_error: Lock::new(None),
             threads: Arc::new(Threads::new()),
+            process: Generation::current(),
         }
+    }
+
+    /// Whether this process was forked from the one that built the pool.
+    #[inline(always)]
+    pub(super) fn is_forked(&self) -> bool {
+        self.process.is_past()
+    }
+
+    /// Waits until every thread has exited, or returns false at `deadline`.
+    pub(super) fn join_all(&self, deadline: Option<Duration>) -> bool {
+        self.is_forked() || self.threads.join_all(deadline)
     }
 
     /// Whether this thread is in the middle of a start, which the pool may be waiting for.
@@ -145,6 +161,15 @@ impl Launcher {
         let earlier = self.last_error.lock().replace(Arc::new(error));
         // An error may wrap a value of the user's, with a destructor.
         contain(self.on_panic.as_ref(), || drop(earlier));
+    }
+}
+
+impl Drop for Launcher {
+    fn drop(&mut self) {
+        if self.is_forked() {
+            // Dropping a handle detaches its thread, and this process may have reused that one's memory.
+            mem::forget(Arc::clone(&self.threads));
+        }
     }
 }
 
@@ -206,6 +231,9 @@ impl Worker {
 impl Drop for Worker {
     fn drop(&mut self) {
         let launcher = self.pool.launcher();
+        if launcher.is_forked() {
+            return;
+        }
         if let Some(ticket) = self.launch.decline() {
             launcher.while_starting(|| {
                 launcher.report_unrun(self.number);

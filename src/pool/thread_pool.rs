@@ -15,6 +15,11 @@ use crate::task::release_spare_memory;
 /// those that they submit, and shuts down. The drop waits for that, except while the thread is
 /// unwinding or is one of the pool's own.
 ///
+/// The child of a `fork` has none of the pool's threads. There the pool counts as terminated: it
+/// refuses tasks with [`Reason::Forked`](crate::Reason::Forked), a scope runs its tasks in place, and
+/// the drop returns at once. Tasks from before the fork run only in the parent, so the child must not
+/// wait for their handles. Pools that the child builds work as usual.
+///
 /// ```
 /// # fn main() -> Result<(), Box<dyn std::error::Error>> {
 /// let pool = ctlpool::ThreadPool::builder().threads(4).build()?;
@@ -29,6 +34,7 @@ pub struct ThreadPool {
     on_drop: OnDrop,
 }
 
+/// Whether dropping the pool still has to shut it down and wait for it.
 #[derive(Debug, PartialEq, Eq)]
 enum OnDrop {
     Wait,
@@ -103,12 +109,15 @@ impl Deref for ThreadPool {
 
 impl Drop for ThreadPool {
     fn drop(&mut self) {
-        if self.on_drop == OnDrop::Wait {
+        if self.shared.host.launcher.is_forked() {
+            // The queued tasks belong to the parent, and the queue may have been copied half changed.
+            std::mem::forget(self.handle());
+        } else if self.on_drop == OnDrop::Wait {
             self.shared.drain();
             self.cancel_timers(Kept::DUE);
             if !std::thread::panicking() && !context::is_part_of(&self.shared) {
                 // Waiting for the threads first saves being woken once for termination and again for them.
-                self.shared.host.launcher.threads.join_all(None);
+                self.shared.host.launcher.join_all(None);
                 self.await_termination(Duration::MAX);
             }
         }
