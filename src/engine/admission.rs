@@ -45,7 +45,8 @@ impl<H: Host> Engine<H> {
     pub(crate) fn admit(&self, task: &mut Task, submission: Submission<'_, H>) -> Result<(), Reason> {
         let is_steady = self.ctl.load().admits(submission.origin())
             && !self.is_below_core()
-            && !self.counts_free_workers();
+            && !self.counts_free_workers()
+            && !self.host.is_forked();
         if !is_steady {
             return self.admit_in_full(None, task, submission);
         } else if let Err(refusal) = self.enqueue(task, submission) {
@@ -90,7 +91,9 @@ impl<H: Host> Engine<H> {
 
     /// The three rules, in order.
     fn try_rules(&self, task: &mut Task, submission: Submission<'_, H>) -> Verdict {
-        if !self.ctl.load().admits(submission.origin()) {
+        if self.host.is_forked() {
+            return Verdict::Refused(Reason::Forked);
+        } else if !self.ctl.load().admits(submission.origin()) {
             return Verdict::Refused(Reason::Shutdown);
         }
         let started = if self.is_below_core() {

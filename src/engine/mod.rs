@@ -84,6 +84,12 @@ pub(crate) trait Host: Sized {
         false
     }
 
+    /// Whether the pool's threads are in a process that this one was forked from.
+    #[inline]
+    fn is_forked(&self) -> bool {
+        false
+    }
+
     /// Why `start_thread` last failed.
     #[cfg(feature = "std")]
     fn start_error(&self) -> Option<std::sync::Arc<std::io::Error>> {
@@ -169,7 +175,7 @@ impl<H: Host> Engine<H> {
     }
 
     pub(crate) fn state(&self) -> RunState {
-        self.ctl.load().phase().into()
+        if self.host.is_forked() { RunState::Terminated } else { self.ctl.load().phase().into() }
     }
 
     #[inline]

@@ -164,6 +164,9 @@ impl PoolHandle {
 
     /// Refuses new tasks, and lets the accepted ones finish. It does not wait.
     pub fn shutdown(&self) {
+        if self.shared.host.launcher.is_forked() {
+            return;
+        }
         self.shared.shutdown();
         self.keep_after_shutdown(|_| ());
     }
@@ -172,6 +175,9 @@ impl PoolHandle {
     /// returns the queued ones in the order in which they would have left the queue. It does not wait.
     #[doc(alias = "shutdownNow")]
     pub fn shutdown_now(&self) -> Vec<Task> {
+        if self.shared.host.launcher.is_forked() {
+            return Vec::new();
+        }
         self.shared
             .host
             .store
@@ -212,7 +218,7 @@ impl PoolHandle {
     #[doc(alias = "awaitTermination")]
     pub fn await_termination(&self, limit: Duration) -> bool {
         let deadline = deadline_after(&StdPlatform, limit);
-        self.has_terminated_within(limit) && self.shared.host.launcher.threads.join_all(deadline)
+        self.has_terminated_within(limit) && self.shared.host.launcher.join_all(deadline)
     }
 
     /// Waits until no task is queued or running.
@@ -222,6 +228,9 @@ impl PoolHandle {
     /// On one of the pool's own threads, where it would wait for ever.
     #[track_caller]
     pub fn wait_idle(&self) {
+        if self.shared.host.launcher.is_forked() {
+            return;
+        }
         assert!(
             !context::is_part_of(&self.shared),
             "`wait_idle` on one of the pool's own threads would deadlock"

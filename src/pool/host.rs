@@ -105,6 +105,11 @@ impl Host for Hosted {
         self.launcher.is_starting_thread()
     }
 
+    #[inline(always)]
+    fn is_forked(&self) -> bool {
+        self.launcher.is_forked()
+    }
+
     fn start_error(&self) -> Option<Arc<std::io::Error>> {
         self.launcher.last_error()
     }
@@ -178,8 +183,8 @@ impl factory::Pool for Shared {
 impl Home for Shared {
     fn cancel(&self, task: &Hold) {
         self.count_cancelled();
-        if self.host.queue.is_handoff() {
-            // The worker that it was handed to will skip it.
+        if self.host.queue.is_handoff() || self.host.is_forked() {
+            // The worker that it was handed to will skip it, and after a fork nobody takes it.
             return;
         }
         let mut withdrawn = Task::empty();

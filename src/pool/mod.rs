@@ -8,6 +8,7 @@ mod context;
 pub mod current;
 mod executor;
 mod factory;
+mod fork;
 mod futures;
 mod handle;
 mod histogram;

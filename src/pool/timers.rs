@@ -34,6 +34,9 @@ impl PoolHandle {
 
     /// Changes which timers outlive `shutdown`, and applies that if it has been called.
     pub(crate) fn keep_after_shutdown(&self, change: impl FnOnce(&mut Kept)) {
+        if self.shared.host.launcher.is_forked() {
+            return;
+        }
         let mut kept = self.shared.host.kept_after_shutdown.lock();
         change(&mut kept);
         let (now_kept, state) = (*kept, self.state());
