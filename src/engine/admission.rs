@@ -118,7 +118,7 @@ impl<H: Host> Engine<H> {
     /// The order of the pools that prefer a thread to the queue.
     fn try_free_worker_then_thread(&self, task: &mut Task, submission: Submission<'_, H>) -> Verdict {
         let retirements = self.retirements.load(Acquire);
-        if !self.borrow_at_max() && !self.free_workers.try_take() {
+        if !self.borrow_at_max() && !self.free_workers.try_take() && !self.await_free_worker() {
             let Err(why) = self.start_with(task, submission, UpTo::Max) else { return Verdict::Admitted };
             let is_deserted = self.enlisted() == 0;
             let may_queue = !is_deserted && !self.is_handoff();

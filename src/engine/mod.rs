@@ -10,6 +10,7 @@ mod alarm;
 mod blocking;
 mod ctl;
 mod free_workers;
+mod handoff;
 mod idle;
 mod launch;
 mod lending;
@@ -142,6 +143,8 @@ pub(crate) struct Engine<H> {
     retirements: AtomicUsize,
     /// Submitters wait here for room.
     room: Signal,
+    /// Submitters to a hand-off pool wait here for workers to pick up their tasks.
+    pickups: Signal,
     #[cfg(feature = "std")]
     outflow: blocking::Outflow,
     /// Threads wait here for a worker to start, or for the pool to be idle or terminated.
@@ -165,6 +168,7 @@ impl<H: Host> Engine<H> {
                 enlisted: AtomicUsize::new(0),
                 retirements: AtomicUsize::new(0),
                 room: Signal::new(),
+                pickups: Signal::new(),
                 #[cfg(feature = "std")]
                 outflow: blocking::Outflow::new(),
                 changes: Signal::new(),
@@ -218,6 +222,7 @@ impl<H: Host> Engine<H> {
     #[inline]
     fn announce_room(&self) {
         self.room.notify_one(self.platform());
+        self.announce_pickup();
         self.host.on_room();
     }
 
