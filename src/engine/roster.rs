@@ -377,6 +377,14 @@ impl<H: Host> Engine<H> {
         self.announce_departure();
     }
 
+    /// Adds a worker as if its thread had started and had yet to run it.
+    #[cfg(all(test, ctlpool_loom))]
+    pub(crate) fn enlist_without_thread(&self) -> Ticket {
+        let ticket = self.reserve_seat(UpTo::One, |_| true, &mut Task::empty()).ok().expect("no worker yet");
+        self.enlist(ticket);
+        ticket
+    }
+
     /// Whether a task could be taken out of the queue now, other than those that `stop` will return.
     fn has_task_to_discard(&self) -> bool {
         let is_being_emptied = self.ctl.load().has_reached(Phase::Stop) && !self.is_handoff();

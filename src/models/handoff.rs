@@ -75,3 +75,18 @@ fn a_caller_who_sees_no_active_worker_is_not_refused() {
         pool.clean_up();
     });
 }
+
+#[test]
+fn a_submitter_that_waits_for_a_pickup_starts_a_thread_if_that_task_blocks() {
+    check(3, || {
+        let pool = Plan { core: 1, ..Plan::handoff(2) }.asleep();
+        let (blocked, done) = (Gate::default(), Gate::default());
+        pool.execute(blocked.waiter()).unwrap();
+        pool.execute(done.opener()).unwrap();
+        undisturbed(|| {
+            done.wait();
+            blocked.open();
+        });
+        pool.clean_up();
+    });
+}

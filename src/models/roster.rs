@@ -134,3 +134,34 @@ fn a_worker_above_a_lowered_maximum_retires_and_leaves_no_task() {
         pool.clean_up();
     });
 }
+
+#[test]
+fn a_task_that_is_queued_as_the_only_worker_is_abandoned_is_not_stranded() {
+    for (dispatch, core) in
+        [(Dispatch::QueueFirst, 0), (Dispatch::QueueFirst, 1), (Dispatch::ThreadsFirst, 0)]
+    {
+        check(2, move || {
+            let pool = Plan { dispatch, failing_starts: 0..usize::MAX, ..Plan::threads(core, 1) }.build();
+            let ticket = undisturbed(|| pool.enlist_without_thread());
+            pool.race(|pool| _ = pool.execute(Task::new(|| ())), move |pool| pool.abandon(ticket));
+            assert_eq!(pool.stats().queued, 0);
+            pool.clean_up();
+        });
+    }
+}
+
+#[test]
+fn a_task_that_comes_as_the_maximum_is_raised_gets_a_thread() {
+    check(2, || {
+        let pool = Plan { dispatch: Dispatch::ThreadsFirst, ..Plan::threads(0, 1) }.build();
+        let (blocked, done) = (Gate::default(), Gate::default());
+        settled(|| pool.execute(blocked.waiter()).unwrap());
+        let raise = |pool: &Pool| pool.reconfigure(|sizing| sizing.max = 2, |_| ()).unwrap();
+        pool.race(|pool| pool.execute(done.opener()).unwrap(), raise);
+        undisturbed(|| {
+            done.wait();
+            blocked.open();
+        });
+        pool.clean_up();
+    });
+}

@@ -1,5 +1,6 @@
 //! How threads are made, and what happens when they cannot be.
 
+use std::error::Error;
 use std::pin::Pin;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
@@ -8,7 +9,7 @@ use std::thread::{self, JoinHandle};
 use std::time::Duration;
 use std::{hint, io};
 
-use ctlpool::{Builder, PoolHandle, Reason, ThreadPool, Worker};
+use ctlpool::{Builder, PoolHandle, Reason, Rejected, ThreadPool, Worker};
 
 use crate::common::*;
 
@@ -243,4 +244,105 @@ fn a_slow_factory_call_does_not_hold_up_another() {
     for submitter in submitters {
         assert_eq!(resolve(submitter.finish().unwrap()).unwrap(), 7);
     }
+}
+
+#[test]
+fn threads_that_all_drop_their_workers_are_tried_twice_and_reported() {
+    const TASKS: usize = 20;
+    for queue in all_queues(TASKS) {
+        let (reports, gate) = (Log::default(), Gate::default());
+        let (log, connecting, starts) = (reports.clone(), gate.clone(), Log::default());
+        let started = starts.clone();
+        let builder = sized(8, 8).queue(queue).thread_factory(move |worker: Worker| {
+            started.push(());
+            thread::Builder::new().spawn(connecting.then(|| {
+                thread::sleep(Duration::from_millis(1));
+                drop(worker);
+            }))
+        });
+        let report = move |payload: &(dyn std::any::Any + Send)| log.push(payload.is::<String>());
+        let pool = builder.on_panic(report).build().unwrap();
+        let handles: Vec<_> = (0..TASKS).filter_map(|_| pool.submit(|| ()).ok()).collect();
+        gate.open();
+        for handle in handles {
+            assert!(resolve(handle).unwrap_err().is_discarded());
+        }
+        terminate(&pool);
+        assert_eq!((starts.count(), reports.take()), (16, vec![true; 16]));
+    }
+}
+
+#[test]
+fn submitters_racing_threads_that_drop_their_workers_see_every_handle_resolve() {
+    let drops_at_once: Start = |worker| thread::Builder::new().spawn(|| drop(worker));
+    for core in [0, 2] {
+        for queue in all_queues(4) {
+            let (builder, calls) = failing(sized(core, 2).queue(queue), drops_at_once, |_| true);
+            let pool = builder.build().unwrap();
+            race(3, |_| {
+                for handle in (0..40).filter_map(|_| pool.submit(|| ()).ok()) {
+                    assert!(resolve(handle).unwrap_err().is_discarded());
+                }
+            });
+            terminate(&pool);
+            assert!(calls.load(SeqCst) <= 10 * 120);
+        }
+    }
+}
+
+#[test]
+fn a_pool_whose_threads_dropped_their_workers_works_once_they_stop() {
+    let (builder, calls) = failing(sized(1, 1), thread_that_drops_its_worker, |call| call < 2);
+    let pool = builder.build().unwrap();
+    while calls.load(SeqCst) < 2 {
+        let _ = pool.submit(|| ()).map(resolve);
+    }
+    await_threads(&pool, usize::from(calls.load(SeqCst) > 2));
+    assert_eq!(resolve(pool.submit(|| 7).unwrap()).unwrap(), 7);
+}
+
+fn start_error(rejected: &Rejected) -> Option<&io::Error> {
+    rejected.source()?.downcast_ref()
+}
+
+#[test]
+fn the_factorys_error_is_the_source_of_a_rejection_for_no_thread() {
+    for policy in built_in_policies() {
+        let pool = failing(sized(1, 1).policy(policy), no_thread, |_| true).0.build().unwrap();
+        let rejections = [
+            pool.options().priority(3).execute(|| ()),
+            block_on(pool.options().priority(3).execute_async(|| ())),
+        ];
+        for rejected in rejections.map(Result::unwrap_err) {
+            assert_eq!((rejected.reason(), rejected.priority()), (Reason::NoThread, 3));
+            assert_eq!(start_error(&rejected).unwrap().kind(), io::ErrorKind::OutOfMemory);
+        }
+        pool.shutdown();
+        assert!(pool.execute(|| ()).unwrap_err().source().is_none());
+    }
+}
+
+#[test]
+fn every_way_to_fail_gives_the_rejection_a_source() {
+    for failure in failures() {
+        let pool = failing(sized(1, 1), failure, |_| true).0.build().unwrap();
+        assert!(start_error(&pool.execute(|| ()).unwrap_err()).is_some());
+    }
+}
+
+#[cfg(target_os = "linux")]
+#[test]
+fn default_threads_may_use_the_builders_cpus_although_the_submitter_is_pinned() {
+    use rustix::thread::{CpuSet, sched_getaffinity, sched_getcpu, sched_setaffinity};
+
+    let cpus = || sched_getaffinity(None).unwrap();
+    let pool = sized(1, 1).build().unwrap();
+    let handle = pool.handle();
+    let pinned = background(move || {
+        let mut one = CpuSet::new();
+        one.set(sched_getcpu());
+        sched_setaffinity(None, &one).unwrap();
+        handle.submit(cpus).unwrap()
+    });
+    assert_eq!(resolve(pinned.finish()).unwrap(), cpus());
 }

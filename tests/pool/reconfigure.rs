@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use ctlpool::{Policy, Queue, Reason};
+use ctlpool::{Growth, Policy, Queue, Reason};
 
 use crate::common::*;
 
@@ -183,4 +183,42 @@ fn a_submitter_with_a_policy_of_its_own_does_not_keep_the_pools_alive() {
     assert_eq!(probe.drops(), 1);
     pool.gate.open();
     blocked.finish().unwrap();
+}
+
+#[test]
+fn raising_max_starts_a_thread_for_each_queued_task_if_threads_come_first() {
+    for queue in storing_queues(8) {
+        let pool = Held::new(sized(1, 2).queue(queue).growth(Growth::ThreadsFirst), 2);
+        pool.add(8);
+        pool.resize(1, 8).unwrap();
+        pool.gate.await_arrivals(8);
+        assert_eq!(pool.shape(), (8, 2));
+        pool.resize(2, 32).unwrap();
+        pool.gate.await_arrivals(10);
+        assert_eq!(pool.shape(), (10, 0));
+    }
+}
+
+#[test]
+fn raising_max_lets_in_every_blocked_submitter_that_it_has_a_thread_for() {
+    for pool in saturated_pools(Policy::Block) {
+        let blocked = [(); 3].map(|()| {
+            let (handle, task) = (pool.handle(), pool.gate.task());
+            background(move || handle.execute(task))
+        });
+        eventually(|| pool.stats().rejected == 3);
+        pool.resize(1, 4).unwrap();
+        blocked.into_iter().for_each(|submitter| submitter.finish().unwrap());
+        pool.gate.await_arrivals(4);
+    }
+}
+
+#[test]
+fn raising_max_lets_in_every_async_submitter_that_it_has_a_thread_for() {
+    for pool in saturated_pools(Policy::Abort) {
+        let line = [(); 3].map(|()| waiting(pool.execute_async(pool.gate.task())));
+        pool.resize(1, 4).unwrap();
+        line.into_iter().for_each(|submitter| submitter.finish().unwrap());
+        pool.gate.await_arrivals(4);
+    }
 }

@@ -1,9 +1,10 @@
-//! When workers retire.
+//! When workers start and retire.
 
+use std::cell::RefCell;
 use std::thread;
 use std::time::{Duration, Instant};
 
-use ctlpool::{Growth, Queue};
+use ctlpool::{Growth, Queue, RunState, ThreadPool};
 
 use crate::common::*;
 
@@ -120,21 +121,15 @@ fn a_trickle_of_tasks_lets_a_grown_pool_shrink() {
 #[cfg(all(target_os = "linux", target_pointer_width = "64"))]
 #[test]
 fn retired_threads_do_not_pile_up_unjoined() {
-    // Together these stacks dwarf whatever other tests map meanwhile.
+    // No other test uses this size.
     const STACK: usize = 256 << 20;
     const THREADS: usize = 400;
-    let mapped_bytes = || {
-        let status = std::fs::read_to_string("/proc/self/status").unwrap();
-        let size = status.lines().find_map(|line| line.strip_prefix("VmSize:")).unwrap();
-        size.trim_end_matches("kB").trim().parse::<usize>().unwrap() << 10
-    };
     let pool = sized(0, 1).keep_alive(Duration::ZERO).stack_size(STACK).build().unwrap();
-    let before = mapped_bytes();
     for _ in 0..THREADS {
         pool.execute(|| ()).unwrap();
         await_threads(&pool, 0);
     }
-    assert!(mapped_bytes() < before + STACK * THREADS / 4);
+    eventually(|| mappings_of(STACK) <= 5);
 }
 
 #[test]
@@ -151,4 +146,103 @@ fn in_a_large_pool_a_new_worker_replaces_the_one_that_left() {
     let active = pool.stats().active;
     rest.open();
     assert_eq!(active, WORKERS);
+}
+
+/// Counts the mappings of `bytes` each, give or take a guard page or some thread-local storage.
+#[cfg(all(target_os = "linux", target_pointer_width = "64"))]
+fn mappings_of(bytes: usize) -> usize {
+    let size = |line: &str| {
+        let (start, end) = line.split_once(' ')?.0.split_once('-')?;
+        Some(usize::from_str_radix(end, 16).ok()? - usize::from_str_radix(start, 16).ok()?)
+    };
+    let maps = std::fs::read_to_string("/proc/self/maps").unwrap();
+    maps.lines().filter_map(size).filter(|size| size.abs_diff(bytes) < 1 << 20).count()
+}
+
+#[cfg(all(target_os = "linux", target_pointer_width = "64"))]
+#[test]
+fn a_burst_of_threads_that_retire_leaves_a_handful_of_stacks() {
+    // No other test uses this size, and it is too large for the C library to keep for reuse.
+    const STACK: usize = 45 << 20;
+    const THREADS: usize = 500;
+    let builder = sized(0, THREADS).queue(Queue::handoff()).keep_alive(Duration::ZERO);
+    let pool = Held::new(builder.stack_size(STACK), 0);
+    pool.add(THREADS);
+    pool.gate.await_arrivals(THREADS);
+    assert!(mappings_of(STACK) > THREADS / 2);
+    pool.gate.open();
+    await_threads(&pool, 0);
+    eventually(|| mappings_of(STACK) <= 5);
+}
+
+/// A task whose thread will wait at `gate` in a thread-local destructor.
+fn exit_through(gate: &Gate) -> impl FnOnce() + Send + use<> {
+    struct AtExit(Gate);
+    impl Drop for AtExit {
+        fn drop(&mut self) {
+            self.0.pass();
+        }
+    }
+    thread_local!(static AT_EXIT: RefCell<Option<AtExit>> = const { RefCell::new(None) });
+    let gate = gate.clone();
+    move || AT_EXIT.set(Some(AtExit(gate)))
+}
+
+#[test]
+fn a_slow_thread_local_destructor_holds_up_no_wait_beyond_its_limit() {
+    let (pool, exit) = (sized(1, 1).build().unwrap(), Gate::default());
+    pool.execute(exit_through(&exit)).unwrap();
+    pool.shutdown();
+    exit.await_arrivals(1);
+    assert!(!takes_at_least(MOMENT, || pool.await_termination(MOMENT)));
+    let patient = [Duration::MAX, HOUR].map(|limit| {
+        let pool = pool.handle();
+        background(move || pool.await_termination(limit))
+    });
+    stays(|| !pool.await_termination(MOMENT) && !patient.iter().any(Background::is_finished));
+    exit.open();
+    assert_eq!(patient.map(Background::finish), [true; 2]);
+}
+
+#[test]
+fn a_slow_thread_local_destructor_holds_up_no_other_worker_that_retires() {
+    let (pool, exit) = (sized(0, 1).keep_alive(Duration::ZERO).build().unwrap(), Gate::default());
+    for retired in 1..=12 {
+        pool.execute(exit_through(&exit)).unwrap();
+        exit.await_arrivals(retired);
+    }
+    exit.open();
+    terminate(&pool);
+}
+
+#[test]
+fn threads_that_have_exited_are_found_so_with_no_time_to_wait() {
+    // A machine may stall for longer than the pool allows for this, but not every time.
+    eventually(|| {
+        let pool = sized(1, 1).build().unwrap();
+        pool.execute(|| ()).unwrap();
+        pool.shutdown();
+        eventually(|| pool.state() == RunState::Terminated);
+        pool.await_termination(Duration::ZERO)
+    });
+}
+
+#[test]
+fn a_flood_of_empty_tasks_leaves_a_hand_off_pool_small() {
+    let pool = ThreadPool::cached();
+    (0..200_000).for_each(|_| pool.execute(|| ()).unwrap());
+    assert!(pool.stats().peak_threads <= 120, "{:?}", pool.stats());
+}
+
+#[test]
+fn blocking_tasks_each_get_a_thread_of_a_hand_off_pool_that_has_sleepers() {
+    let pool = ThreadPool::cached();
+    for tasks in [4, 16, 64] {
+        let gate = Gate::default();
+        race(4, |_| (0..tasks / 4).for_each(|_| pool.execute(gate.task()).unwrap()));
+        gate.await_arrivals(tasks);
+        gate.open();
+        pool.wait_idle();
+        assert_eq!(pool.stats().threads, tasks);
+    }
 }

@@ -251,3 +251,41 @@ fn a_worker_is_added_above_core_only_for_a_queued_task_and_below_the_maximum() {
     assert_eq!([pool.add_worker_up_to_max(), pool.add_worker_up_to_max()], [true, false]);
     assert_eq!(pool.shape(), (2, 1));
 }
+
+#[test]
+fn an_abandoned_worker_is_not_replaced_until_the_next_submission() {
+    let pool = Rig::bounded(2, 2, 4);
+    pool.busy_workers::<1>();
+    pool.execute().unwrap();
+    pool.abandon_newest();
+    assert_eq!((pool.shape(), pool.starts()), ((1, 1), 2));
+    assert_eq!((pool.execute(), pool.shape()), (Ok(()), (2, 1)));
+}
+
+#[test]
+fn a_task_that_was_handed_to_an_abandoned_worker_does_not_wait_for_a_busy_one() {
+    let pool = Rig::new(Dispatch::Handoff, 2, 2);
+    pool.busy_workers::<1>();
+    assert!(pool.prestart());
+    pool.execute().unwrap();
+    pool.abandon_newest();
+    assert_eq!((pool.shape(), pool.stats().discarded), ((1, 0), 1));
+}
+
+#[test]
+fn a_hand_off_waits_for_a_sleeper_to_pick_up_its_task_and_grows_only_if_that_blocks() {
+    for (blocks, starts) in [(false, 1), (true, 2)] {
+        let pool = Rig::new(Dispatch::Handoff, 1, 2);
+        let [worker] = pool.sleepers();
+        pool.execute().unwrap();
+        let submitter = pool.submitter(Ok(()));
+        assert_eq!(submitter.run(), AT_REST);
+        if blocks {
+            worker.run_to(Point::Run);
+        } else {
+            worker.run();
+        }
+        submitter.finish();
+        assert_eq!(pool.starts(), starts);
+    }
+}
