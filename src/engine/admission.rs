@@ -43,8 +43,10 @@ impl<H: Host> Engine<H> {
     /// Accepts `task` and leaves it empty, or says why not. Policies are the caller's business.
     #[cfg_attr(feature = "std", inline(always))]
     pub(crate) fn admit(&self, task: &mut Task, submission: Submission<'_, H>) -> Result<(), Reason> {
-        let is_steady =
-            self.ctl.load().admits(submission.origin()) && !self.is_below_core() && !self.counts_spare();
+        let is_steady = self.ctl.load().admits(submission.origin())
+            && !self.is_below_core()
+            && !self.counts_free_workers()
+            && !self.host.is_forked();
         if !is_steady {
             return self.admit_in_full(None, task, submission);
         } else if let Err(refusal) = self.enqueue(task, submission) {
@@ -54,7 +56,7 @@ impl<H: Host> Engine<H> {
                 return Err(self.refuse(submission.origin()));
             }
             return self.admit_in_full(Some(refusal), task, submission);
-        } else if self.is_below_core() {
+        } else if self.is_short_of_workers() {
             self.replace_departed();
         }
         Ok(())
@@ -89,7 +91,9 @@ impl<H: Host> Engine<H> {
 
     /// The three rules, in order.
     fn try_rules(&self, task: &mut Task, submission: Submission<'_, H>) -> Verdict {
-        if !self.ctl.load().admits(submission.origin()) {
+        if self.host.is_forked() {
+            return Verdict::Refused(Reason::Forked);
+        } else if !self.ctl.load().admits(submission.origin()) {
             return Verdict::Refused(Reason::Shutdown);
         }
         let started = if self.is_below_core() {
@@ -99,12 +103,12 @@ impl<H: Host> Engine<H> {
         };
         if started.is_ok() {
             Verdict::Admitted
-        } else if self.counts_spare() {
-            self.try_spare_then_thread(task, submission)
+        } else if self.counts_free_workers() {
+            self.try_free_worker_then_thread(task, submission)
         } else if let Err(refusal) = self.enqueue(task, submission) {
             self.overflow(refusal, task, submission)
         } else {
-            if started == Err(NotAdded::AtLimit) && self.is_below_core() {
+            if self.enlisted() == 0 || (started == Err(NotAdded::AtLimit) && self.is_below_core()) {
                 self.replace_departed();
             }
             Verdict::Admitted
@@ -112,22 +116,22 @@ impl<H: Host> Engine<H> {
     }
 
     /// The order of the pools that prefer a thread to the queue.
-    fn try_spare_then_thread(&self, task: &mut Task, submission: Submission<'_, H>) -> Verdict {
+    fn try_free_worker_then_thread(&self, task: &mut Task, submission: Submission<'_, H>) -> Verdict {
         let retirements = self.retirements.load(Acquire);
-        if !self.borrow_at_max() && !self.spare.try_take() {
+        if !self.borrow_at_max() && !self.free_workers.try_take() && !self.await_free_worker() {
             let Err(why) = self.start_with(task, submission, UpTo::Max) else { return Verdict::Admitted };
             let is_deserted = self.enlisted() == 0;
             let may_queue = !is_deserted && !self.is_handoff();
             if may_queue {
                 // A worker that retires from here on has allowed for this task.
-                self.spare.borrow();
+                self.free_workers.borrow();
             }
             if why == NotAdded::AtLimit
                 && (retirements % 2 == 1 || self.retirements.load(Acquire) != retirements)
             {
-                // A retiring worker is no longer spare, but may still have counted against max.
+                // A retiring worker is no longer free, but may still have counted against max.
                 if may_queue {
-                    self.spare.give();
+                    self.free_workers.give();
                 }
                 self.platform().yield_now();
                 return Verdict::Again;
@@ -137,8 +141,13 @@ impl<H: Host> Engine<H> {
                 return Verdict::Refused(self.refuse(submission.origin()));
             }
         }
-        let Err(refusal) = self.enqueue(task, submission) else { return Verdict::Admitted };
-        self.spare.give();
+        let Err(refusal) = self.enqueue(task, submission) else {
+            if self.enlisted() == 0 {
+                self.replace_departed();
+            }
+            return Verdict::Admitted;
+        };
+        self.free_workers.give();
         self.overflow(refusal, task, submission)
     }
 
@@ -148,11 +157,11 @@ impl<H: Host> Engine<H> {
         if self.is_handoff() || !is_at_max() {
             return false;
         }
-        self.spare.borrow();
+        self.free_workers.borrow();
         // A worker that retires from here on has allowed for this task.
         let is_still_at_max = self.retirements.load(Acquire).is_multiple_of(2) && is_at_max();
         if !is_still_at_max {
-            self.spare.give();
+            self.free_workers.give();
         }
         is_still_at_max
     }

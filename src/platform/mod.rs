@@ -28,7 +28,7 @@ pub(crate) use {
     signal::Signal,
     spin::{Round, Spin},
     timer_slack::without_timer_slack,
-    worker::{Employer, Posting},
+    worker::{WorkerEntry, WorkerPool},
 };
 
 /// Sleeping, waking and a clock: what a pool needs from the system under it.

@@ -1,5 +1,6 @@
 //! `ThreadPool`: the engine with heap storage and operating system threads.
 
+mod affinity;
 mod builder;
 mod cancel_on_drop;
 mod completions;
@@ -7,6 +8,7 @@ mod context;
 pub mod current;
 mod executor;
 mod factory;
+mod fork;
 mod futures;
 mod handle;
 mod histogram;

@@ -144,6 +144,9 @@ impl Timers {
 impl PoolHandle {
     /// See [`Timers::keep_after_shutdown`].
     pub(super) fn keep_after_shutdown(&self, change: impl FnOnce(&mut Kept)) {
+        if self.shared.host.launcher.is_forked() {
+            return;
+        }
         let mut kept = self.shared.host.kept_after_shutdown.lock();
         change(&mut kept);
         let (now_kept, state) = (*kept, self.state());

@@ -51,7 +51,14 @@ impl fmt::Display for ScheduleError {
     }
 }
 
-impl Error for ScheduleError {}
+impl Error for ScheduleError {
+    fn source(&self) -> Option<&(dyn Error + 'static)> {
+        match self {
+            Self::ZeroPeriod => None,
+            Self::Rejected(rejected) => rejected.source(),
+        }
+    }
+}
 
 /// What the runs of a series and its handle share.
 #[derive(Default)]
