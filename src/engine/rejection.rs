@@ -58,6 +58,8 @@ impl<H: Host> Engine<H> {
             Fallback::DiscardOldest if reason == Reason::Full => self.discard_oldest(task, submission),
             #[cfg(feature = "std")]
             Fallback::BlockFor(limit) if reason == Reason::Full => self.block(task, submission, limit),
+            // A saturated pool comes here for most tasks. The constant compiles the other reasons away.
+            _ if reason == Reason::Full => return Err(self.turn_away(Reason::Full, task, submission)),
             _ => return Err(self.turn_away(reason, task, submission)),
         };
         outcome.map_err(|reason| self.give_back(reason, task, submission))
