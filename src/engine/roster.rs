@@ -321,19 +321,19 @@ impl<H: Host> Engine<H> {
             (old, new)
         };
         fence(SeqCst);
+        // Where threads come first, these tasks were queued only because the pool could not grow.
+        let grows_for_backlog = self.counts_free_workers() && new.max > old.max;
+        let backlog = if grows_for_backlog { self.free_workers.permits().min(0).unsigned_abs() } else { 0 };
         self.wake(Urgency::Everyone);
-        self.add_idle_workers(UpTo::Core, new.core.saturating_sub(old.core).min(self.queued()));
-        if self.counts_free_workers() && new.max > old.max {
-            // These tasks were queued only because the pool could not grow.
-            self.add_idle_workers(UpTo::Max, self.free_workers.permits().min(0).unsigned_abs());
-        }
+        let started = self.add_idle_workers(UpTo::Core, new.core.saturating_sub(old.core).min(self.queued()));
+        self.add_idle_workers(UpTo::Max, backlog.saturating_sub(started));
         self.after_limit_change();
         Ok(())
     }
 
-    /// Starts `count` workers, but stops at the limit or at the first failure.
-    fn add_idle_workers(&self, up_to: UpTo, count: usize) {
-        let _ = (0..count).all(|_| self.add_idle_worker(up_to));
+    /// Starts `count` workers, but stops at the limit or at the first failure. Returns how many.
+    fn add_idle_workers(&self, up_to: UpTo, count: usize) -> usize {
+        (0..count).take_while(|_| self.add_idle_worker(up_to)).count()
     }
 
     /// Lets waiting submitters try again under the new limits.

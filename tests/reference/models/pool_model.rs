@@ -187,8 +187,12 @@ impl Model {
 
     pub fn resize(&mut self, core: usize, max: usize) {
         let wanted = core.saturating_sub(self.stats.core_threads).min(self.queue.len());
+        let grows_for_backlog = self.growth == Growth::ThreadsFirst && max > self.stats.max_threads;
         (self.stats.core_threads, self.stats.max_threads) = (core, max);
-        (0..wanted).for_each(|_| _ = self.prestart());
+        let started = (0..wanted).filter(|_| self.prestart()).count();
+        if grows_for_backlog {
+            (started..self.queue.len()).for_each(|_| _ = self.add_thread(max));
+        }
     }
 
     pub fn prestart(&mut self) -> bool {
