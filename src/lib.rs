@@ -57,6 +57,7 @@ mod series;
 pub mod static_pool;
 mod sync;
 mod task;
+mod tuning;
 
 pub use engine::{Growth, RunState, Stats};
 pub use error::{BuildError, Reason, Rejected};

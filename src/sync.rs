@@ -37,14 +37,6 @@ pub(crate) fn fence_after_rmw() {
     }
 }
 
-/// Idles the processor for `count` spin hints.
-#[inline]
-pub(crate) fn pause(count: u32) {
-    for _ in 0..count {
-        core::hint::spin_loop();
-    }
-}
-
 /// Starts to fetch a cache line for writing, so that the wait for it overlaps other work.
 #[inline(always)]
 #[allow(unsafe_code)]
@@ -62,21 +54,16 @@ pub(crate) fn prefetch<T>(address: *const T) {
     let _ = address;
 }
 
-/// Keeps the loser of a race away, so that the winner gets a run of uncontended operations.
-pub(crate) struct Backoff(u32);
-
-impl Backoff {
-    const FIRST: u32 = 8;
-    const LONGEST: u32 = 256;
-
-    pub(crate) const fn new() -> Self {
-        Self(Self::FIRST)
-    }
-
-    #[cold]
-    pub(crate) fn pause(&mut self) {
-        pause(self.0);
-        self.0 = Self::LONGEST.min(self.0 * 2);
+/// Keeps the loser of a race away for a moment, so that the winner gets a run of uncontended
+/// operations. Bare metal has no cheap clock to time that by, and few cores to race.
+#[cold]
+pub(crate) fn back_off() {
+    #[cfg(all(feature = "std", not(ctlpool_loom)))]
+    {
+        let start = std::time::Instant::now();
+        while start.elapsed() < crate::tuning::BACKOFF {
+            core::hint::spin_loop();
+        }
     }
 }
 
@@ -178,9 +165,9 @@ impl<T> Lock<T> {
     fn lock_contended(&self) -> MutexGuard<'_, T> {
         // The lock is held for nanoseconds. Backing off lets the holder take it many times in a
         // row, where queueing on it would cost a system call each time.
-        let mut backoff = Backoff::new();
-        for _ in 0..if cfg!(ctlpool_loom) { 0 } else { 8 } {
-            backoff.pause();
+        const TRIES: u32 = if cfg!(ctlpool_loom) { 0 } else { 4 };
+        for _ in 0..TRIES {
+            back_off();
             if let Some(guard) = self.try_lock() {
                 return guard;
             }

@@ -4,16 +4,16 @@ use super::idle::Urgency;
 use super::roster::{NotAdded, UpTo};
 use super::{Engine, Host, Local};
 use crate::error::Reason;
-use crate::platform::Platform;
-use crate::queue::{Grant, Origin, Queued, Rank, Refusal, Store};
+use crate::queue::{Grant, Origin, Queued, Rank, Refusal, Standing, Store};
 use crate::sync::Acquire;
 use crate::task::Task;
 
-/// Everything about a submission but the task. It is two words, to travel in registers.
+/// Everything about a submission but the task.
 pub(crate) struct Submission<'a, H: Host> {
     pub(crate) rank: &'a Rank,
     /// The submitter's own, if it is one of this pool's workers.
     pub(crate) local: Option<&'a Local<H>>,
+    pub(super) standing: Standing,
 }
 
 impl<H: Host> Clone for Submission<'_, H> {
@@ -24,7 +24,12 @@ impl<H: Host> Clone for Submission<'_, H> {
 
 impl<H: Host> Copy for Submission<'_, H> {}
 
-impl<H: Host> Submission<'_, H> {
+impl<'a, H: Host> Submission<'a, H> {
+    #[inline(always)]
+    pub(crate) fn new(rank: &'a Rank, local: Option<&'a Local<H>>) -> Self {
+        Self { rank, local, standing: Standing::Ordinary }
+    }
+
     #[inline]
     pub(super) fn origin(self) -> Origin {
         if self.local.is_some() { Origin::Worker } else { Origin::Outside }
@@ -118,7 +123,9 @@ impl<H: Host> Engine<H> {
     /// The order of the pools that prefer a thread to the queue.
     fn try_free_worker_then_thread(&self, task: &mut Task, submission: Submission<'_, H>) -> Verdict {
         let retirements = self.retirements.load(Acquire);
-        if !self.borrow_at_max() && !self.free_workers.try_take() && !self.await_free_worker() {
+        // What a hand-off pool's waiters book is a free worker.
+        let booked = if self.is_handoff() { self.store().places().booked_from(submission.standing) } else { 0 };
+        if !self.borrow_at_max() && !self.free_workers.try_take_leaving(booked) && !self.await_free_worker() {
             let Err(why) = self.start_with(task, submission, UpTo::Max) else { return Verdict::Admitted };
             let is_deserted = self.enlisted() == 0;
             let may_queue = !is_deserted && !self.is_handoff();
@@ -133,7 +140,8 @@ impl<H: Host> Engine<H> {
                 if may_queue {
                     self.free_workers.give();
                 }
-                self.platform().yield_now();
+                // It holds this lock until it has gone.
+                drop(self.roster.lock());
                 return Verdict::Again;
             } else if is_deserted {
                 return self.without_worker(why, submission);
@@ -168,8 +176,13 @@ impl<H: Host> Engine<H> {
 
     #[cfg_attr(feature = "std", inline(always))]
     pub(super) fn enqueue(&self, task: &mut Task, submission: Submission<'_, H>) -> Result<(), Refusal> {
-        let queued = self.store().offer(task, submission.rank, submission.local)?;
-        self.attend(queued);
+        let queued = match submission.standing {
+            Standing::Ordinary => self.store().offer(task, submission.rank, submission.local),
+            #[cfg(feature = "std")]
+            Standing::Booked => self.store().offer_booked(task, submission.rank),
+        };
+        self.attend(queued?);
+        self.tell_stopper();
         Ok(())
     }
 
@@ -188,11 +201,7 @@ impl<H: Host> Engine<H> {
     /// A searcher or waker that has stalled would otherwise hold up all wake-ups.
     #[cold]
     fn check_backlog(&self) {
-        let held = self.store().places().held();
-        if held > Grant::CHECKPOINT_INTERVAL / 2 && self.idle.sleepers() >= self.enlisted() {
-            // The first worker is still waking, and would wake the next before it ran any task.
-            self.wake(Urgency::Forced);
-        } else if held > Grant::CHECKPOINT_INTERVAL {
+        if self.store().places().held() > Grant::CHECKPOINT_INTERVAL {
             self.wake_for_backlog();
         } else {
             self.wake(Urgency::Ordinary);

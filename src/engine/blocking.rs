@@ -1,67 +1,68 @@
-//! The blocking policies: waiting for room at the least cost to the workers.
+//! Waiting for room in the queue, and getting a turn at it.
+//!
+//! A freed place goes to whoever asks first, and a waiter that has to be woken is slower than a
+//! submitter that is running. So a waiter that wakes to find the place gone *books* the next one,
+//! and submitters without a booking must leave that free.
 
 use core::time::Duration;
 
 use super::{Engine, Host, Submission};
 use crate::error::Reason;
-use crate::platform::{Platform, Round, Spin, deadline_after, has_passed};
-use crate::queue::{Origin, Places, Store};
-use crate::sync::{AtomicU32, AtomicUsize, Relaxed, const_fn};
+use crate::platform::{SPINNER, deadline_after, has_passed};
+use crate::queue::{Origin, Standing, Store};
 use crate::task::Task;
 
-/// What blocked submitters have learned of how room appears. Racing updates only spoil a guess.
-pub(super) struct Outflow {
-    spin: Spin,
-    /// The freed count, and the wrapping microsecond, at which the last measurement ended.
-    freed: AtomicUsize,
-    micros: AtomicU32,
-    /// The time between freed places.
-    period_nanos: AtomicU32,
+/// How far a submitter has got with waiting for room. It must end with `Engine::end_wait_for_room`.
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+pub(crate) enum RoomWait {
+    #[default]
+    New,
+    HasSlept,
+    Booked,
 }
 
-impl Outflow {
-    /// A queue that takes longer to empty will not run dry during a nap.
-    const LASTS_A_NAP_NANOS: u64 = 250_000;
-    /// If places come further apart, a wake-up for each is cheap enough.
-    const LONGEST_NAP_PERIOD_NANOS: u32 = 40_000;
-    /// Long enough for a worker on another core to make room. Yielding sooner would hand the work
-    /// to one on this core, at two context switches for each queueful.
-    const ROUND_PAUSES: u32 = 128;
-
-    const_fn! {
-        pub(super) fn new() -> Self {
-            Self {
-                spin: Spin::new(),
-                freed: AtomicUsize::new(0),
-                micros: AtomicU32::new(0),
-                period_nanos: AtomicU32::new(u32::MAX),
-            }
+impl RoomWait {
+    /// Notes that the next attempt comes after a sleep.
+    pub(crate) fn before_sleep(&mut self) {
+        if *self == Self::New {
+            *self = Self::HasSlept;
         }
-    }
-
-    /// Whether to come back for many places in a while, rather than be woken for each.
-    fn is_worth_a_nap(
-        &self,
-        places: Places<'_>,
-        capacity: usize,
-        platform: &(impl Platform + ?Sized),
-    ) -> bool {
-        const SAMPLE: usize = 64;
-        let freed = places.freed_since(self.freed.load(Relaxed));
-        if freed >= SAMPLE {
-            let now = platform.now().as_micros() as u32;
-            let nanos = u64::from(now.wrapping_sub(self.micros.swap(now, Relaxed))) * 1000;
-            self.freed.store(places.freed_ever(), Relaxed);
-            self.period_nanos.store((nanos / freed as u64).try_into().unwrap_or(u32::MAX), Relaxed);
-        }
-        let period = self.period_nanos.load(Relaxed);
-        period < Self::LONGEST_NAP_PERIOD_NANOS
-            && u64::from(period).saturating_mul(capacity as u64) > Self::LASTS_A_NAP_NANOS
     }
 }
 
 impl<H: Host> Engine<H> {
-    /// Waits at most `limit` to admit a task that found the pool full.
+    /// One attempt of a submitter that waits for room.
+    pub(crate) fn admit_waiter(
+        &self,
+        task: &mut Task,
+        submission: Submission<'_, H>,
+        wait: &mut RoomWait,
+    ) -> Result<(), Reason> {
+        if *wait != RoomWait::Booked {
+            match self.admit(task, submission) {
+                Err(Reason::Full) if *wait == RoomWait::HasSlept => self.store().places().book(),
+                outcome => return outcome,
+            }
+            *wait = RoomWait::Booked;
+        }
+        self.admit_in_full(None, task, Submission { standing: Standing::Booked, ..submission })
+    }
+
+    /// Gives up a booking, whether it was used or not. That may make room for another waiter.
+    pub(crate) fn end_wait_for_room(&self, wait: &mut RoomWait) {
+        if core::mem::take(wait) == RoomWait::Booked {
+            self.store().places().unbook();
+            if self.has_room() {
+                self.announce_room();
+            }
+        }
+    }
+
+    fn has_room(&self) -> bool {
+        self.store().len() < self.store().places().limit()
+    }
+
+    /// The blocking policies: waits at most `limit` to admit a task that found the pool full.
     pub(super) fn block(
         &self,
         task: &mut Task,
@@ -72,33 +73,50 @@ impl<H: Host> Engine<H> {
         if submission.origin() == Origin::Worker || self.host.is_starting_thread() {
             return Err(Reason::WouldDeadlock);
         }
-        let (platform, places) = (self.platform(), self.store().places());
-        let deadline = deadline_after(platform, limit);
-        let mut outcome = Err(Reason::Full);
-        let mut is_decided = || {
-            if outcome == Err(Reason::Full) {
-                outcome = self.admit_in_full(None, task, submission);
-            }
-            outcome != Err(Reason::Full)
-        };
-        let has_room = || self.store().len() < places.limit();
-        let mut poll = || (has_passed(platform, deadline) || (has_room() && is_decided())).then_some(());
-        let polled = if deadline.is_none() && self.outflow.is_worth_a_nap(places, self.capacity(), platform) {
-            platform.nap();
-            poll()
-        } else {
-            // Each look takes the workers' cache line, so let a good part of the queue empty first.
-            let length = Outflow::ROUND_PAUSES;
-            let between_looks = (self.capacity() / 2).min(length as usize) as u32;
-            self.outflow.spin.poll_every(platform, Round { between_looks, length }, poll, || ())
-        };
-        if polled.is_none() {
-            self.outflow.spin.time(platform, || self.room.wait_until(platform, deadline, is_decided));
-            if has_room() {
-                // One task that is taken can open up many slots, and wakes only one of us.
-                self.room.notify_one(platform);
-            }
-        }
-        outcome.map_err(|reason| if reason == Reason::Full { Reason::TimedOut } else { reason })
+        let deadline = deadline_after(self.platform(), limit);
+        self.spin_for_room(task, submission, deadline)
+            .or_else(|| self.sleep_for_room(task, submission, deadline))
+            .unwrap_or(Err(Reason::TimedOut))
     }
+
+    fn spin_for_room(
+        &self,
+        task: &mut Task,
+        submission: Submission<'_, H>,
+        deadline: Option<Duration>,
+    ) -> Option<Result<(), Reason>> {
+        if self.host.most_spinners() == 0 || has_passed(self.platform(), deadline) {
+            return None;
+        }
+        SPINNER.with(|spinner| {
+            // Each look takes the workers' cache line, so let a good part of the queue empty first.
+            spinner.extend_streak((self.capacity() / 2).try_into().unwrap_or(u32::MAX));
+            spinner.spin(|| self.has_room().then(|| decided(self.admit_in_full(None, task, submission)))?)
+        })
+    }
+
+    fn sleep_for_room(
+        &self,
+        task: &mut Task,
+        submission: Submission<'_, H>,
+        deadline: Option<Duration>,
+    ) -> Option<Result<(), Reason>> {
+        let (mut wait, mut outcome) = (RoomWait::New, None);
+        self.room.wait_until(self.platform(), deadline, || {
+            outcome = outcome.or_else(|| decided(self.admit_waiter(task, submission, &mut wait)));
+            wait.before_sleep();
+            outcome.is_some()
+        });
+        self.end_wait_for_room(&mut wait);
+        if self.has_room() {
+            // One task that is taken can open up many slots, and wakes only one of us.
+            self.room.notify_one(self.platform());
+        }
+        outcome
+    }
+}
+
+/// The outcome of an attempt, unless the submitter has to go on waiting.
+fn decided(outcome: Result<(), Reason>) -> Option<Result<(), Reason>> {
+    (outcome != Err(Reason::Full)).then_some(outcome)
 }

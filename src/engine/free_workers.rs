@@ -40,7 +40,13 @@ impl FreeWorkers {
     /// Takes a permit, if there is one.
     #[must_use]
     pub(super) fn try_take(&self) -> bool {
-        let has_one = |taken: usize| self.permits_after(taken) > 0;
+        self.try_take_leaving(0)
+    }
+
+    /// Takes a permit, if that leaves `reserved` of them.
+    #[must_use]
+    pub(super) fn try_take_leaving(&self, reserved: usize) -> bool {
+        let has_one = |taken: usize| self.permits_after(taken) > reserved.cast_signed();
         self.taken
             .fetch_update(AcqRel, Acquire, |taken| has_one(taken).then(|| taken.wrapping_add(1)))
             .is_ok()

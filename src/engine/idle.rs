@@ -1,15 +1,20 @@
 //! Sleeping and waking workers, so that no wake-up is lost and few are made.
 //!
-//! A worker without a task *searches* for a while and then *sleeps*.
+//! A worker is *running* a task, *searching* for one, or *asleep*. Searching means spinning, or
+//! taking the last look before a sleep or the first one after it.
 //!
-//! 1. A submitter queues its task, passes a full barrier, and reads the state here.
-//! 2. A worker that stops searching writes the state here, passes a full barrier, and looks for
-//!    tasks: before it sleeps, and also when it has found one, to wake a worker for the next.
+//! 1. A submitter queues its task, passes a full barrier, and reads the counts here. If a worker is
+//!    asleep and none is searching, it wakes one.
+//! 2. A worker that stops searching writes the counts here, passes a full barrier, and looks for
+//!    tasks. If it was about to sleep and sees one, it stays awake. If it has found a task and sees
+//!    another, it wakes a sleeper for that.
 //!
-//! So either the submitter sees that nobody searches and wakes a sleeper, or a worker sees the
-//! task. A worker that is woken but not yet running counts as searching.
+//! One of the two barriers comes first. So either the submitter sees that nobody searches, or the
+//! searcher sees the task.
 //!
-//! The sleeper in the lowest seat is woken first, so that a surplus worker is left to time out.
+//! A submitter that comes upon a sleeper that has been woken, but is not running yet, wakes no other:
+//! that one is about to search. The sleeper in the lowest seat is woken first, so that a surplus
+//! worker is left to time out.
 
 use core::time::Duration;
 
@@ -35,10 +40,12 @@ enum Sleep {
     Asleep,
     /// A waker has chosen this worker, and may not have told the platform yet.
     Chosen,
+    /// The platform has been told to wake it.
     Told,
 }
 
-/// A `Sleep`, above which a count tells one sleep from the next.
+/// The word that a worker sleeps on. Its low bits are a `Sleep`. The rest counts the worker's sleeps,
+/// so that a slow waker cannot mistake a later sleep for the one that it ended.
 pub(super) struct WakeWord(WaitWord);
 
 impl WakeWord {
@@ -87,11 +94,11 @@ impl WakeWord {
     }
 }
 
-/// A worker's announcement that it is about to sleep.
+/// Shows that a worker has announced a sleep. It holds the value that a waker will change.
 #[must_use]
-pub(super) struct Drowsy(u32);
+pub(super) struct SleepToken(u32);
 
-impl Drowsy {
+impl SleepToken {
     pub(super) fn sleep(
         &self,
         seat: SeatRef<'_>,
@@ -106,9 +113,6 @@ pub(super) struct Idle {
     /// Rarely written under load, so a submitter that reads zero here misses no cache line.
     sleeping: CachePadded<AtomicUsize>,
     searching: CachePadded<AtomicUsize>,
-    /// Searchers that are leaving the processor to others for a while. A stale reading only costs
-    /// a wake-up or a nap's delay.
-    napping: AtomicUsize,
     /// How many tasks had been completed when a submitter last found a backlog.
     progress_seen: CachePadded<AtomicUsize>,
 }
@@ -119,36 +123,15 @@ impl Idle {
             Self {
                 sleeping: CachePadded::new(AtomicUsize::new(0)),
                 searching: CachePadded::new(AtomicUsize::new(0)),
-                napping: AtomicUsize::new(0),
                 progress_seen: CachePadded::new(AtomicUsize::new(0)),
             }
         }
     }
 
-    /// It includes those that are woken but not yet running.
-    #[inline]
-    pub(super) fn sleepers(&self) -> usize {
-        self.sleeping.load(Acquire)
-    }
-
+    /// Sleepers include those that are woken but not yet running.
     #[inline]
     pub(super) fn has_sleepers(&self) -> bool {
-        self.sleepers() != 0
-    }
-
-    /// One that naps would come back for a task, but too late to be relied on.
-    #[inline]
-    fn has_alert_searcher(&self) -> bool {
-        self.searching.load(Acquire) > self.napping.load(Relaxed)
-    }
-
-    /// For a searcher: naps, if another one stays awake.
-    pub(super) fn make_way(&self, platform: &(impl Platform + ?Sized)) {
-        let one_more = |napping| (napping + 1 < self.searching.load(Relaxed)).then_some(napping + 1);
-        if self.napping.fetch_update(Relaxed, Relaxed, one_more).is_ok() {
-            platform.nap();
-            self.napping.fetch_sub(1, Relaxed);
-        }
+        self.sleeping.load(Acquire) != 0
     }
 
     /// Whether `progress` is what it was at the last call.
@@ -156,11 +139,12 @@ impl Idle {
         self.progress_seen.load(Relaxed) == progress || self.progress_seen.swap(progress, Relaxed) == progress
     }
 
-    /// Passes a full barrier.
+    /// Passes a full barrier, and returns how many other workers are searching.
     #[inline]
-    pub(super) fn begin_search(&self) {
-        self.searching.fetch_add(1, AcqRel);
+    pub(super) fn begin_search(&self) -> usize {
+        let others = self.searching.fetch_add(1, AcqRel);
         fence_after_rmw();
+        others
     }
 
     /// Passes a full barrier. The caller then wakes a worker if one is needed.
@@ -171,16 +155,16 @@ impl Idle {
     }
 
     /// Turns a searcher into a sleeper and passes a full barrier. The caller then looks for tasks.
-    pub(super) fn begin_sleep(&self, seat: SeatRef<'_>) -> Drowsy {
+    pub(super) fn begin_sleep(&self, seat: SeatRef<'_>) -> SleepToken {
         let word = seat.wake.enter(Sleep::Asleep);
         seat.row.asleep.fetch_or(seat.bit(), Release);
         self.sleeping.fetch_add(1, Release);
         self.end_search();
-        Drowsy(word)
+        SleepToken(word)
     }
 
     /// Turns a sleeper into a searcher, whether it was woken or timed out.
-    pub(super) fn end_sleep(&self, seat: SeatRef<'_>, _: Drowsy) {
+    pub(super) fn end_sleep(&self, seat: SeatRef<'_>, _: SleepToken) {
         self.begin_search();
         seat.wake.enter(Sleep::Awake);
         seat.row.asleep.fetch_and(!seat.bit(), Release);
@@ -191,9 +175,9 @@ impl Idle {
     /// Call after a full barrier.
     #[inline]
     pub(super) fn wake(&self, rows: &impl Rows, platform: &(impl Platform + ?Sized), urgency: Urgency) {
-        // A searcher becomes a sleeper before it stops being a searcher. Without a sleeper here,
-        // the barrier of one that is on its way is still to come.
-        if self.has_sleepers() && (urgency != Urgency::Ordinary || !self.has_alert_searcher()) {
+        // A worker counts as asleep before it stops counting as searching. So if we see no sleeper,
+        // any worker that is on its way to sleep has its barrier and its last look still to come.
+        if self.has_sleepers() && (urgency != Urgency::Ordinary || self.searching.load(Acquire) == 0) {
             Self::wake_sleeper(rows, platform, urgency);
         }
     }
@@ -211,6 +195,3 @@ impl Idle {
         }
     }
 }
-
-#[cfg(all(test, ctlpool_loom))]
-mod models;

@@ -21,6 +21,8 @@ mod seat;
 mod stats;
 mod termination;
 mod timers;
+#[cfg(feature = "std")]
+mod waiting;
 mod worker;
 
 use crate::platform::{Platform, Signal};
@@ -41,8 +43,10 @@ pub use limits::Growth;
 pub use stats::Stats;
 #[cfg(feature = "std")]
 pub(crate) use {
+    blocking::RoomWait,
     ctl::MOST_THREADS,
     seat::{Row, SeatId},
+    waiting::{Awaited, Help, Helping},
 };
 pub(crate) use {
     launch::Launch,
@@ -80,6 +84,12 @@ pub(crate) trait Host: Sized {
 
     /// Starts a thread that will call [`Engine::run_worker`], or else [`Engine::abandon`].
     fn start_thread(&self, ticket: Ticket) -> bool;
+
+    /// How many workers may spin at once. With none, submitters do not spin either.
+    #[cfg(feature = "std")]
+    fn most_spinners(&self) -> usize {
+        0
+    }
 
     /// Whether this thread is inside `start_thread`, and so must not wait for a start.
     fn is_starting_thread(&self) -> bool {
@@ -147,9 +157,11 @@ pub(crate) struct Engine<H> {
     /// Submitters to a hand-off pool wait here for workers to pick up their tasks.
     pickups: Signal,
     #[cfg(feature = "std")]
-    outflow: blocking::Outflow,
-    /// Threads wait here for a worker to start, or for the pool to be idle or terminated.
+    waiters: waiting::Waiters,
+    /// Threads wait here for a worker to start, for a task to arrive in a stopped pool, or for the pool
+    /// to be idle or terminated.
     changes: Signal,
+    idle_waits: termination::IdleWaits,
     tally: Tally,
     pub(crate) host: H,
 }
@@ -171,8 +183,9 @@ impl<H: Host> Engine<H> {
                 room: Signal::new(),
                 pickups: Signal::new(),
                 #[cfg(feature = "std")]
-                outflow: blocking::Outflow::new(),
+                waiters: waiting::Waiters::new(),
                 changes: Signal::new(),
+                idle_waits: termination::IdleWaits::new(),
                 tally: Tally::new(),
                 host,
             }
@@ -249,16 +262,13 @@ impl<H: Host> Engine<H> {
         self.after_place_freed();
     }
 
-    /// As `after_removal`, when a running worker has dug a task out of the deques.
+    /// As `after_removal`, when a running worker has taken a task from its own deque and kept the place.
     #[cfg(feature = "std")]
     #[inline]
-    pub(crate) fn after_pick(&self, own_deque_len: usize) {
+    pub(crate) fn after_nested_take(&self) {
         self.give_free_worker();
         self.announce_room();
-        if own_deque_len > 0 {
-            // The tasks that were passed over were out of sight for a moment.
-            self.wake(Urgency::Ordinary);
-        }
+        self.tell_stopper();
     }
 
     /// Does what must follow when a place is freed, other than telling submitters.

@@ -137,7 +137,10 @@ impl<H: Host> Engine<H> {
                 Victim::Nobody => {
                     retries += 1;
                     // A pool with lent workers may be in an interrupt here.
-                    if H::STARTS_THREADS {
+                    if H::STARTS_THREADS && retries + 1 == Self::EVICTION_RETRIES {
+                        // A yield does not let a thread of lower priority run.
+                        self.platform().nap();
+                    } else if H::STARTS_THREADS {
                         self.platform().yield_now();
                     }
                 }

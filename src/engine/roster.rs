@@ -90,6 +90,8 @@ impl<H: Host> Engine<H> {
         // A submitter may have left its task to this worker, which it saw counted.
         self.discard_stranded();
         self.note_lull();
+        #[cfg(feature = "std")]
+        self.wake_waiting_workers();
         Err(NotAdded::Failed)
     }
 
@@ -230,6 +232,10 @@ impl<H: Host> Engine<H> {
 
     /// Wakes whoever may have been waiting on a worker that has left. Call after a full barrier.
     fn announce_departure(&self) {
+        #[cfg(feature = "std")]
+        if H::STARTS_THREADS {
+            self.wake_waiting_workers();
+        }
         self.wake_if_needed();
         self.wake_if_overdue();
         self.announce_room();
@@ -278,7 +284,6 @@ impl<H: Host> Engine<H> {
     /// Starts a worker for the queue, if that has tasks and the pool is below its maximum. Returns
     /// whether it did. The thread factory runs in this call, so the caller must hold no lock.
     #[cfg(feature = "std")]
-    #[cfg_attr(not(test), allow(dead_code))]
     pub(crate) fn add_worker_up_to_max(&self) -> bool {
         self.store().len() > 0 && self.add_idle_worker(UpTo::Max)
     }
@@ -356,7 +361,7 @@ impl<H: Host> Engine<H> {
         self.enlist(ticket);
         let seat = self.seat(ticket.seat);
         let first = seat.first_task.lock().take();
-        let submission = super::Submission { rank: &crate::queue::Rank::DEFAULT, local: None };
+        let submission = super::Submission::new(&crate::queue::Rank::DEFAULT, None);
         let stranded = match first {
             // A scope's worker would not find its task in the shared queue, but gets one that is dropped.
             Some(mut task) if !self.is_handoff() && !task.is_scoped() => {

@@ -26,9 +26,14 @@ pub(crate) struct Row<S: ?Sized = [CachePadded<Seat>]> {
 }
 
 impl Row {
-    /// How many seats there are up to the last that is taken.
-    pub(super) fn seats_in_use(&self) -> usize {
-        SEATS_PER_ROW - self.taken.load(Relaxed).leading_zeros() as usize
+    /// The seats whose worker is not asleep. The cost does not grow with the number of sleepers.
+    pub(super) fn awake_seats(&self) -> impl Iterator<Item = &Seat> {
+        let mut awake = self.taken.load(Relaxed) & !self.asleep.load(Relaxed);
+        core::iter::from_fn(move || {
+            let seat = self.seats.get(awake.trailing_zeros() as usize)?;
+            awake &= awake - 1;
+            Some(&**seat)
+        })
     }
 }
 

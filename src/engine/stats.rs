@@ -4,7 +4,7 @@ use core::time::Duration;
 
 use crossbeam_utils::CachePadded;
 
-use super::seat::{Seat, SeatId, Stage, each_row};
+use super::seat::{Row, Seat, SeatId, Stage, each_row};
 use super::{Ending, Engine, Host};
 use crate::queue::{Store, UNLIMITED};
 use crate::sync::{AtomicUsize, Counter, Relaxed, const_fn};
@@ -125,11 +125,11 @@ impl<H: Host> Engine<H> {
         self.tally.cancelled.increment();
     }
 
-    /// A reading that moves as the present workers end tasks. Freed places are no sign of that:
+    /// A reading that moves as the workers that are awake end tasks. Freed places are no sign of that:
     /// cancelling and evicting free them too.
     pub(super) fn completed_by_workers(&self) -> usize {
         each_row(self.host.rows())
-            .flat_map(|row| row.seats.iter().take(row.seats_in_use()))
+            .flat_map(Row::awake_seats)
             .fold(0, |sum, seat| sum.wrapping_add(seat.completed.get() as usize))
     }
 

@@ -8,10 +8,25 @@ use super::ctl::Phase;
 use super::idle::Urgency;
 use super::seat::{Stage, each_seat};
 use super::{Engine, Host};
-use crate::platform::{Platform, deadline_after};
+use crate::platform::deadline_after;
 use crate::queue::Store;
-use crate::sync::{SeqCst, fence};
+use crate::sync::{AcqRel, Acquire, AtomicUsize, SeqCst, const_fn, fence};
 use crate::task::Task;
+
+/// Numbers the calls of `wait_idle`, so that the first to see the pool idle can answer for all that
+/// were waiting then. It may submit a task before the others have looked. The numbers wrap.
+pub(super) struct IdleWaits {
+    begun: AtomicUsize,
+    answered: AtomicUsize,
+}
+
+impl IdleWaits {
+    const_fn! {
+        pub(super) fn new() -> Self {
+            Self { begun: AtomicUsize::new(0), answered: AtomicUsize::new(0) }
+        }
+    }
+}
 
 impl<H: Host> Engine<H> {
     /// Refuses new tasks, and lets the accepted ones finish: edge 6, or 2.
@@ -32,15 +47,43 @@ impl<H: Host> Engine<H> {
     pub(crate) fn stop(&self, mut give_back: impl FnMut(Task)) {
         self.close(Phase::Stop);
         self.host.on_stop();
-        while !self.is_handoff() && self.store().len() > 0 {
-            match self.store().remove() {
-                Some(task) if task.unbind() => give_back(task),
-                Some(mut cancelled) => self.host.discard(&mut cancelled),
-                // A submitter got through the gate before it closed, or a worker keeps a place.
-                None => self.platform().yield_now(),
-            }
+        while let Some(mut task) = self.next_to_give_back() {
+            if task.unbind() { give_back(task) } else { self.host.discard(&mut task) }
+        }
+        #[cfg(feature = "std")]
+        if H::STARTS_THREADS {
+            self.wake_waiting_workers();
         }
         self.wind_down();
+    }
+
+    /// Takes a task out of a stopped pool, or returns `None` once none is left. A task that was handed
+    /// off is left to its worker.
+    fn next_to_give_back(&self) -> Option<Task> {
+        let mut task = None;
+        let mut is_settled = || {
+            task = task.take().or_else(|| self.store().remove());
+            task.is_some() || self.store().len() == 0
+        };
+        if !self.is_handoff() && !is_settled() {
+            // A place is held by a task on its way in or out. Whoever moves it on tells us.
+            self.changes.wait_until(self.platform(), None, is_settled);
+        }
+        task
+    }
+
+    /// Wakes `stop` if it waits for a task that has just been queued or taken. Call after a full barrier.
+    #[inline(always)]
+    pub(super) fn tell_stopper(&self) {
+        if self.ctl.load().has_reached(Phase::Stop) {
+            self.announce_change();
+        }
+    }
+
+    #[cold]
+    #[inline(never)]
+    fn announce_change(&self) {
+        self.changes.notify_all(self.platform());
     }
 
     fn close(&self, phase: Phase) {
@@ -89,7 +132,7 @@ impl<H: Host> Engine<H> {
             let _ = self.ctl.advance(Phase::Terminated);
             self.host.on_terminated();
         }
-        self.changes.notify_all(self.platform());
+        self.announce_change();
     }
 
     /// Whether there was an instant when no task was queued, running or waiting for a thread.
@@ -113,7 +156,19 @@ impl<H: Host> Engine<H> {
     }
 
     pub(crate) fn wait_idle(&self) {
-        self.changes.wait_until(self.platform(), None, || self.is_idle());
+        let IdleWaits { begun, answered } = &self.idle_waits;
+        let covers = |last: usize, call: usize| last.wrapping_sub(call).cast_signed() >= 0;
+        let this_call = begun.fetch_add(1, AcqRel).wrapping_add(1);
+        self.changes.wait_until(self.platform(), None, || {
+            // Read first: a call that begins later may follow a submission that the look misses.
+            let last = begun.load(Acquire);
+            let answer = |so_far| (!covers(so_far, last)).then_some(last);
+            if self.is_idle() && answered.fetch_update(AcqRel, Acquire, answer).is_ok() {
+                fence(SeqCst);
+                self.announce_change();
+            }
+            covers(answered.load(Acquire), this_call)
+        });
     }
 
     pub(crate) fn await_termination(&self, limit: Duration) -> bool {

@@ -6,7 +6,9 @@ use super::ctl::Phase;
 use super::roster::{Surplus, Ticket};
 use super::seat::{Seat, SeatRef, Stage};
 use super::{Engine, Host, Local};
-use crate::platform::{Round, Spin, deadline_after, has_passed};
+#[cfg(feature = "std")]
+use crate::platform::Spinner;
+use crate::platform::{deadline_after, has_passed, without_timer_slack};
 use crate::queue::{Effort, Store, Took};
 use crate::sync::{SeqCst, fence};
 use crate::task::Task;
@@ -30,12 +32,18 @@ pub(crate) enum Ending {
 struct Worker<'a, H: Host> {
     seat: SeatRef<'a>,
     local: &'a Local<H>,
-    spin: Spin,
+    #[cfg(feature = "std")]
+    spinner: Spinner,
 }
 
 impl<'a, H: Host> Worker<'a, H> {
     fn new(seat: SeatRef<'a>, local: &'a Local<H>) -> Self {
-        Self { seat, local, spin: Spin::new() }
+        Self {
+            seat,
+            local,
+            #[cfg(feature = "std")]
+            spinner: Spinner::new(),
+        }
     }
 }
 
@@ -46,13 +54,6 @@ enum KeepAlive {
     Until(Duration),
     /// It has run out, but the queue needs this worker.
     Overdue,
-}
-
-/// How a searcher passes the time until its next thorough look.
-#[derive(Clone, Copy, PartialEq, Eq)]
-enum Wait {
-    Poll,
-    Sleep,
 }
 
 /// The end of a search for work.
@@ -112,19 +113,10 @@ impl<H: Host> Engine<H> {
         ending
     }
 
-    /// Runs a task that the worker at `seat` has taken out of turn, inside its current one.
-    #[cfg(feature = "std")]
-    #[inline]
-    pub(crate) fn run_nested(&self, seat: super::SeatId, task: &mut Task) {
-        let (ending, receipt) = self.host.run(task);
-        self.count(&self.seat(seat), ending);
-        self.host.resolve(receipt);
-    }
-
     /// Starts a fresh thread in this seat. Otherwise this one carries on, or is about to leave.
     #[cold]
     fn hand_over(&self, ticket: Ticket, local: &Local<H>) -> bool {
-        self.rest(local);
+        self.release_kept_places(local);
         fence(SeqCst);
         self.note_lull();
         let is_surplus = self.enlisted() > self.limits.max();
@@ -134,16 +126,24 @@ impl<H: Host> Engine<H> {
     /// Moves the worker's next task `into` an empty one, however long that takes.
     #[cfg_attr(feature = "std", inline(always))]
     fn next_task(&self, worker: &Worker<'_, H>, into: &mut Task) -> Found {
-        let took = if self.may_take() { self.take(worker, Effort::Quick, into) } else { Took::Nothing };
-        if took == Took::Task { Found::Task } else { self.await_task(worker, into) }
+        if self.may_take() && self.take(worker, Effort::Quick, into) == Took::Task {
+            #[cfg(feature = "std")]
+            worker.spinner.extend_streak(1);
+            return Found::Task;
+        }
+        self.await_task(worker, into)
     }
 
+    /// The idle path. The worker counts as searching throughout, except while it sleeps.
     #[inline(never)]
     fn await_task(&self, worker: &Worker<'_, H>, into: &mut Task) -> Found {
-        self.rest(worker.local);
-        self.idle.begin_search();
+        self.release_kept_places(worker.local);
+        let other_searchers = self.idle.begin_search();
         self.note_lull();
-        let found = self.search(worker, into);
+        let found = match self.spin(worker, other_searchers, into) {
+            Took::Task => Found::Task,
+            Took::Nothing => self.look_and_sleep(worker, into),
+        };
         self.idle.end_search();
         if found == Found::Task {
             // Submitters have woken nobody while we searched, and this task may block.
@@ -173,22 +173,38 @@ impl<H: Host> Engine<H> {
     }
 
     #[inline]
-    fn rest(&self, local: &Local<H>) {
+    fn release_kept_places(&self, local: &Local<H>) {
         if self.store().rest(local) {
             self.announce_room();
         }
     }
 
-    /// Polls and sleeps in turn. The worker counts as searching before and after.
-    fn search(&self, worker: &Worker<'_, H>, into: &mut Task) -> Found {
-        let mut keep_alive = KeepAlive::NotStarted;
-        let mut wait = Wait::Poll;
-        loop {
-            if wait == Wait::Sleep {
-                keep_alive = self.sleep(worker, keep_alive);
-            } else if self.poll(worker, into) == Took::Task {
-                return Found::Task;
+    /// Looks for a task again and again for a few microseconds, if that has lately paid.
+    #[cfg(feature = "std")]
+    fn spin(&self, worker: &Worker<'_, H>, other_searchers: usize, into: &mut Task) -> Took {
+        let is_over = || !self.may_take() || self.ctl.load().has_reached(Phase::Shutdown);
+        if other_searchers >= self.host.most_spinners() || is_over() {
+            return Took::Nothing;
+        }
+        let look = || {
+            if is_over() {
+                return Some(Took::Nothing);
             }
+            Some(self.take(worker, Effort::Quick, into)).filter(|&took| took == Took::Task)
+        };
+        worker.spinner.spin(look).unwrap_or(Took::Nothing)
+    }
+
+    /// On bare metal a sleep costs next to nothing.
+    #[cfg(not(feature = "std"))]
+    fn spin(&self, _: &Worker<'_, H>, _: usize, _: &mut Task) -> Took {
+        Took::Nothing
+    }
+
+    /// Sleeps until there is a task, or a reason to leave the pool.
+    fn look_and_sleep(&self, worker: &Worker<'_, H>, into: &mut Task) -> Found {
+        let mut keep_alive = KeepAlive::NotStarted;
+        loop {
             if H::STARTS_THREADS
                 && self.enlisted() > self.limits.max()
                 && self.try_retire(worker.seat, Surplus::AboveMax)
@@ -217,22 +233,8 @@ impl<H: Host> Engine<H> {
                 let is_needed_by_queue = self.enlisted() > self.limits.floor();
                 keep_alive = if is_needed_by_queue { KeepAlive::Overdue } else { KeepAlive::NotStarted };
             }
-            // If a worker that was woken in vain went back to sleep, the next task would wake it too.
-            let polls_again = cfg!(feature = "std") && wait == Wait::Sleep && worker.spin.has_budget();
-            wait = if polls_again { Wait::Poll } else { Wait::Sleep };
+            keep_alive = self.sleep(worker, keep_alive);
         }
-    }
-
-    fn poll(&self, worker: &Worker<'_, H>, into: &mut Task) -> Took {
-        let is_over = || !self.may_take() || self.ctl.load().has_reached(Phase::Shutdown);
-        let look = || {
-            if is_over() {
-                return Some(Took::Nothing);
-            }
-            Some(self.take(worker, Effort::Quick, into)).filter(|&took| took == Took::Task)
-        };
-        let make_way = || self.idle.make_way(self.platform());
-        worker.spin.poll_every(self.platform(), Round::EAGER, look, make_way).unwrap_or(Took::Nothing)
     }
 
     /// Starts the clock when the worker becomes surplus, and shortens it if the setting has.
@@ -257,7 +259,7 @@ impl<H: Host> Engine<H> {
     /// Sleeps, unless the last look shows a reason not to.
     fn sleep(&self, worker: &Worker<'_, H>, keep_alive: KeepAlive) -> KeepAlive {
         let seat = worker.seat;
-        let drowsy = self.idle.begin_sleep(seat);
+        let sleep_token = self.idle.begin_sleep(seat);
         let keep_alive = match keep_alive {
             KeepAlive::Overdue if self.expects_task() => KeepAlive::Overdue,
             _ => self.renew(keep_alive),
@@ -274,17 +276,15 @@ impl<H: Host> Engine<H> {
                 .filter(|&due| self.alarm.set(seat.id, due));
             let end = if let KeepAlive::Until(end) = keep_alive { Some(end) } else { None };
             let deadline = earlier(due, end);
-            let sleep = || drowsy.sleep(seat, self.platform(), deadline);
+            let sleep = || sleep_token.sleep(seat, self.platform(), deadline);
             if due.is_some() {
-                // Polling does not bring a timer nearer.
-                worker.spin.give_up();
-                crate::platform::without_timer_slack(sleep);
+                without_timer_slack(sleep);
                 self.alarm.clear(seat.id);
             } else {
-                worker.spin.time(self.platform(), sleep);
+                sleep();
             }
         }
-        self.idle.end_sleep(seat, drowsy);
+        self.idle.end_sleep(seat, sleep_token);
         keep_alive
     }
 }

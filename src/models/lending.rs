@@ -59,7 +59,7 @@ fn pool<const SEATS: usize>() -> Pool<SEATS> {
 }
 
 fn execute<const SEATS: usize>(pool: &Pool<SEATS>, mut task: Task) -> Result<(), Reason> {
-    pool.admit(&mut task, Submission { rank: &Rank::DEFAULT, local: None })
+    pool.admit(&mut task, Submission::new(&Rank::DEFAULT, None))
 }
 
 #[test]

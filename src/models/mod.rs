@@ -38,6 +38,7 @@ pub(crate) fn check(preemptions: usize, model: impl Fn() + Send + Sync + 'static
     builder.check(move || {
         count.add();
         StdPlatform::boot();
+        crate::task::boot();
         model();
     });
     println!("{} executions", executions.get());

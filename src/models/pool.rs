@@ -13,7 +13,7 @@ use loom::thread::JoinHandle;
 use super::{Count, settled};
 use crate::engine::{Dispatch, Ending, Engine, Fallback, Host, RowOf, SeatId, Sizing, Submission, Ticket};
 use crate::platform::StdPlatform;
-use crate::queue::{HeapStore, LaneOwner, Layout, Rank, UNLIMITED};
+use crate::queue::{HeapStore, LocalQueue, Layout, Rank, UNLIMITED};
 use crate::task::{Hold, Home, PanicHook, Receipt, Task, TaskHandle, Waitlist};
 use crate::{JoinError, Reason, RunState};
 
@@ -60,10 +60,10 @@ impl Plan {
     pub(super) fn build(self) -> Pool {
         let Self { core, max, keep_alive, core_times_out, dispatch, failing_starts, .. } = self;
         let store = HeapStore::new(self.layout, self.capacity).unwrap();
-        store.set_uses_lanes(dispatch != Dispatch::Handoff);
+        store.set_uses_deques(dispatch != Dispatch::Handoff);
         // Loom cannot see a new lane being published, so they are all made here.
-        let lanes: Vec<_> = (0..=max).map(|_| store.adopt_lane()).collect();
-        lanes.into_iter().for_each(|lane| store.disown_lane(lane));
+        let lanes: Vec<_> = (0..=max).map(|_| store.adopt_local_queue()).collect();
+        lanes.into_iter().for_each(|lane| store.disown_local_queue(lane));
         Pool(Arc::new_cyclic(|this| {
             let host = Modelled {
                 this: this.clone(),
@@ -110,7 +110,7 @@ pub(super) struct Modelled {
 struct Worker {
     pool: Pool,
     seat: SeatId,
-    lane: LaneOwner,
+    lane: LocalQueue,
 }
 
 loom::thread_local!(static WORKER: RefCell<Option<Rc<Worker>>> = RefCell::new(None));
@@ -123,12 +123,12 @@ impl Modelled {
 }
 
 fn work(pool: Pool, ticket: Ticket) {
-    let worker = Rc::new(Worker { seat: ticket.seat, lane: pool.host.store.adopt_lane(), pool });
+    let worker = Rc::new(Worker { seat: ticket.seat, lane: pool.host.store.adopt_local_queue(), pool });
     WORKER.with(|current| current.replace(Some(Rc::clone(&worker))));
     worker.pool.run_worker(ticket, &worker.lane);
     WORKER.with(RefCell::take);
     let Worker { pool, lane, .. } = Rc::into_inner(worker).unwrap();
-    pool.host.store.disown_lane(lane);
+    pool.host.store.disown_local_queue(lane);
 }
 
 /// The payload of the one panic that is not a model's failure.
@@ -233,7 +233,7 @@ impl Pool {
     pub(super) fn execute_or(&self, fallback: Fallback, mut task: Task) -> Result<(), Reason> {
         let worker = self.host.worker();
         let submission =
-            Submission { rank: &Rank::DEFAULT, local: worker.as_ref().map(|worker| &worker.lane) };
+            Submission::new(&Rank::DEFAULT, worker.as_ref().map(|worker| &worker.lane));
         self.admit_or(&mut task, submission, fallback).map_err(|rejected| rejected.reason())
     }
 

@@ -6,7 +6,7 @@ use std::sync::{Arc, Mutex};
 
 use super::{check, race, undisturbed};
 use crate::platform::StdPlatform;
-use crate::queue::{Effort, HeapStore, LaneOwner, Layout, Rank, Refusal, Store, Took};
+use crate::queue::{Effort, HeapStore, LocalQueue, Layout, Rank, Refusal, Store, Took};
 use crate::task::{Hold, Home, PanicHook, Task, TaskHandle};
 
 struct Shelf {
@@ -29,7 +29,7 @@ impl Shelf {
     fn new(layout: Layout, capacity: usize) -> Arc<Self> {
         let store = HeapStore::new(layout, capacity).unwrap();
         store.places().end_dormancy();
-        store.set_uses_lanes(true);
+        store.set_uses_deques(true);
         Arc::new(Self { store, ran: Arc::default() })
     }
 
@@ -38,11 +38,11 @@ impl Shelf {
         move || *ran.lock().unwrap() = Some(number)
     }
 
-    fn offer(&self, task: Task, lane: Option<&LaneOwner>) -> Result<(), Refusal> {
+    fn offer(&self, task: Task, lane: Option<&LocalQueue>) -> Result<(), Refusal> {
         self.store.offer(&mut { task }, &Rank::DEFAULT, lane).map(drop)
     }
 
-    fn push_from(&self, number: u32, lane: Option<&LaneOwner>) -> Result<(), Refusal> {
+    fn push_from(&self, number: u32, lane: Option<&LocalQueue>) -> Result<(), Refusal> {
         self.offer(Task::new(self.numbered(number)), lane)
     }
 
@@ -81,8 +81,8 @@ impl Shelf {
     }
 
     /// A worker's lane that has one kept place.
-    fn lane_with_credit(&self) -> LaneOwner {
-        let lane = self.store.adopt_lane();
+    fn lane_with_credit(&self) -> LocalQueue {
+        let lane = self.store.adopt_local_queue();
         self.push_from(0, Some(&lane)).unwrap();
         assert_eq!(
             self.store.take(&mut Task::empty(), &lane, Effort::Quick, &StdPlatform, || ()),
@@ -228,7 +228,7 @@ fn a_lone_taker_that_found_the_ring_empty_does_not_jump_to_the_spill() {
     check(2, || {
         let shelf = Shelf::new(Layout::Linked, 5);
         // The spill knows a lone taker by the address that it takes its tasks to.
-        let (lane, mut into) = (shelf.store.adopt_lane(), Box::new(Task::empty()));
+        let (lane, mut into) = (shelf.store.adopt_local_queue(), Box::new(Task::empty()));
         let mut take = move |shelf: &Arc<Shelf>| {
             let took = shelf.store.take(&mut into, &lane, Effort::Quick, &StdPlatform, || ());
             (took == Took::Task).then(|| Task::take(&mut into).run())?;
@@ -261,7 +261,7 @@ fn a_task_on_its_way_from_the_spill_can_be_seen_and_withdrawn() {
 fn a_task_in_a_deque_is_withdrawn_or_stolen_but_not_both() {
     check(4, || {
         let shelf = Shelf::new(Layout::Ring, 2);
-        let lane = shelf.store.adopt_lane();
+        let lane = shelf.store.adopt_local_queue();
         let (task, mut handle) = TaskHandle::new(&shelf, || ());
         shelf.offer(task, Some(&lane)).unwrap();
         let withdraw = move |shelf: &Arc<Shelf>| {

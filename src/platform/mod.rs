@@ -6,7 +6,10 @@ mod hosted;
 mod manual;
 #[cfg(ctlpool_loom)]
 mod model;
+#[cfg(feature = "std")]
+pub(crate) mod real_time;
 mod signal;
+#[cfg(feature = "std")]
 mod spin;
 mod timer_slack;
 mod worker;
@@ -22,11 +25,10 @@ pub use manual::ManualClock;
 #[cfg(ctlpool_loom)]
 pub use model::StdPlatform;
 #[cfg(feature = "std")]
-pub(crate) use spin::with_thread_spin;
+pub(crate) use spin::{SPINNER, Spinner};
 pub use worker::StaticWorker;
 pub(crate) use {
     signal::Signal,
-    spin::{Round, Spin},
     timer_slack::without_timer_slack,
     worker::{WorkerEntry, WorkerPool},
 };
@@ -53,8 +55,8 @@ pub trait Platform: Send + Sync + 'static {
         self.wake_all(word);
     }
 
-    /// Sleeps for about a tenth of a millisecond of real time. A worker does this while the others
-    /// get through tiny tasks faster without it.
+    /// Sleeps for about a tenth of a millisecond of real time. Discard-oldest does this if the
+    /// only task that it could drop is still on its way into the queue.
     fn nap(&self) {
         self.yield_now();
     }

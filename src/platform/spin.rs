@@ -1,151 +1,100 @@
-//! Polling before sleeping, for as long as that has lately paid.
+//! Spinning before a sleep, for as long as that pays.
+//!
+//! A thread keeps an account of processor time. A spin that ends with what it waited for is
+//! credited with the sleep that it saved, and every spin is charged for its length. While the
+//! account is in credit, spins are long. Once it is overdrawn they are short, until enough has been
+//! saved up for another trial. So whatever the load, spinning costs little more than it saves.
+//!
+//! A spinner never yields: on a busy machine that hands a whole time slice to a stranger.
 
-use core::time::Duration;
+use std::cell::Cell;
+use std::time::{Duration, Instant};
 
-use super::Platform;
-use crate::sync::{AtomicU32, Relaxed, const_fn, pause};
+use crate::tuning::{LAG_PER_ITEM, LONG_SPIN, LOOK_INTERVAL, SHORT_SPIN, SLEEP_COST, TRIAL_ALLOWANCE};
 
-/// How a round of polling goes, in pauses. A yield ends it.
-#[derive(Clone, Copy)]
-pub(crate) struct Round {
-    pub(crate) between_looks: u32,
-    pub(crate) length: u32,
+/// What a trial starts with, and the most that an account holds: two long spins in vain.
+const FULL_CREDIT: Duration = LONG_SPIN.saturating_mul(2);
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum Account {
+    InCredit(Duration),
+    /// This much has been saved up for the next trial.
+    Saving(Duration),
 }
 
-impl Round {
-    pub(crate) const EAGER: Self = Self { between_looks: 1, length: 24 };
-}
-
-/// A budget of polling rounds. A short sleep shows that polling would have paid and refills it; a
-/// long one cuts it, so a trickle of work soon costs no polling at all.
-pub(crate) struct Spin {
-    rounds: AtomicU32,
-    /// For how many microseconds other threads have run in our yields, since one let none run.
-    shared_micros: AtomicU32,
-    /// How many more waits go to sleep where they would yield.
-    sleeps_owed: AtomicU32,
-}
-
-impl Spin {
-    /// Loom would only explore the same poll again.
-    const FULL: u32 = if cfg!(ctlpool_loom) { 0 } else { 16 };
-    const SHORT_SLEEP: Duration = Duration::from_micros(100);
-    /// A yield that takes longer has let another thread run.
-    const LONE_YIELD_MICROS: u32 = 2;
-    /// Sharing a processor for this long costs one sleep. A single yield as long as this was to a
-    /// thread that does not wait for us, and costs several.
-    const LONG_SHARE_MICROS: u32 = 500;
-    const SLEEPS_AFTER_LONG_YIELD: u32 = 16;
-
-    const_fn! {
-        pub(crate) fn new() -> Self {
-            Self { rounds: AtomicU32::new(0), shared_micros: AtomicU32::new(0), sleeps_owed: AtomicU32::new(0) }
+impl Account {
+    fn spin_limit(self) -> Duration {
+        match self {
+            Self::InCredit(_) => LONG_SPIN,
+            Self::Saving(_) => SHORT_SPIN,
         }
     }
 
-    /// Polls until `poll` gives a value or the budget is spent.
-    #[cfg(feature = "std")]
-    #[inline]
-    pub(crate) fn poll<T>(
-        &self,
-        platform: &(impl Platform + ?Sized),
-        poll: impl FnMut() -> Option<T>,
-    ) -> Option<T> {
-        self.poll_every(platform, Round::EAGER, poll, || ())
+    /// Books a spin that took `spent`, and spared the thread a sleep that would have cost `saved`.
+    fn after_spin(self, spent: Duration, saved: Duration) -> Self {
+        match self {
+            Self::InCredit(credit) => match (credit + saved).checked_sub(spent) {
+                Some(credit) => Self::InCredit(credit.min(FULL_CREDIT)),
+                None => Self::Saving(Duration::ZERO),
+            },
+            Self::Saving(savings) if savings >= FULL_CREDIT => Self::InCredit(FULL_CREDIT),
+            Self::Saving(savings) => Self::Saving(savings + TRIAL_ALLOWANCE + saved / 8),
+        }
+    }
+}
+
+/// What one thread has learned of one kind of wait.
+pub(crate) struct Spinner {
+    account: Cell<Account>,
+    /// How many items the thread has found ready since it last had to wait.
+    streak: Cell<u32>,
+}
+
+thread_local! {
+    /// For the waits of a thread other than a worker's for its next task: for results and for room.
+    pub(crate) static SPINNER: Spinner = const { Spinner::new() };
+}
+
+impl Spinner {
+    pub(crate) const fn new() -> Self {
+        Self { account: Cell::new(Account::InCredit(FULL_CREDIT)), streak: Cell::new(0) }
     }
 
-    /// As `poll`, in rounds of another kind. It calls `in_the_way` when a yield has let another
-    /// thread run, and that was not the one we wait for.
+    /// Counts items that need no wait.
     #[inline]
-    pub(crate) fn poll_every<T>(
-        &self,
-        platform: &(impl Platform + ?Sized),
-        round: Round,
-        mut poll: impl FnMut() -> Option<T>,
-        in_the_way: impl Fn(),
-    ) -> Option<T> {
-        let pauses = round.between_looks.max(1);
-        for _ in 0..self.rounds.load(Relaxed) {
-            for _ in 0..round.length.div_ceil(pauses) {
-                pause(pauses);
-                if let Some(found) = poll() {
-                    return Some(found);
-                }
+    pub(crate) fn extend_streak(&self, items: u32) {
+        self.streak.set(self.streak.get().saturating_add(items));
+    }
+
+    /// Calls `look` until it finds something, or until the thread had better sleep.
+    pub(crate) fn spin<T>(&self, mut look: impl FnMut() -> Option<T>) -> Option<T> {
+        let (start, account) = (Instant::now(), self.account.get());
+        let lag = LAG_PER_ITEM.saturating_mul(self.streak.take()).min(SLEEP_COST);
+        let mut elapsed = pause_until(start, lag.max(LOOK_INTERVAL));
+        let found = loop {
+            let found = look();
+            if found.is_some() || elapsed >= account.spin_limit() {
+                break found;
             }
-            self.try_yield(platform)?;
-            if let Some(found) = poll() {
-                return Some(found);
-            } else if cfg!(feature = "std") && self.is_crowded() {
-                in_the_way();
-            }
-        }
-        None
-    }
-
-    /// Lets the thread that we wait for have this processor, or returns `None` to sleep instead.
-    ///
-    /// Threads that only ever yield to each other stay on one processor while another is idle, and
-    /// a yield to a busy thread costs its whole time slice. A sleeper that is woken suffers neither.
-    fn try_yield(&self, platform: &(impl Platform + ?Sized)) -> Option<()> {
-        if let Some(owed) = self.sleeps_owed.load(Relaxed).checked_sub(1) {
-            self.sleeps_owed.store(owed, Relaxed);
-            return None;
-        }
-        if cfg!(not(feature = "std")) {
-            // Timing the yield takes a 64-bit division, which is a lot of flash.
-            platform.yield_now();
-            return Some(());
-        }
-        let start = platform.now();
-        platform.yield_now();
-        let away =
-            platform.now().saturating_sub(start).as_micros().min(Self::LONG_SHARE_MICROS.into()) as u32;
-        let shared =
-            if away <= Self::LONE_YIELD_MICROS { 0 } else { self.shared_micros.load(Relaxed) + away };
-        self.shared_micros.store(shared % Self::LONG_SHARE_MICROS, Relaxed);
-        if shared >= Self::LONG_SHARE_MICROS {
-            self.sleeps_owed.store(
-                if away == Self::LONG_SHARE_MICROS { Self::SLEEPS_AFTER_LONG_YIELD } else { 1 },
-                Relaxed,
-            );
-        }
-        Some(())
-    }
-
-    /// Whether the last yield let another thread run. If that is the one we wait for, pausing is in vain.
-    #[inline]
-    pub(crate) fn is_crowded(&self) -> bool {
-        self.shared_micros.load(Relaxed) > 0
-    }
-
-    pub(crate) fn has_budget(&self) -> bool {
-        self.rounds.load(Relaxed) > 0
-    }
-
-    pub(crate) fn give_up(&self) {
-        self.rounds.store(0, Relaxed);
-    }
-
-    /// Runs `sleep`, and learns from how long it took.
-    pub(crate) fn time<T>(&self, platform: &(impl Platform + ?Sized), sleep: impl FnOnce() -> T) -> T {
-        let start = platform.now();
-        let result = sleep();
-        let was_short = platform.now().saturating_sub(start) < Self::SHORT_SLEEP;
-        self.rounds.store(if was_short { Self::FULL } else { self.rounds.load(Relaxed) / 2 }, Relaxed);
-        result
+            elapsed = pause_until(start, elapsed + LOOK_INTERVAL);
+        };
+        let saved = if found.is_some() { SLEEP_COST } else { Duration::ZERO };
+        // Time for which the thread was preempted was not spent on spinning.
+        self.account.set(account.after_spin(elapsed.min(LONG_SPIN), saved));
+        found
     }
 }
 
-/// Each thread learns for itself whether polling for a task's end pays.
-#[cfg(feature = "std")]
-pub(crate) fn with_thread_spin(wait: impl FnOnce(&Spin)) {
-    #[cfg(not(ctlpool_loom))]
-    thread_local!(static SPIN: Spin = const { Spin::new() });
-    #[cfg(not(ctlpool_loom))]
-    SPIN.with(wait);
-    #[cfg(ctlpool_loom)]
-    wait(&Spin::new());
+/// Idles the processor until `length` after `start`, and returns the time since `start`.
+fn pause_until(start: Instant, length: Duration) -> Duration {
+    loop {
+        std::hint::spin_loop();
+        let elapsed = start.elapsed();
+        if elapsed >= length {
+            return elapsed;
+        }
+    }
 }
 
-#[cfg(all(test, feature = "std", not(ctlpool_loom)))]
+#[cfg(all(test, not(ctlpool_loom)))]
 mod tests;

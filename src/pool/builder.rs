@@ -3,14 +3,14 @@
 use std::any::Any;
 use std::fmt;
 use std::num::NonZero;
-use std::sync::Arc;
+use std::sync::{Arc, Weak};
 use std::time::Duration;
 
-use super::context::PoolId;
 use super::factory::{Launcher, ThreadSettings};
 use super::histogram::Recorders;
 use super::hooks::Hooks;
 use super::host::{GrowingRows, Hosted, Order, Shared, Sizes};
+use super::identity::PoolId;
 use super::policy::PolicySlot;
 use super::{Policy, PoolHandle, Queue, TaskInfo, ThreadFactory, ThreadPool};
 use crate::engine::{Dispatch, Growth, Sizing};
@@ -19,6 +19,7 @@ use crate::platform::{Platform, StdPlatform};
 use crate::queue::Kept;
 use crate::sync::Lock;
 use crate::task::Waitlist;
+use crate::tuning::MOST_SPINNERS;
 
 /// The settings of a [`ThreadPool`].
 ///
@@ -45,6 +46,8 @@ pub struct Builder {
     growth: Growth,
     order: Order,
     sizes: Sizes,
+    runs_on_join: Option<bool>,
+    spins: bool,
     start_deadline: Option<Duration>,
     platform: Arc<dyn Platform>,
     launcher: ThreadSettings,
@@ -63,6 +66,8 @@ impl Default for Builder {
             growth: Growth::default(),
             order: Order::Relaxed,
             sizes: Sizes::Adjustable,
+            runs_on_join: None,
+            spins: !cfg!(ctlpool_no_spin),
             start_deadline: None,
             platform: Arc::new(StdPlatform),
             launcher: ThreadSettings::default(),
@@ -126,6 +131,23 @@ impl Builder {
         Self { order: if strict { Order::Strict } else { Order::Relaxed }, ..self }
     }
 
+    /// Whether a worker that [joins](crate::TaskHandle::join) a task that is still queued runs it on
+    /// the spot. If not, it does so only as the last resort, when all the workers are waiting.
+    ///
+    /// It is on by default, except with a [`before_task`](Self::before_task) or
+    /// [`after_task`](Self::after_task) hook: those often set and clear per-thread state, which a
+    /// nested task would see and then wipe.
+    pub fn run_on_join(self, run: bool) -> Self {
+        Self { runs_on_join: Some(run), ..self }
+    }
+
+    /// Whether a thread that waits for a task, a result or room may spin for some microseconds before
+    /// it sleeps. By default it does, for as long as that saves more processor time than it costs.
+    /// Turn it off where processor time is rationed, as by a quota or a battery.
+    pub fn spin(self, spin: bool) -> Self {
+        Self { spins: spin, ..self }
+    }
+
     /// Drops, unrun, each task that has waited longer than `limit` when a worker gets to it. It is
     /// counted as expired, and its handle says so. This costs an allocation for each task.
     pub fn start_deadline(self, limit: Duration) -> Self {
@@ -151,7 +173,8 @@ impl Builder {
         Self { sizes: Sizes::Single, ..self.threads(1) }
     }
 
-    /// Names the threads `name-1`, `name-2` and so on, instead of `pool-N-thread-M`.
+    /// Names the threads `name-1`, `name-2` and so on, instead of `pool-N-thread-M`. Linux shows
+    /// only the first 15 bytes, so a name should be short if the number is to be seen there.
     pub fn name(mut self, name: impl Into<String>) -> Self {
         self.launcher.name = Some(name.into());
         self
@@ -205,10 +228,8 @@ impl Builder {
     ///
     /// If a setting is out of range or at odds with another, or the queue cannot be allocated.
     pub fn build(self) -> Result<ThreadPool, BuildError> {
-        let core = self.core_threads.unwrap_or_else(|| {
-            let parallelism = std::thread::available_parallelism().map_or(1, NonZero::get);
-            parallelism.min(self.max_threads.unwrap_or(usize::MAX))
-        });
+        let parallelism = std::thread::available_parallelism().map_or(1, NonZero::get);
+        let core = self.core_threads.unwrap_or(parallelism.min(self.max_threads.unwrap_or(usize::MAX)));
         let max = self.max_threads.unwrap_or(core.max(1));
         let sizing =
             Sizing { core, max, keep_alive: self.keep_alive, core_times_out: self.core_times_out }.check()?;
@@ -218,7 +239,8 @@ impl Builder {
         self.policy.check_for(self.queue)?;
         let dispatch = if self.queue.is_handoff() { Dispatch::Handoff } else { self.growth.dispatch() };
         let store = self.queue.allocate(&self.platform)?;
-        let shared = Arc::new_cyclic(|this| {
+        let has_task_hook = self.hooks.before_task.is_some() || self.hooks.after_task.is_some();
+        let shared = Arc::new_cyclic(|this: &Weak<Shared>| {
             let id = PoolId::next();
             let host = Hosted {
                 id,
@@ -235,10 +257,13 @@ impl Builder {
                 termination_waiters: Waitlist::new(self.hooks.on_panic.clone()),
                 launcher: Launcher::new(self.launcher, id.0, self.hooks.on_panic.clone()),
                 hooks: self.hooks,
+                runs_on_join: self.runs_on_join.unwrap_or(!has_task_hook),
+                // A spinner waits for a thread that needs a processor of its own.
+                most_spinners: if self.spins { MOST_SPINNERS.min(parallelism / 2) } else { 0 },
                 start_deadline: self.start_deadline,
                 kept_after_shutdown: Lock::new(Kept::ALL),
             };
-            host.choose_lanes(max);
+            host.choose_deques(max);
             Shared::new(host, sizing, dispatch)
         });
         Ok(ThreadPool::owning(PoolHandle { shared }))

@@ -6,11 +6,12 @@ use std::sync::Arc;
 use std::task::{Poll, Wake, Waker};
 use std::time::Duration;
 
-use super::context;
-use super::join::next_look;
+use super::context::{self, WorkerContext};
+use super::identity::PoolId;
+use crate::engine::{Awaited, Help, Helping};
 use crate::platform::{StdPlatform, deadline_after};
 use crate::sync::Lock;
-use crate::task::{JoinError, TaskHandle, block_on};
+use crate::task::{Home, JoinError, TaskHandle, Whereabouts, block_on};
 
 /// A set of handles, from any pools, that yields each result as its task finishes.
 ///
@@ -30,8 +31,8 @@ use crate::task::{JoinError, TaskHandle, block_on};
 pub struct Completions<T> {
     handles: BTreeMap<Key, TaskHandle<T>>,
     next_key: Key,
-    /// The handles before this one are known not to be queued in the pool of this thread.
-    next_to_run: Key,
+    /// The handles before this key are known to belong to other pools than this one.
+    foreign_before: Option<(PoolId, Key)>,
     finished: Arc<Lock<Finished>>,
 }
 
@@ -63,7 +64,7 @@ impl<T> Completions<T> {
         Self {
             handles: BTreeMap::new(),
             next_key: 0,
-            next_to_run: 0,
+            foreign_before: None,
             finished: Arc::new(Lock::new(Finished::default())),
         }
     }
@@ -91,8 +92,9 @@ impl<T> Completions<T> {
     /// The next result, if a task has finished.
     #[doc(alias = "poll")]
     pub fn try_next(&mut self) -> Option<Result<T, JoinError>> {
-        let key = self.finished.lock().keys.pop_front()?;
-        self.handles.remove(&key).map(TaskHandle::join)
+        // The key of a task that was handed back may still come, after its handle has gone.
+        let keys = std::iter::from_fn(|| self.finished.lock().keys.pop_front());
+        keys.filter_map(|key| self.handles.remove(&key)).map(TaskHandle::join).next()
     }
 
     /// The next result, or `None` if the set is empty or no task finishes within `limit`.
@@ -116,44 +118,85 @@ impl<T> Completions<T> {
         while !self.is_empty() {
             if let Some(result) = self.try_next() {
                 return Some(result);
-            } else if deadline.is_none() && self.run_one_here() {
-                continue;
             }
-            let looks_again = deadline.is_none()
-                && self.next_to_run < self.next_key
-                && context::with_worker(|worker| worker.is_some());
-            let finished = block_on(if looks_again { next_look() } else { deadline }, |waker| {
-                let mut finished = self.finished.lock();
-                finished.reader = Some(waker.clone());
-                if finished.keys.is_empty() { Poll::Pending } else { Poll::Ready(()) }
+            let mut handed_back = None;
+            let is_in_time = context::with_worker(|worker| {
+                let Some(worker) = worker else {
+                    return block_on(deadline, |waker| self.poll_any(waker)).is_some();
+                };
+                let helping = if deadline.is_some() { Helping::Never { deadline } } else { Helping::LastResort };
+                worker.wait_for(&mut AnyOf { set: self, worker, handed_back: &mut handed_back }, helping)
             });
-            if finished.is_none() && !looks_again {
+            if let Some(key) = handed_back {
+                self.handles.remove(&key);
+                return Some(Err(JoinError::CANCELLED));
+            } else if !is_in_time {
                 break;
             }
         }
         None
     }
 
-    /// As `join` does, so that a worker that waits for its own pool cannot deadlock it.
-    fn run_one_here(&mut self) -> bool {
-        if context::with_worker(|worker| worker.is_none()) {
-            return false;
-        }
-        let mut first_awaited = None;
-        for (&key, handle) in self.handles.range_mut(self.next_to_run..) {
-            if handle.run_if_queued_here() {
-                self.next_to_run = first_awaited.unwrap_or(key + 1);
-                return true;
-            }
-            first_awaited = first_awaited.or_else(|| handle.may_yet_queue_here().then_some(key));
-        }
-        self.next_to_run = first_awaited.unwrap_or(self.next_key);
-        false
+    fn poll_any(&self, waker: &Waker) -> Poll<()> {
+        let mut finished = self.finished.lock();
+        finished.reader = Some(waker.clone());
+        if finished.keys.is_empty() { Poll::Pending } else { Poll::Ready(()) }
     }
 }
 
-/// Waits for the next task to finish. Like [`TaskHandle::join`], on a worker it runs a task of
-/// the set that is still queued in that worker's pool.
+/// A worker's wait for the next task of a set.
+struct AnyOf<'a, T> {
+    set: &'a mut Completions<T>,
+    worker: &'a WorkerContext,
+    /// Set if the wait ends because the stopped pool has handed this task back.
+    handed_back: &'a mut Option<Key>,
+}
+
+impl<T> AnyOf<'_, T> {
+    /// The handles in order, from the first that may concern the worker's pool.
+    fn candidates(&mut self) -> impl Iterator<Item = (&Key, &mut TaskHandle<T>)> {
+        let (pool, set) = (&*self.worker.pool, &mut *self.set);
+        let known = set.foreign_before.filter(|&(id, _)| id == pool.host.id).map_or(0, |(_, key)| key);
+        let first = set.handles.range_mut(known..).find_map(|(&key, handle)| {
+            (handle.whereabouts(pool) != Whereabouts::Elsewhere).then_some(key)
+        });
+        let first = first.unwrap_or(set.next_key);
+        set.foreign_before = Some((pool.host.id, first));
+        set.handles.range_mut(first..)
+    }
+}
+
+impl<T> Awaited for AnyOf<'_, T> {
+    fn poll(&mut self, waker: &Waker) -> Poll<()> {
+        let worker = self.worker;
+        let any_finished = self.set.poll_any(waker);
+        if any_finished.is_pending() && worker.pool.is_stopped() {
+            let key = self.candidates().find_map(|(&key, handle)| handle.is_handed_back(worker).then_some(key));
+            *self.handed_back = key;
+        }
+        if self.handed_back.is_some() { Poll::Ready(()) } else { any_finished }
+    }
+
+    fn is_in_pool(&mut self) -> bool {
+        let pool = &*self.worker.pool;
+        self.candidates().any(|(_, handle)| handle.whereabouts(pool) == Whereabouts::InPool)
+    }
+
+    fn help(&mut self) -> Help {
+        let (worker, mut earliest) = (self.worker, None::<Duration>);
+        for (_, handle) in self.candidates() {
+            match handle.run_if_queued(worker) {
+                Help::Ran => return Help::Ran,
+                Help::NotBefore(due) => earliest = Some(earliest.map_or(due, |earliest| earliest.min(due))),
+                Help::NothingQueued => {}
+            }
+        }
+        earliest.map_or(Help::NothingQueued, Help::NotBefore)
+    }
+}
+
+/// Waits for the next task to finish. A worker runs a task of the set itself only as the last resort,
+/// when all the workers of its pool are waiting: the task that it picked might outlast the others.
 impl<T> Iterator for Completions<T> {
     type Item = Result<T, JoinError>;
 

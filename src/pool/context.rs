@@ -1,45 +1,89 @@
-//! What the current thread is to a pool.
+//! What a thread knows while it is a worker, and the parts of a pool that depend on who calls them.
+
+#![allow(unsafe_code)]
 
 use std::cell::Cell;
+use std::panic::resume_unwind;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicUsize, Ordering};
-use std::thread::LocalKey;
+use std::thread;
 
+use super::factory::{self, Launcher};
 use super::host::{Hosted, Shared};
-use crate::engine::{SeatId, Submission, Ticket};
-use crate::queue::{LaneOwner, Rank};
-use crate::task::ThreadRef;
+use super::stack::{self, NestingRoom};
+use crate::engine::{Awaited, Helping, Host, RunState, SeatId, Submission, Ticket};
+use crate::queue::{LocalQueue, Rank, Took};
+use crate::task::{Hold, Home, PanicHook, Parker, Task, ThreadRef};
 
-/// Numbers the pools of a process from 1.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) struct PoolId(pub(super) usize);
-
-impl PoolId {
-    pub(super) fn next() -> Self {
-        static NEXT: AtomicUsize = AtomicUsize::new(1);
-        Self(NEXT.fetch_add(1, Ordering::Relaxed))
-    }
-}
+/// How much of a fresh stack is for nesting. Its pages cost nothing until they are used.
+const FRESH_NESTING_BYTES: usize = 16 << 20;
 
 pub(super) struct WorkerContext {
     pub(super) pool: Arc<Shared>,
     pub(super) seat: SeatId,
-    pub(super) lane: LaneOwner,
+    pub(super) local: LocalQueue,
+    /// The address of the newest scope that this worker has open on its pool, or 0.
+    pub(super) innermost_scope: Cell<usize>,
+    stack_size: usize,
+    nesting_room: Cell<NestingRoom>,
 }
 
 thread_local! {
     static WORKER: ThreadRef<WorkerContext> = const { ThreadRef::new() };
-    /// The pool that cannot finish terminating before this thread moves on. It outlasts the
-    /// worker, for the sake of thread-local destructors.
-    static PART_OF: Cell<Option<PoolId>> = const { Cell::new(None) };
 }
 
-/// Makes this thread a worker of `pool` until it retires.
-pub(super) fn work(pool: Arc<Shared>, ticket: Ticket) {
-    PART_OF.set(Some(pool.host.id));
-    let worker = WorkerContext { seat: ticket.seat, lane: pool.host.store.adopt_lane(), pool };
-    ThreadRef::lend(&WORKER, &worker, || worker.pool.run_worker(ticket, &worker.lane));
-    worker.pool.host.store.disown_lane(worker.lane);
+impl WorkerContext {
+    /// Whether the stack has room for a task inside the running one.
+    #[inline]
+    pub(super) fn can_nest(&self) -> bool {
+        !self.nesting_room.get().is_used_up()
+    }
+
+    /// Calls `run` on a stack that has room for nested tasks.
+    #[inline]
+    pub(super) fn with_room_to_nest(&self, run: impl FnOnce(&Self) + Send) {
+        if self.can_nest() { run(self) } else { self.on_fresh_stack(run) }
+    }
+
+    /// Lets a new thread be this worker for the length of `run`, while this one sleeps.
+    #[cold]
+    #[inline(never)]
+    fn on_fresh_stack(&self, run: impl FnOnce(&Self) + Send) {
+        struct Lent<'a>(&'a WorkerContext);
+        // SAFETY: a context is not `Sync` only because one thread at a time may use it. This thread
+        // does nothing but start and join the other, and both of those order their accesses.
+        unsafe impl Send for Lent<'_> {}
+
+        let mut unrun = Some(run);
+        let (lent, run) = (Lent(self), &mut unrun);
+        let stand_in = move || {
+            let Lent(worker) = { lent };
+            worker.pool.host.id.adopt_thread();
+            worker.nesting_room.set(NestingRoom::from_here(FRESH_NESTING_BYTES));
+            ThreadRef::lend(&WORKER, Some(worker), || run.take().map(|run| run(worker)));
+        };
+        let launcher = &self.pool.host.launcher;
+        let task_bytes = launcher.stack_size().unwrap_or(0).max(self.stack_size);
+        let mut builder = thread::Builder::new().stack_size(task_bytes.saturating_add(FRESH_NESTING_BYTES));
+        if let Some(name) = thread::current().name() {
+            builder = builder.name(name.to_owned());
+        }
+        let room = self.nesting_room.get();
+        let ended = thread::scope(|threads| builder.spawn_scoped(threads, stand_in).map(|thread| thread.join()));
+        self.nesting_room.set(room);
+        if let Ok(Err(panic)) = ended {
+            resume_unwind(panic);
+        }
+        // With no thread to be had, the rest of this stack is all that there is.
+        unrun.into_iter().for_each(|run| run(self));
+    }
+
+    /// Waits for `awaited`, and returns false if the deadline came first. That is in real time.
+    pub(super) fn wait_for(&self, awaited: &mut dyn Awaited, helping: Helping) -> bool {
+        let host = &self.pool.host;
+        let may_wait_for_timer = host.store.timers().is_some() && !matches!(helping, Helping::Never { .. });
+        let parker = Parker::new(may_wait_for_timer.then(|| Arc::clone(&host.platform)));
+        self.pool.wait_on_worker(self.seat, parker, helping, awaited)
+    }
 }
 
 #[inline(always)]
@@ -65,29 +109,69 @@ pub(super) fn with_submission<R>(
     with_worker_of(
         pool,
         #[inline(always)]
-        |worker| submit(Submission { rank, local: worker.map(|worker| &worker.lane) }),
+        |worker| submit(Submission::new(rank, worker.map(|worker| &worker.local))),
     )
 }
 
 /// Whether waiting for the pool to be idle or terminated would be waiting for this very thread.
 pub(super) fn is_part_of(pool: &Shared) -> bool {
-    let id = pool.host.id;
-    PART_OF.get() == Some(id)
+    pool.host.id.has_this_thread()
         || pool.host.launcher.is_starting_thread()
         || with_worker_of(pool, |worker| worker.is_some())
 }
 
-pub(super) fn as_part_of(pool: PoolId, run: impl FnOnce()) {
-    with_value(&PART_OF, Some(pool), run);
+impl factory::Pool for Shared {
+    fn launcher(&self) -> &Launcher {
+        &self.host.launcher
+    }
+
+    /// Makes this thread a worker until it retires.
+    fn work(self: Arc<Self>, ticket: Ticket) {
+        self.host.id.adopt_thread();
+        let stack_size = stack::size(self.host.launcher.stack_size());
+        let worker = WorkerContext {
+            seat: ticket.seat,
+            local: self.host.store.adopt_local_queue(),
+            innermost_scope: Cell::new(0),
+            stack_size,
+            nesting_room: Cell::new(NestingRoom::usual_share_of(stack_size)),
+            pool: self,
+        };
+        ThreadRef::lend(&WORKER, Some(&worker), || worker.pool.run_worker(ticket, &worker.local));
+        worker.pool.host.store.disown_local_queue(worker.local);
+    }
+
+    fn abandon_worker(&self, ticket: Ticket) {
+        self.abandon(ticket);
+    }
 }
 
-/// Sets a thread-local for as long as `run` runs or unwinds.
-#[inline]
-pub(super) fn with_value<T: Copy, R>(
-    key: &'static LocalKey<Cell<T>>,
-    value: T,
-    run: impl FnOnce() -> R,
-) -> R {
-    let _restore = scopeguard::guard(key.replace(value), |old| key.set(old));
-    run()
+impl Home for Shared {
+    fn cancel(&self, task: &Hold) {
+        self.count_cancelled();
+        if self.host.queue.is_handoff() || self.host.is_forked() {
+            // The worker that it was handed to will skip it, and after a fork nobody takes it.
+            return;
+        }
+        let mut withdrawn = Task::empty();
+        let took = with_worker_of(self, |worker| {
+            self.host.store.withdraw(task, worker.map(|worker| &worker.local), &mut withdrawn)
+        });
+        if took == Took::Task {
+            self.after_removal();
+        }
+    }
+
+    fn panic_hook(&self) -> Option<PanicHook> {
+        self.host.hooks.on_panic.clone()
+    }
+
+    fn is_stopped(&self) -> bool {
+        self.state() >= RunState::Stop
+    }
+
+    #[inline]
+    fn allows_spinning(&self) -> bool {
+        self.host.most_spinners > 0
+    }
 }

@@ -17,23 +17,28 @@
 use std::cell::Cell;
 use std::time::Duration;
 
-use super::context::{with_value, with_worker};
-use crate::RunState;
+use super::context::with_worker;
+use super::identity::with_value;
 use crate::platform::{StdPlatform, deadline_after};
-use crate::task::interrupt;
+use crate::task::{Home, interrupt, with_inherited_pool};
 
 /// Whether the running task's handle was cancelled, or its pool has been stopped with
-/// `shutdown_now`. Outside a task it is false.
+/// `shutdown_now`. A scoped task sees this of the task that made its scope. Outside a task it is false.
 #[doc(alias = "isInterrupted")]
 pub fn is_cancelled() -> bool {
-    interrupt::is_interrupted()
-        || with_worker(|worker| worker.is_some_and(|worker| worker.pool.state() >= RunState::Stop))
+    interrupt::is_interrupted() || with_pools(|pools| pools.iter().flatten().any(|pool| pool.is_stopped()))
+}
+
+/// The pools whose stopping concerns the running task: its own, and that of its scope's maker.
+fn with_pools<R>(use_pools: impl FnOnce([Option<&dyn Home>; 2]) -> R) -> R {
+    with_worker(|worker| {
+        with_inherited_pool(|inherited| use_pools([worker.map(|worker| &*worker.pool as &dyn Home), inherited]))
+    })
 }
 
 /// Sleeps for `duration` and returns true, or returns false as soon as [`is_cancelled`] holds.
 pub fn sleep(duration: Duration) -> bool {
-    let pool = with_worker(|worker| worker.map(|worker| interrupt::address(&worker.pool.host)));
-    interrupt::sleep(deadline_after(&StdPlatform, duration), pool, is_cancelled)
+    with_pools(|pools| interrupt::sleep(deadline_after(&StdPlatform, duration), pools, is_cancelled))
 }
 
 thread_local! {

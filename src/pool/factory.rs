@@ -101,6 +101,11 @@ thread_local! {
 }
 
 impl Launcher {
+    /// The size that the builder was given, if any.
+    pub(super) fn stack_size(&self) -> Option<usize> {
+        self.stack_size
+    }
+
     /// Call on the thread that builds the pool.
     pub(super) fn new(settings: ThreadSettings, pool_number: usize, on_panic: Option<PanicHook>) -> Self {
         Self {

@@ -1,20 +1,30 @@
 //! Awaiting room in a pool, and its termination, on any runtime.
 
+use std::cell::Cell;
 use std::fmt;
 use std::pin::Pin;
 use std::task::{Context, Poll, Waker};
 
 use super::{PoolHandle, context};
-use crate::engine::Fallback;
+use crate::engine::{Fallback, RoomWait};
 use crate::queue::Rank;
 use crate::task::PlaceInLine;
+use crate::tuning::ADMISSIONS_PER_YIELD;
 use crate::{Reason, Rejected, RunState, Task};
+
+thread_local! {
+    /// How many admissions this thread has completed since one was pending.
+    static READY_IN_A_ROW: Cell<u32> = const { Cell::new(0) };
+}
 
 /// A submission that waits for room without blocking its thread. It yields `T`, which is the
 /// task's handle or nothing, once the pool has accepted the task.
 ///
 /// Waiters get in in the order of their first poll, and the pool's policy does not apply. If this
 /// is dropped first, the task has not entered the pool and the next waiter gets the room.
+///
+/// Now and then it is pending once although there is room, so that a loop of submissions lets its
+/// runtime serve other futures and timers.
 #[must_use = "the task is not submitted until this is awaited"]
 pub struct Admission<'a, T> {
     pool: &'a PoolHandle,
@@ -23,6 +33,7 @@ pub struct Admission<'a, T> {
     task: Task,
     output: Option<T>,
     ticket: PlaceInLine,
+    wait: RoomWait,
 }
 
 impl<T> Unpin for Admission<'_, T> {}
@@ -30,7 +41,7 @@ impl<T> Unpin for Admission<'_, T> {}
 impl<'a, T> Admission<'a, T> {
     #[inline]
     pub(super) fn new(pool: &'a PoolHandle, rank: Rank, task: Task, output: T) -> Self {
-        Self { pool, rank, task, output: Some(output), ticket: PlaceInLine::default() }
+        Self { pool, rank, task, output: Some(output), ticket: PlaceInLine::default(), wait: RoomWait::default() }
     }
 
     /// Gives up waiting, and returns the task unless the wait had ended.
@@ -43,12 +54,17 @@ impl<T> Future for Admission<'_, T> {
     type Output = Result<T, Rejected>;
 
     fn poll(self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<Self::Output> {
-        let Self { pool, rank, task, output, ticket } = self.get_mut();
+        let Self { pool, rank, task, output, ticket, wait } = self.get_mut();
+        let ready_in_a_row = READY_IN_A_ROW.take();
+        if ready_in_a_row >= ADMISSIONS_PER_YIELD {
+            context.waker().wake_by_ref();
+            return Poll::Pending;
+        }
         let shared = &pool.shared;
         let attempt = || {
             context::with_submission(shared, rank, |submission| {
                 assert!(!task.is_empty(), "`Admission` polled after it finished");
-                let reason = match shared.admit(task, submission) {
+                let reason = match shared.admit_waiter(task, submission, wait) {
                     Ok(()) => return Poll::Ready(Ok(())),
                     Err(Reason::Full) if submission.local.is_none() => return Poll::Pending,
                     Err(Reason::Full) => Reason::WouldDeadlock,
@@ -60,12 +76,19 @@ impl<T> Future for Admission<'_, T> {
         // A worker must not wait in line either.
         let is_over = || shared.state() != RunState::Running || context::is_part_of(shared);
         let admitted = shared.host.room_waiters.poll(ticket, context.waker(), is_over, attempt);
+        if admitted.is_ready() {
+            shared.end_wait_for_room(wait);
+            READY_IN_A_ROW.set(ready_in_a_row + 1);
+        } else {
+            wait.before_sleep();
+        }
         admitted.map_ok(|()| output.take().expect("a task is admitted once"))
     }
 }
 
 impl<T> Drop for Admission<'_, T> {
     fn drop(&mut self) {
+        self.pool.shared.end_wait_for_room(&mut self.wait);
         self.pool.shared.host.room_waiters.leave(&mut self.ticket);
     }
 }

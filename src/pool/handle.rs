@@ -2,12 +2,13 @@
 
 use std::fmt;
 use std::sync::Arc;
+use std::task::{Poll, Waker};
 use std::time::Duration;
 
 use super::host::{Hosted, Shared, Sizes};
 use super::options::Marks;
 use super::{Admission, Histograms, Options, Policy, Terminated, context};
-use crate::engine::{RunState, Sizing, Stats, Submission};
+use crate::engine::{Awaited, Help, Helping, RunState, Sizing, Stats, Submission};
 use crate::error::{BuildError, Invalid, Reason, Rejected};
 use crate::platform::{StdPlatform, deadline_after};
 use crate::queue::{Kept, Rank};
@@ -140,7 +141,7 @@ impl PoolHandle {
                 // Each arm is compiled for its own kind of submitter.
                 let admitted = match submission.local {
                     Some(_) => self.shared.admit(task, submission),
-                    None => self.shared.admit(task, Submission { rank, local: None }),
+                    None => self.shared.admit(task, Submission::new(rank, None)),
                 };
                 admitted.or_else(|reason| self.refuse(reason, task, submission, policy))
             },
@@ -191,9 +192,17 @@ impl PoolHandle {
     /// Shuts down, lets the accepted tasks run for at most `limit`, then stops the pool as
     /// [`shutdown_now`](Self::shutdown_now) does and returns what is left. It never waits longer,
     /// so tasks may still be running.
+    ///
+    /// Called from one of the pool's tasks, it waits for the other workers.
     pub fn shutdown_within(&self, limit: Duration) -> Vec<Task> {
         self.shutdown();
-        self.has_terminated_within(limit);
+        context::with_worker_of(&self.shared, |worker| match worker {
+            Some(worker) => {
+                let deadline = deadline_after(&StdPlatform, limit);
+                worker.wait_for(&mut OtherWorkers(&self.shared), Helping::Never { deadline })
+            }
+            None => self.has_terminated_within(limit),
+        });
         self.shutdown_now()
     }
 
@@ -330,7 +339,25 @@ impl PoolHandle {
     }
 
     fn reconfigure(&self, change: impl FnOnce(&mut Sizing)) -> Result<(), BuildError> {
-        self.shared.reconfigure(change, |sizing| self.shared.host.choose_lanes(sizing.max))
+        self.shared.reconfigure(change, |sizing| self.shared.host.choose_deques(sizing.max))
+    }
+}
+
+/// The other workers of a pool that is shut down. They leave once they have run what was queued,
+/// and each that leaves wakes the waiting ones.
+struct OtherWorkers<'a>(&'a Shared);
+
+impl Awaited for OtherWorkers<'_> {
+    fn poll(&mut self, _: &Waker) -> Poll<()> {
+        if self.0.has_one_worker() { Poll::Ready(()) } else { Poll::Pending }
+    }
+
+    fn is_in_pool(&mut self) -> bool {
+        true
+    }
+
+    fn help(&mut self) -> Help {
+        Help::NothingQueued
     }
 }
 

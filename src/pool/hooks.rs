@@ -15,6 +15,22 @@ pub struct TaskInfo<'a> {
     label: Option<&'static str>,
     wait: Option<Duration>,
     panic: Option<&'a (dyn Any + Send)>,
+    nesting: Nesting,
+}
+
+/// Whether a worker runs a task from its loop, or while it waits inside another task.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(super) enum Nesting {
+    #[default]
+    TopLevel,
+    Nested,
+}
+
+impl From<Nesting> for TaskInfo<'_> {
+    #[inline]
+    fn from(nesting: Nesting) -> Self {
+        Self { nesting, ..Self::default() }
+    }
 }
 
 impl TaskInfo<'_> {
@@ -27,6 +43,15 @@ impl TaskInfo<'_> {
     /// start deadline, and for every task of a pool with [histograms](crate::Builder::histograms).
     pub fn wait(&self) -> Option<Duration> {
         self.wait
+    }
+
+    /// Whether the task runs inside another on the same worker, which waits for it. A hook that sets
+    /// or clears per-thread state should then leave it as the outer task needs it.
+    ///
+    /// With [`run_on_join`](crate::Builder::run_on_join) off, as it is by default in a pool with
+    /// hooks, this happens only when all the workers are waiting.
+    pub fn is_nested(&self) -> bool {
+        self.nesting == Nesting::Nested
     }
 
     /// In the after-hook, the panic of a task that has no handle to take it.
@@ -78,13 +103,13 @@ impl Hooks {
     }
 
     #[inline(never)]
-    pub(super) fn run_noted(&self, task: Task, clock: &dyn Platform) -> (Ending, Option<Receipt>) {
+    pub(super) fn run_noted(&self, task: Task, nesting: Nesting, clock: &dyn Platform) -> (Ending, Option<Receipt>) {
         let (notes, mut task) = task.split_notes();
-        let Some(notes) = notes else { return self.run(&mut task, TaskInfo::default()) };
+        let Some(notes) = notes else { return self.run(&mut task, nesting.into()) };
         let start = clock.now();
         let wait = start.saturating_sub(notes.since);
         let is_late = notes.deadline.is_some_and(|deadline| start > deadline);
-        let info = TaskInfo { label: notes.label, wait: Some(wait), panic: None };
+        let info = TaskInfo { label: notes.label, wait: Some(wait), panic: None, nesting };
         // A tracing subscriber is user code too. If it panics on entry, the task runs without it.
         let (mut unrun, mut ended) = (Some(task), None);
         let mut run = || {

@@ -5,17 +5,16 @@ use std::sync::{Arc, Weak};
 use std::task::Waker;
 use std::time::Duration;
 
-use super::TaskInfo;
-use super::context::{self, PoolId};
 use super::factory::{self, Launcher};
-use super::hooks::Hooks;
+use super::hooks::{Hooks, Nesting};
+use super::identity::{PoolId, with_value};
 use super::policy::PolicySlot;
 use super::queue::Queue;
 use crate::engine::{Ending, Engine, Host, MOST_INLINE_DEPTH, Row, RowOf, Rows, SEATS_PER_ROW, Ticket};
 use crate::platform::Platform;
-use crate::queue::{HeapStore, Kept, Took};
+use crate::queue::{HeapStore, Kept};
 use crate::sync::Lock;
-use crate::task::{Hold, Home, PanicHook, Receipt, Task, Waitlist, interrupt};
+use crate::task::{Receipt, Task, Waitlist, interrupt};
 
 /// A pool, as all its handles and workers share it.
 pub(crate) type Shared = Engine<Hosted>;
@@ -37,7 +36,8 @@ pub(super) enum Order {
 
 pub(crate) struct Hosted {
     pub(crate) id: PoolId,
-    pub(super) this: Weak<Shared>,
+    /// The pool that this is part of, for its new threads.
+    pub(super) this: Weak<dyn factory::Pool>,
     pub(crate) platform: Arc<dyn Platform>,
     pub(crate) store: HeapStore,
     pub(super) rows: GrowingRows,
@@ -47,6 +47,8 @@ pub(crate) struct Hosted {
     pub(super) policy: PolicySlot,
     pub(crate) hooks: Hooks,
     pub(super) launcher: Launcher,
+    pub(super) runs_on_join: bool,
+    pub(super) most_spinners: usize,
     pub(super) start_deadline: Option<Duration>,
     /// There is a start deadline, or there are histograms.
     pub(super) notes_every_task: bool,
@@ -56,6 +58,16 @@ pub(crate) struct Hosted {
 }
 
 impl Hosted {
+    /// Runs a task between the hooks, and leaves it empty.
+    #[inline(always)]
+    pub(super) fn run_task(&self, task: &mut Task, nesting: Nesting) -> (Ending, Option<Receipt>) {
+        if task.has_notes() {
+            self.hooks.run_noted(task.take(), nesting, &*self.platform)
+        } else {
+            self.hooks.run(task, nesting.into())
+        }
+    }
+
     #[cold]
     fn wake_first_waiter(&self) {
         self.room_waiters.first().into_iter().for_each(|waker| self.wake(waker));
@@ -67,8 +79,8 @@ impl Hosted {
     }
 
     /// With one thread, tasks are expected to run in order.
-    pub(super) fn choose_lanes(&self, max_threads: usize) {
-        self.store.set_uses_lanes(self.order == Order::Relaxed && max_threads > 1);
+    pub(super) fn choose_deques(&self, max_threads: usize) {
+        self.store.set_uses_deques(self.order == Order::Relaxed && max_threads > 1);
     }
 }
 
@@ -101,6 +113,11 @@ impl Host for Hosted {
         self.this.upgrade().is_some_and(|pool| factory::start(pool, ticket))
     }
 
+    #[inline]
+    fn most_spinners(&self) -> usize {
+        self.most_spinners
+    }
+
     fn is_starting_thread(&self) -> bool {
         self.launcher.is_starting_thread()
     }
@@ -116,11 +133,7 @@ impl Host for Hosted {
 
     #[inline(always)]
     fn run(&self, task: &mut Task) -> (Ending, Option<Receipt>) {
-        if task.has_notes() {
-            self.hooks.run_noted(task.take(), self.platform())
-        } else {
-            self.hooks.run(task, TaskInfo::default())
-        }
+        self.run_task(task, Nesting::TopLevel)
     }
 
     #[inline]
@@ -134,7 +147,7 @@ impl Host for Hosted {
     #[inline]
     fn run_inline(&self, run: impl FnOnce()) -> bool {
         let depth = INLINE_DEPTH.get();
-        (depth < MOST_INLINE_DEPTH).then(|| context::with_value(&INLINE_DEPTH, depth + 1, run)).is_some()
+        (depth < MOST_INLINE_DEPTH).then(|| with_value(&INLINE_DEPTH, depth + 1, run)).is_some()
     }
 
     #[inline]
@@ -158,46 +171,11 @@ impl Host for Hosted {
     }
 
     fn on_stop(&self) {
-        interrupt::wake_sleepers(self);
+        interrupt::wake_sleepers(self.this.as_ptr());
     }
 
     fn on_tidying(&self) {
-        context::as_part_of(self.id, || self.hooks.terminated());
-    }
-}
-
-impl factory::Pool for Shared {
-    fn launcher(&self) -> &Launcher {
-        &self.host.launcher
-    }
-
-    fn work(self: Arc<Self>, ticket: Ticket) {
-        context::work(self, ticket);
-    }
-
-    fn abandon_worker(&self, ticket: Ticket) {
-        self.abandon(ticket);
-    }
-}
-
-impl Home for Shared {
-    fn cancel(&self, task: &Hold) {
-        self.count_cancelled();
-        if self.host.queue.is_handoff() || self.host.is_forked() {
-            // The worker that it was handed to will skip it, and after a fork nobody takes it.
-            return;
-        }
-        let mut withdrawn = Task::empty();
-        let took = context::with_worker_of(self, |worker| {
-            self.host.store.withdraw(task, worker.map(|worker| &worker.lane), &mut withdrawn)
-        });
-        if took == Took::Task {
-            self.after_removal();
-        }
-    }
-
-    fn panic_hook(&self) -> Option<PanicHook> {
-        self.host.hooks.on_panic.clone()
+        self.id.borrow_thread(|| self.hooks.terminated());
     }
 }
 

@@ -98,7 +98,7 @@ impl PoolHandle {
         for handle in &mut handles {
             let result = match deadline {
                 None => handle.take().map(TaskHandle::join),
-                Some(_) => handle.as_mut().and_then(|handle| handle.wait(deadline)),
+                Some(_) => handle.as_mut().and_then(|handle| handle.join_until(deadline)),
             };
             let Some(result) = result else { break };
             results.push(result);

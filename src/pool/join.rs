@@ -1,83 +1,131 @@
-//! Joining a task, which on a worker means running it if nobody else has.
+//! Joining a task, which on a worker may mean running it.
 
-use std::sync::Arc;
+use std::task::{Poll, Waker};
 use std::time::Duration;
 
-use super::context;
-use crate::RunState;
+use super::context::{self, WorkerContext};
+use super::current::watch_for_stop;
+use super::hooks::Nesting;
+use crate::engine::{Awaited, Help, Helping};
 use crate::platform::{StdPlatform, deadline_after};
 use crate::queue::Took;
-use crate::task::{JoinError, Task, TaskHandle, block_on_platform};
-
-/// When a worker looks again for a task that may yet be queued. Nobody tells it of that.
-pub(super) fn next_look() -> Option<Duration> {
-    deadline_after(&StdPlatform, Duration::from_millis(10))
-}
+use crate::task::{Home, JoinError, Task, TaskHandle, Whereabouts};
 
 impl<T> TaskHandle<T> {
     /// Waits for the task, and returns its value.
     ///
-    /// On a worker of the pool where the task is still queued, this runs that task, and no other,
-    /// on the spot. A pool therefore cannot deadlock by joining its own tasks.
+    /// On a worker of the pool where the task is still queued, this runs that task, and no other, on
+    /// the spot. With [`run_on_join`](crate::Builder::run_on_join) off, or once a quarter of the stack
+    /// is used, it does so only when all the pool's workers are waiting. Either way a pool cannot
+    /// deadlock by joining its own tasks.
     ///
     /// # Errors
     ///
-    /// If the task panicked, or will never run.
+    /// If the task panicked, or will never run. A worker of a pool that has been stopped does not
+    /// wait for a task that `shutdown_now` has handed back, and gets an error that
+    /// [`is_cancelled`](JoinError::is_cancelled). Whoever has the task can still run it.
     #[doc(alias = "get")]
     #[inline]
     pub fn join(mut self) -> Result<T, JoinError> {
-        while !self.is_finished() {
-            self.wait_until_due_here();
-            if self.run_if_queued_here() || !self.may_yet_queue_here() {
-                break;
-            } else if let Some(outcome) = self.wait(next_look()) {
-                return outcome;
-            }
-        }
-        self.wait(None).expect("a wait without a deadline ends with the task")
-    }
-
-    /// Whether the task is this worker's pool's, and has not started. It may be with a submitter, or
-    /// with a new thread that will fail.
-    pub(super) fn may_yet_queue_here(&mut self) -> bool {
-        context::with_worker(|worker| self.while_pending_in(&*worker?.pool, |_| Some(()))).is_some()
-    }
-
-    /// If the task is a timer of this worker's pool, waits until it is due or has ended.
-    fn wait_until_due_here(&mut self) {
-        context::with_worker(|worker| {
-            let pool = &*worker?.pool;
-            let timers = pool.host.store.timers()?;
-            let due = self.while_pending_in(pool, |hold| timers.due_of(hold))?;
-            crate::platform::without_timer_slack(|| {
-                block_on_platform(Some(Arc::clone(&pool.host.platform)), Some(due), |waker| {
-                    self.poll_finished(waker)
-                })
-            })
-        });
-    }
-
-    /// Returns whether this thread is a worker of the task's pool, and took the task.
-    pub(super) fn run_if_queued_here(&mut self) -> bool {
-        context::with_worker(|worker| {
-            let worker = worker?;
-            let pool = &*worker.pool;
-            // A task that is handed off has its worker, and a stopped pool starts no task.
-            if pool.host.queue.is_handoff() || pool.state() >= RunState::Stop {
-                return None;
-            }
-            let mut task = Task::empty();
-            self.while_pending_in(pool, |hold| {
-                let store = &pool.host.store;
-                let due = store.timers().and_then(|timers| timers.due_of(hold));
-                let is_due = due.is_none_or(|due| due <= pool.host.platform.now());
-                (is_due && store.withdraw(hold, Some(&worker.lane), &mut task) == Took::Task).then_some(())
-            })?;
-            pool.after_removal();
-            // Only a periodic body itself may end its series.
-            let _ = super::watch_for_stop(|| pool.run_nested(worker.seat, &mut task));
-            Some(())
+        context::with_worker(|worker| match worker {
+            Some(worker) if !self.is_finished() => self.join_on(worker),
+            _ => self.wait(None),
         })
-        .is_some()
+        .expect("a wait without a deadline ends with an outcome")
+    }
+
+    /// Waits for the task for at most `limit`. Unlike [`join`](Self::join), it never runs the task.
+    ///
+    /// # Errors
+    ///
+    /// Returns the handle if the time runs out. The task is not affected.
+    pub fn join_timeout(mut self, limit: Duration) -> Result<Result<T, JoinError>, Self> {
+        let outcome =
+            if limit.is_zero() { self.try_collect() } else { self.join_until(deadline_after(&StdPlatform, limit)) };
+        outcome.ok_or(self)
+    }
+
+    /// Waits without running the task, and returns `None` at the deadline.
+    pub(super) fn join_until(&mut self, deadline: Option<Duration>) -> Option<Result<T, JoinError>> {
+        context::with_worker(|worker| match worker {
+            Some(worker) => self.wait_on(worker, Helping::Never { deadline }),
+            None => self.wait(deadline),
+        })
+    }
+
+    fn join_on(&mut self, worker: &WorkerContext) -> Option<Result<T, JoinError>> {
+        if !worker.pool.host.runs_on_join || !worker.can_nest() {
+            self.wait_on(worker, Helping::LastResort)
+        } else if self.run_if_queued(worker) == Help::Ran {
+            self.try_collect()
+        } else {
+            self.wait_on(worker, Helping::AtOnce)
+        }
+    }
+
+    #[inline(never)]
+    fn wait_on(&mut self, worker: &WorkerContext, helping: Helping) -> Option<Result<T, JoinError>> {
+        let is_over = self.spin_until_finished() || worker.wait_for(&mut Joining { handle: self, worker }, helping);
+        // A wait that is over without an outcome was for a task that has been handed back.
+        self.try_collect().or(is_over.then_some(Err(JoinError::CANCELLED)))
+    }
+
+    /// Whether the worker's pool has stopped, and the task is in no pool that would run it.
+    pub(super) fn is_handed_back(&mut self, worker: &WorkerContext) -> bool {
+        worker.pool.is_stopped() && self.whereabouts(&*worker.pool) == Whereabouts::InNoPool
+    }
+
+    /// Runs the task between the pool's hooks, if it is queued in the worker's pool.
+    pub(super) fn run_if_queued(&mut self, worker: &WorkerContext) -> Help {
+        let mut task = Task::empty();
+        let help = self.withdraw(worker, &mut task);
+        if help == Help::Ran {
+            worker.with_room_to_nest(|worker| {
+                let run = || worker.pool.host.run_task(&mut task, Nesting::Nested);
+                // Only a periodic body itself may end its series.
+                watch_for_stop(|| worker.pool.run_nested(worker.seat, run));
+            });
+        }
+        help
+    }
+
+    /// Moves the task out of the worker's pool, `into` an empty one. On `Ran`, the caller is to run it.
+    pub(super) fn withdraw(&mut self, worker: &WorkerContext, into: &mut Task) -> Help {
+        let pool = &*worker.pool;
+        // A task that is handed off has its worker, and a stopped pool starts no task.
+        if pool.host.queue.is_handoff() || pool.is_stopped() {
+            return Help::NothingQueued;
+        }
+        let store = &pool.host.store;
+        let help = self.while_pending_in(pool, |hold| {
+            let due = store.timers().and_then(|timers| timers.due_of(hold));
+            match due.filter(|&due| due > pool.host.platform.now()) {
+                Some(due) => Some(Help::NotBefore(due)),
+                None => (store.withdraw(hold, Some(&worker.local), into) == Took::Task).then_some(Help::Ran),
+            }
+        });
+        if help == Some(Help::Ran) {
+            pool.after_removal();
+        }
+        help.unwrap_or(Help::NothingQueued)
+    }
+}
+
+struct Joining<'a, T> {
+    handle: &'a mut TaskHandle<T>,
+    worker: &'a WorkerContext,
+}
+
+impl<T> Awaited for Joining<'_, T> {
+    fn poll(&mut self, waker: &Waker) -> Poll<()> {
+        if self.handle.is_handed_back(self.worker) { Poll::Ready(()) } else { self.handle.poll_finished(waker) }
+    }
+
+    fn is_in_pool(&mut self) -> bool {
+        self.handle.whereabouts(&*self.worker.pool) == Whereabouts::InPool
+    }
+
+    fn help(&mut self) -> Help {
+        self.handle.run_if_queued(self.worker)
     }
 }

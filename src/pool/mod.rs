@@ -14,12 +14,14 @@ mod handle;
 mod histogram;
 mod hooks;
 mod host;
+mod identity;
 mod invoke;
 mod join;
 mod options;
 mod policy;
 mod queue;
 mod scope;
+mod stack;
 mod thread_pool;
 mod threads;
 mod timers;
@@ -42,8 +44,8 @@ pub use {
     scope::Scope,
 };
 pub(crate) use {
-    context::PoolId,
     current::watch_for_stop,
     executor::forward_executor,
+    identity::PoolId,
     timers::{PeriodicTimer, Timers},
 };

@@ -95,7 +95,13 @@ impl<'a> Options<'a> {
             task.into_stub().map_or_else(Some, |stub| stub.bind(&self.pool.shared).map(Task::from_stub));
         let Some(mut task) = bound else { return Ok(()) };
         let label = self.marks.label.or(notes.and_then(|notes| notes.label));
-        self.dispatch(&mut task, &Marks { label, ..self.marks })
+        let has_handle = task.stub().is_some();
+        let outcome = self.dispatch(&mut task, &Marks { label, ..self.marks });
+        if has_handle && outcome.is_ok() {
+            // Its handle is older than this submission, so a worker may be waiting for it already.
+            self.pool.shared.wake_waiting_workers();
+        }
+        outcome
     }
 
     /// [`PoolHandle::submit`] with these settings.

@@ -5,14 +5,14 @@
 use std::fmt;
 use std::marker::PhantomData;
 use std::panic::resume_unwind;
-use std::time::Duration;
+use std::task::{Poll, Waker};
 
 use super::PoolHandle;
 use super::context::{self, WorkerContext};
-use crate::engine::Host;
-use crate::platform::{StdPlatform, deadline_after, with_thread_spin};
-use crate::queue::{Effort, Origin, Rank, Took};
-use crate::task::{Group, Task, report_panic};
+use crate::engine::{Awaited, Ending, Help, Helping, Host, Submission};
+use crate::platform::SPINNER;
+use crate::queue::{Origin, Rank, Took};
+use crate::task::{Group, Home, Listed, Owner, Task, TaskHandle, block_on, report_panic};
 
 /// Spawns tasks that may borrow whatever outlives the call to [`PoolHandle::scope`].
 pub struct Scope<'scope, 'env: 'scope> {
@@ -26,7 +26,8 @@ pub struct Scope<'scope, 'env: 'scope> {
 impl PoolHandle {
     /// Calls `body`, and returns once every task that was spawned on the scope has run.
     ///
-    /// On a worker of this pool, the wait runs the scope's own tasks and no others.
+    /// On a worker of this pool, the wait runs the scope's own tasks, and those of the scopes that
+    /// they open, but no others. They run there as a part of the waiting task, without the hooks.
     ///
     /// ```
     /// # fn main() -> Result<(), ctlpool::BuildError> {
@@ -46,13 +47,29 @@ impl PoolHandle {
     /// With the first panic of `body` or a task, after all tasks have ended. Later ones go to
     /// [`on_panic`](crate::Builder::on_panic).
     pub fn scope<'env, R>(&'env self, body: impl for<'scope> FnOnce(&'scope Scope<'scope, 'env>) -> R) -> R {
-        context::with_worker_of(&self.shared, |worker| {
-            let owner = if worker.is_some() { Origin::Worker } else { Origin::Outside };
-            let scope = Scope { pool: self, group: Group::new(), owner, lifetimes: PhantomData };
+        context::with_worker(|any_worker| {
+            let worker = any_worker.filter(|worker| std::ptr::eq(&*worker.pool, &*self.shared));
+            let owner = worker.map(|worker| Owner { pool: self.shared.host.id.0, queue: worker.local.index() });
+            let scope = Scope {
+                pool: self,
+                // SAFETY: the group is dropped in this closure, for all of which the worker keeps its pool.
+                group: unsafe { Group::new(owner, any_worker.map(|worker| &*worker.pool as &dyn Home)) },
+                owner: if worker.is_some() { Origin::Worker } else { Origin::Outside },
+                lifetimes: PhantomData,
+            };
+            let outer_scope = worker.map(|worker| (worker, worker.innermost_scope.replace(scope.address())));
+            let thief = scope.group.enter_as_thief();
             let value = scope.group.enter(|| body(&scope));
             // Nothing in the wait unwinds. If it did, tasks would be left with dangling borrows.
             let abort_on_unwind = scopeguard::guard((), |()| std::process::abort());
-            scope.finish(worker);
+            match outer_scope {
+                Some((worker, outer_scope)) => {
+                    scope.finish_on(worker);
+                    worker.innermost_scope.set(outer_scope);
+                }
+                None => scope.finish_outside(),
+            }
+            drop(thief);
             scopeguard::ScopeGuard::into_inner(abort_on_unwind);
             if let Some((first, later)) = scope.group.take_panics() {
                 later
@@ -69,8 +86,11 @@ impl PoolHandle {
 impl<'scope> Scope<'scope, '_> {
     /// Runs `closure` exactly once before the scope ends.
     ///
-    /// The pool's policy does not apply. A task that the pool cannot take runs here and now, and
-    /// one that it drops, as `shutdown_now` does, runs on the thread that made the scope. So the
+    /// The task belongs to the one that made the scope: on whichever thread it runs, it sees that
+    /// one's cancellation and tracing span.
+    ///
+    /// The pool's policy does not apply. If the pool is full or shut down, the task runs here and now.
+    /// One that the pool drops, as `shutdown_now` does, runs on the thread that made the scope. So the
     /// tasks of a scope must not wait for one another.
     #[inline]
     pub fn spawn(&'scope self, closure: impl FnOnce() + Send + 'scope) {
@@ -79,13 +99,23 @@ impl<'scope> Scope<'scope, '_> {
         self.dispatch(&mut unsafe { self.group.member(closure) });
     }
 
+    fn address(&self) -> usize {
+        std::ptr::from_ref(self).addr()
+    }
+
+    /// Queues a task where the scope's own thread will find it, if that is a worker.
     fn dispatch(&self, task: &mut Task) {
         let pool = &self.pool.shared;
-        let is_admitted = context::with_submission(pool, &Rank::Scoped, |submission| {
-            // A worker that waits for a scope can find its tasks only in deques.
-            let can_be_found =
-                submission.local.map_or(self.owner == Origin::Outside, |local| local.has_room());
-            can_be_found && pool.admit(task, submission).is_ok()
+        let is_admitted = context::with_worker_of(pool, |worker| {
+            let local = worker.map(|worker| &worker.local);
+            if worker.is_some_and(|worker| worker.innermost_scope.get() == self.address()) {
+                pool.admit(task, Submission::new(&Rank::OwnScope, local)).map(|()| self.group.wake_helpers())
+            } else {
+                let handle = (self.owner == Origin::Worker).then(|| self.give_handle(task));
+                let admitted = pool.admit(task, Submission::new(&Rank::Scoped, local));
+                admitted.map(|()| handle.into_iter().for_each(|handle| self.group.list(Listed::Handle(handle))))
+            }
+            .is_ok()
         });
         if !is_admitted && !pool.host.run_inline(|| task.run_in_place()) {
             // Nested too deeply. Dropped, it goes to the scope's own thread.
@@ -93,46 +123,151 @@ impl<'scope> Scope<'scope, '_> {
         }
     }
 
-    fn finish(&self, worker: Option<&WorkerContext>) {
-        // Nobody tells a sleeping worker of new tasks that it could help with, so it looks now and then.
-        const NAPS: std::ops::Range<Duration> = Duration::from_micros(50)..Duration::from_millis(20);
-        let mut nap = NAPS.start;
-        let poll = || (self.group.is_finished() || self.run_one(worker, Effort::Quick)).then_some(());
-        while !self.group.is_finished() {
-            // After this long, the task may be under a worker that waits for us.
-            let effort = if nap == NAPS.end { Effort::Thorough } else { Effort::Quick };
-            if self.run_one(worker, effort) {
-                nap = NAPS.start;
-                continue;
+    #[inline(never)]
+    fn give_handle(&self, task: &mut Task) -> TaskHandle<()> {
+        let handle;
+        (*task, handle) = TaskHandle::of_scoped(&self.pool.shared, task.take());
+        handle
+    }
+
+    /// Waits on a thread that is no worker of the pool, and so runs only what the pool has dropped.
+    fn finish_outside(&self) {
+        if self.group.is_finished() || self.spin(|| self.group.is_finished().then_some(())).is_some() {
+            return;
+        }
+        block_on(None, |waker| {
+            while self.group.poll_finished(waker).is_pending() {
+                let Some(Listed::Orphan(orphan)) = self.group.take_listed() else { return Poll::Pending };
+                orphan.run();
             }
-            with_thread_spin(|spin| {
-                if spin.poll(&StdPlatform, poll).is_none() {
-                    let deadline = worker.and_then(|_| deadline_after(&StdPlatform, nap));
-                    spin.time(&StdPlatform, || self.group.wait(deadline));
-                    nap = NAPS.end.min(nap * 2);
-                }
-            });
+            Poll::Ready(())
+        });
+    }
+
+    #[inline]
+    fn finish_on(&self, worker: &WorkerContext) {
+        if self.group.is_finished() {
+            return;
+        }
+        worker.with_room_to_nest(|worker| {
+            let mut wait = ScopeWait { scope: self, worker, may_have_own_tasks: true };
+            wait.work_until_idle();
+            if !self.group.is_finished() {
+                worker.wait_for(&mut wait, Helping::AtOnce);
+            }
+        });
+    }
+
+    fn spin(&self, look: impl FnMut() -> Option<()>) -> Option<()> {
+        self.pool.shared.allows_spinning().then(|| SPINNER.with(|spinner| spinner.spin(look)))?
+    }
+}
+
+/// A worker's wait for a scope that it has opened.
+struct ScopeWait<'a, 'scope, 'env> {
+    scope: &'a Scope<'scope, 'env>,
+    worker: &'a WorkerContext,
+    /// Only this worker adds to its deque, so once that has no task of the scope, it has none until
+    /// the worker runs one.
+    may_have_own_tasks: bool,
+}
+
+/// A task that a scope's worker is to run.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Found {
+    FromQueue,
+    /// The pool has dropped it, and so does not count it.
+    Orphan,
+}
+
+impl ScopeWait<'_, '_, '_> {
+    /// Runs the scope's tasks until it is finished, or none has turned up during a spin.
+    #[inline]
+    fn work_until_idle(&mut self) {
+        let (scope, mut task) = (self.scope, Task::empty());
+        while !scope.group.is_finished() {
+            let mut found = self.take(&mut task);
+            if found.is_none() {
+                scope.spin(|| {
+                    found = self.take(&mut task);
+                    (found.is_some() || scope.group.is_finished()).then_some(())
+                });
+            }
+            let Some(found) = found else { return };
+            self.run(found, &mut task);
         }
     }
 
-    /// Runs a task that this scope waits for, if one is to be had.
-    fn run_one(&self, worker: Option<&WorkerContext>, effort: Effort) -> bool {
-        if let Some(orphan) = self.group.take_orphan() {
-            orphan.run();
-            return true;
+    #[inline]
+    fn run(&mut self, found: Found, task: &mut Task) {
+        self.may_have_own_tasks = true;
+        match found {
+            Found::Orphan => task.run_in_place(),
+            // A scoped task keeps its panic for the scope.
+            Found::FromQueue => self.worker.pool.run_nested(self.worker.seat, || {
+                task.run_in_place();
+                (Ending::Returned, None)
+            }),
         }
-        let Some(worker) = worker else { return false };
-        let pool = &self.pool.shared;
-        let mut task = Task::empty();
-        let took = pool.host.store.pick(&mut task, &worker.lane, effort, |task| self.group.waits_for(task));
-        if took == Took::Task {
-            pool.after_pick(worker.lane.len());
-            pool.run_nested(worker.seat, &mut task);
-        } else {
-            // The tasks that were passed over were out of sight for a moment.
+    }
+
+    /// Moves a task that the scope waits for `into` an empty one.
+    #[inline]
+    fn take(&mut self, into: &mut Task) -> Option<Found> {
+        let (pool, group) = (&self.worker.pool, &self.scope.group);
+        if self.may_have_own_tasks {
+            if pool.host.store.pop_scoped(into, &self.worker.local, |task| group.waits_for(task)) == Took::Task {
+                pool.after_nested_take();
+                return Some(Found::FromQueue);
+            }
+            self.may_have_own_tasks = false;
+            // The task that was on top was out of sight for a moment.
             pool.wake_if_needed();
+            group.wake_helpers();
         }
-        took == Took::Task
+        self.take_from_others(into)
+    }
+
+    #[inline(never)]
+    fn take_from_others(&self, into: &mut Task) -> Option<Found> {
+        let (pool, group) = (&self.worker.pool, &self.scope.group);
+        while let Some(work) = group.take_listed() {
+            match work {
+                Listed::Orphan(orphan) => {
+                    *into = orphan;
+                    return Some(Found::Orphan);
+                }
+                Listed::Handle(mut handle) => {
+                    if handle.withdraw(self.worker, into) == Help::Ran {
+                        return Some(Found::FromQueue);
+                    }
+                }
+            }
+        }
+        group.thieves().filter(|&thief| thief != self.worker.local.index()).find_map(|thief| {
+            let task = pool.host.store.steal_scoped(thief)?;
+            pool.after_removal();
+            // The thief may have moved on to another scope. Dropped, that one's task goes back to it.
+            group.waits_for(&task).then(|| *into = task).map(|()| Found::FromQueue)
+        })
+    }
+}
+
+impl Awaited for ScopeWait<'_, '_, '_> {
+    fn poll(&mut self, waker: &Waker) -> Poll<()> {
+        self.scope.group.poll_finished(waker)
+    }
+
+    fn is_in_pool(&mut self) -> bool {
+        true
+    }
+
+    fn help(&mut self) -> Help {
+        let mut task = Task::empty();
+        let Some(found) = self.take(&mut task) else { return Help::NothingQueued };
+        self.run(found, &mut task);
+        self.work_until_idle();
+        Help::Ran
     }
 }
 

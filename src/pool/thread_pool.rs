@@ -7,7 +7,7 @@ use super::{Builder, PoolHandle, Queue, context};
 use crate::engine::MOST_THREADS;
 use crate::error::BuildError;
 use crate::queue::Kept;
-use crate::task::release_spare_memory;
+use crate::task::release_cached_cells;
 
 /// A pool of threads that runs closures. It has every method of [`PoolHandle`].
 ///
@@ -121,6 +121,6 @@ impl Drop for ThreadPool {
                 self.await_termination(Duration::MAX);
             }
         }
-        release_spare_memory();
+        release_cached_cells(&*self.shared);
     }
 }

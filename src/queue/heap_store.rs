@@ -1,87 +1,91 @@
 //! The store of a `ThreadPool`: a shared queue and the workers' deques, under one capacity.
 
+use std::cmp::Ordering;
 use std::collections::TryReserveError;
 use std::time::Duration;
 
-use super::lanes::{LaneOwner, Lanes};
+use super::deque::{Capacity, Deque};
+use super::local::{LocalQueue, LocalQueues, Source};
 use super::shared::{Layout, SharedQueue};
 use super::timers::{Kept, TimerQueue};
-use super::turn::Source;
-use super::{Effort, Grant, Origin, Places, Queued, Rank, Refusal, Store, Took, Victim};
-use crate::platform::Platform;
-use crate::sync::{AtomicBool, Relaxed};
+use super::{Effort, Grant, Origin, Places, Queued, Rank, Refusal, Standing, Store, Took, Victim};
+use crate::platform::{Platform, real_time};
+use crate::sync::{AtomicBool, Relaxed, SeqCst, fence};
 use crate::task::{Hold, Location, Task};
 
 pub(crate) struct HeapStore {
     shared: SharedQueue,
-    lanes: Lanes,
+    locals: LocalQueues,
     /// Whether a worker's own submissions may go to its deque.
-    uses_lanes: AtomicBool,
+    uses_deques: AtomicBool,
 }
 
 impl HeapStore {
     /// The gate starts dormant.
     pub(crate) fn new(layout: Layout, limit: usize) -> Result<Self, TryReserveError> {
+        let deques = if matches!(layout, Layout::Ring) { Capacity::Fixed(limit) } else { Capacity::Growing };
         let shared = SharedQueue::new(layout, limit)?;
         shared.places().make_dormant();
-        Ok(Self { shared, lanes: Lanes::new(), uses_lanes: AtomicBool::new(false) })
+        Ok(Self { shared, locals: LocalQueues::new(deques), uses_deques: AtomicBool::new(false) })
     }
 
-    pub(crate) fn set_uses_lanes(&self, uses_lanes: bool) {
-        self.uses_lanes.store(uses_lanes, Relaxed);
+    pub(crate) fn set_uses_deques(&self, uses_deques: bool) {
+        self.uses_deques.store(uses_deques, Relaxed);
     }
 
     pub(crate) fn set_limit(&self, limit: usize) {
         self.places().set_limit(limit);
-        while self.places().is_over_limit() && self.lanes.spend_any() {
+        while self.places().is_over(limit) && self.locals.spend_any() {
             self.places().free();
         }
     }
 
-    pub(crate) fn adopt_lane(&self) -> LaneOwner {
-        self.lanes.adopt()
+    pub(crate) fn adopt_local_queue(&self) -> LocalQueue {
+        self.locals.adopt()
     }
 
-    pub(crate) fn disown_lane(&self, lane: LaneOwner) {
-        self.lanes.disown(lane);
+    pub(crate) fn disown_local_queue(&self, local: LocalQueue) {
+        self.locals.disown(local);
     }
 
     /// Moves the task of `hold` `into` an empty one and frees its place, if it is still queued.
     #[inline]
-    pub(crate) fn withdraw(&self, hold: &Hold, local: Option<&LaneOwner>, into: &mut Task) -> Took {
-        if hold.location() != Location::Lane {
+    pub(crate) fn withdraw(&self, hold: &Hold, local: Option<&LocalQueue>, into: &mut Task) -> Took {
+        if hold.location() != Location::Deque {
             return self.places().free_if(self.shared.withdraw(hold, into), || ());
-        } else if !hold.leave_lane(Location::Husk) {
+        } else if !hold.leave_deque(Location::Tombstone) {
             return Took::Nothing;
         }
-        // A deque cannot give up a task from its middle, so a husk stays behind.
+        // A deque cannot give up a task from its middle, so the old stub stays there as a tombstone.
         into.fill_from(&mut Task::from_stub(hold.new_stub()));
         match local.filter(|local| local.is_open()) {
             Some(local) => {
                 local.credit().earn();
-                // Husks on top would fill the deque of a worker that never gets to pop.
-                local.drop_husks();
+                local.drop_tombstones();
             }
             None => self.places().free(),
         }
         Took::Task
     }
 
-    /// Takes a task that `is_wanted` from a deque, and frees its place. Others that were looked at
-    /// are in the worker's own deque afterwards.
+    /// Moves the newest task of the worker's open scopes `into` an empty one, if it `is_wanted`.
+    /// Either way it passes a full barrier, and the task was out of sight for a moment.
     #[inline(always)]
-    pub(crate) fn pick(
-        &self,
-        into: &mut Task,
-        local: &LaneOwner,
-        effort: Effort,
-        is_wanted: impl Fn(&Task) -> bool,
-    ) -> Took {
-        if local.pick(into, &is_wanted) {
+    pub(crate) fn pop_scoped(&self, into: &mut Task, local: &LocalQueue, is_wanted: impl Fn(&Task) -> bool) -> Took {
+        if !local.scoped.pop(into) {
+            return Took::Nothing;
+        } else if is_wanted(into) {
             local.credit().earn();
             return Took::Task;
         }
-        Took::moving(self.places().freeing(self.lanes.pick_from_others(local, effort, is_wanted)), into)
+        local.scoped.push(into);
+        fence(SeqCst);
+        Took::Nothing
+    }
+
+    /// Takes the oldest task of the open scopes of the worker whose local queue is at `index`.
+    pub(crate) fn steal_scoped(&self, index: usize) -> Option<Task> {
+        self.places().freeing(self.locals.steal_scoped(index))
     }
 
     #[inline]
@@ -106,48 +110,54 @@ impl HeapStore {
     }
 
     #[inline(always)]
-    fn reserve(&self, local: Option<&LaneOwner>) -> Result<Grant, Refusal> {
+    fn reserve(&self, local: Option<&LocalQueue>, standing: Standing) -> Result<Grant, Refusal> {
         let origin = if local.is_some() { Origin::Worker } else { Origin::Outside };
-        if local.is_some_and(|local| local.credit().spend()) && self.keep_within_limit() {
+        if local.is_some_and(|local| local.credit().spend()) && self.keep_within(self.places().limit()) {
             return self.pass_gate(origin);
         }
-        if let Some(grant) = self.places().reserve_quickly(self.places().limit()) {
+        let limit = self.limit_for(standing);
+        if let Some(grant) = self.places().reserve_quickly(limit) {
             return Ok(grant);
         }
-        let closings = self.lanes.closings();
-        if self.places().is_full() && self.lanes.have_stayed_closed(closings) {
+        let closings = self.locals.closings();
+        if self.places().is_full(limit) && self.locals.have_stayed_closed(closings) {
             return Err(Refusal::Full);
         }
-        self.reserve_with_care(origin)
+        self.reserve_with_care(origin, standing)
+    }
+
+    #[inline(always)]
+    fn limit_for(&self, standing: Standing) -> usize {
+        self.places().limit().saturating_sub(self.places().booked_from(standing))
     }
 
     /// Full means that at one instant there was no place, not even one that a worker had kept.
     #[inline(never)]
-    fn reserve_with_care(&self, origin: Origin) -> Result<Grant, Refusal> {
-        let reserve_free = || self.places().reserve(|| self.places().limit(), origin);
+    fn reserve_with_care(&self, origin: Origin, standing: Standing) -> Result<Grant, Refusal> {
+        let reserve_free = || self.places().reserve(|| self.limit_for(standing), origin);
         match reserve_free() {
             Err(Refusal::Full) => {}
             reserved => return reserved,
         }
         loop {
-            let gains = self.lanes.gains();
-            if self.lanes.any_open() && self.lanes.spend_any() {
-                if self.keep_within_limit() {
+            let gains = self.locals.gains();
+            if self.locals.any_open() && self.locals.spend_any() {
+                if self.keep_within(self.limit_for(standing)) {
                     return self.pass_gate(origin);
                 }
                 continue;
             }
             match reserve_free() {
-                Err(Refusal::Full) if self.lanes.gains() != gains => {}
+                Err(Refusal::Full) if self.locals.gains() != gains => {}
                 reserved => return reserved,
             }
         }
     }
 
-    /// Whether a kept place that was just spent may be used. One beyond a lowered limit is freed.
+    /// Whether a kept place that was just spent may be used. One beyond `limit` is freed.
     #[inline]
-    fn keep_within_limit(&self) -> bool {
-        let is_over_limit = self.places().is_over_limit();
+    fn keep_within(&self, limit: usize) -> bool {
+        let is_over_limit = self.places().is_over(limit);
         if is_over_limit {
             self.places().free();
         }
@@ -160,40 +170,81 @@ impl HeapStore {
         self.places().check(origin).map(|()| Grant::Ordinary).inspect_err(|_| self.places().free())
     }
 
-    /// Takes from the shared queue or the far end of a deque, whichever's turn it is.
-    #[cold]
-    fn take_in_turn(&self, local: &LaneOwner) -> Option<Task> {
-        match local.turns.next() {
-            (Source::Shared, turn) => turn.take(|| local.len(), || self.shared.pop(Effort::Thorough)),
-            (Source::Deques, turn) => turn.take(|| local.len(), || self.lanes.steal(Some(local))),
+    /// The deque that a worker's submission goes to, unless that is full.
+    #[inline(always)]
+    fn deque_for<'a>(&self, task: &Task, rank: &Rank, local: &'a LocalQueue) -> Option<&'a Deque> {
+        match rank {
+            Rank::OwnScope => Some(&local.scoped),
+            Rank::Scoped => Some(&local.submitted),
+            // A task that is withdrawn from a deque would leave its notes behind with the tombstone.
+            _ => (self.uses_deques.load(Relaxed) && !task.has_notes()).then_some(&local.submitted),
+        }
+    }
+
+    /// Whether the worker should try the shared queue before the deques.
+    #[inline(always)]
+    fn is_shared_first(&self, local: &LocalQueue, deque_len: usize) -> bool {
+        // Tasks in deques have priority 0.
+        match self.shared.urgency() {
+            Some(Ordering::Greater) => true,
+            Some(Ordering::Less) => false,
+            _ if self.shared.has_ready(Effort::Thorough) || self.timers().is_some() => {
+                local.fairness.is_shared_turn(deque_len, real_time::precise)
+            }
+            _ => {
+                local.fairness.end_contest();
+                false
+            }
         }
     }
 
     /// `take`, while some deque is in use.
     #[inline(always)]
-    fn take_with_lanes(&self, into: &mut Task, local: &LaneOwner, on_taken: impl FnOnce()) -> Took {
-        let is_taken = local.turns.tick() && Took::moving(self.take_in_turn(local), into) == Took::Task;
-        if !is_taken && local.pop_into(into) {
-            on_taken();
-            local.credit().earn();
-            return Took::Task;
-        }
-        self.places()
-            .free_if(if is_taken { Took::Task } else { self.take_from_others(into, local) }, on_taken)
+    fn take_with_deques(&self, into: &mut Task, local: &LocalQueue, on_taken: impl FnOnce()) -> Took {
+        local.begin_take();
+        let len = local.submitted.len();
+        let took = if self.is_shared_first(local, len) && self.pop_shared(into) == Took::Task {
+            Took::Task
+        } else {
+            match self.locals.take_fairly(into, local, len) {
+                Some(Source::Own) => {
+                    on_taken();
+                    local.credit().earn();
+                    return Took::Task;
+                }
+                Some(Source::Other) => Took::Task,
+                None => self.take_any(into, local),
+            }
+        };
+        self.places().free_if(took, on_taken)
     }
 
     #[inline(never)]
-    fn take_from_others(&self, into: &mut Task, local: &LaneOwner) -> Took {
-        local.turns.settle();
-        match self.shared.pop_into(into, Effort::Thorough) {
-            Took::Task => Took::Task,
-            _ => Took::moving(self.lanes.steal(Some(local)), into),
+    fn pop_shared(&self, into: &mut Task) -> Took {
+        self.shared.pop_into(into, Effort::Thorough)
+    }
+
+    /// For a worker whose own deque is empty.
+    #[inline(never)]
+    fn take_any(&self, into: &mut Task, local: &LocalQueue) -> Took {
+        let deques_outrank_queue = self.shared.urgency() == Some(Ordering::Less);
+        if !deques_outrank_queue && self.pop_shared(into) == Took::Task {
+            return Took::Task;
         }
+        match Took::moving(self.locals.steal_for(local), into) {
+            Took::Nothing if deques_outrank_queue => self.pop_shared(into),
+            took => took,
+        }
+    }
+
+    #[inline(always)]
+    fn push_shared(&self, task: &mut Task, rank: &Rank, grant: Grant) -> Result<Queued, Refusal> {
+        self.shared.push(task, rank, grant).inspect_err(|_| self.places().free())
     }
 }
 
 impl Store for HeapStore {
-    type Local = LaneOwner;
+    type Local = LocalQueue;
 
     #[inline]
     fn places(&self) -> Places<'_> {
@@ -201,49 +252,55 @@ impl Store for HeapStore {
     }
 
     #[inline(always)]
-    fn offer(&self, task: &mut Task, rank: &Rank, local: Option<&LaneOwner>) -> Result<Queued, Refusal> {
-        let grant = self.reserve(local)?;
-        // Notes would stay behind with the husk of a task that is joined in a deque.
-        let may_use_lane =
-            || matches!(rank, Rank::Scoped) || (self.uses_lanes.load(Relaxed) && !task.has_notes());
-        if let Some(local) = local.filter(|_| may_use_lane()) {
-            if local.has_room() {
-                self.lanes.push(local, task);
+    fn offer(&self, task: &mut Task, rank: &Rank, local: Option<&LocalQueue>) -> Result<Queued, Refusal> {
+        let grant = self.reserve(local, Standing::Ordinary)?;
+        if let Some(local) = local
+            && let Some(deque) = self.deque_for(task, rank, local)
+        {
+            if deque.reserve() {
+                self.locals.push(local, deque, task);
                 return Ok(Queued::Ready(grant));
+            } else if *rank == Rank::OwnScope {
+                // The scope's worker would not find the task anywhere else.
+                self.places().free();
+                return Err(Refusal::NoSlot);
             }
-            local.turns.overflow();
         }
-        self.shared.push(task, rank, grant).inspect_err(|_| self.places().free())
+        self.push_shared(task, rank, grant)
+    }
+
+    fn offer_booked(&self, task: &mut Task, rank: &Rank) -> Result<Queued, Refusal> {
+        self.push_shared(task, rank, self.reserve(None, Standing::Booked)?)
     }
 
     #[inline(always)]
     fn take(
         &self,
         into: &mut Task,
-        local: &LaneOwner,
+        local: &LocalQueue,
         effort: Effort,
         _: &(impl Platform + ?Sized),
         on_taken: impl FnOnce(),
     ) -> Took {
-        if self.lanes.any_open() {
-            return self.take_with_lanes(into, local, on_taken);
+        if self.locals.any_open() {
+            return self.take_with_deques(into, local, on_taken);
         }
         self.places().free_if(self.shared.pop_into(into, effort), on_taken)
     }
 
     fn remove(&self) -> Option<Task> {
-        self.places().freeing(self.shared.pop_any().or_else(|| self.lanes.steal(None)))
+        self.places().freeing(self.shared.pop_any().or_else(|| self.locals.steal()))
     }
 
     fn remove_and_unlock<Guard>(&self, lock: Guard) -> Option<Task> {
-        self.places().freeing(self.shared.pop_any().or_else(|| self.lanes.steal_and_unlock(lock)))
+        self.places().freeing(self.shared.pop_any().or_else(|| self.locals.steal_and_unlock(lock)))
     }
 
     #[inline]
     fn evict(&self, newcomer: &Rank, into: &mut Task) -> Victim {
         let took = match self.shared.evict(newcomer, into) {
             Victim::Queued => Took::Task,
-            Victim::Nobody => Took::moving(self.lanes.steal(None), into),
+            Victim::Nobody => Took::moving(self.locals.steal(), into),
             Victim::Newcomer => return Victim::Newcomer,
         };
         self.places().free_if(took, || ()).into()
@@ -251,7 +308,7 @@ impl Store for HeapStore {
 
     #[inline]
     fn has_ready(&self, effort: Effort) -> bool {
-        self.shared.has_ready(effort) || (self.lanes.any_open() && self.lanes.has_tasks())
+        self.shared.has_ready(effort) || (self.locals.any_open() && self.locals.has_tasks())
     }
 
     #[inline]
@@ -260,7 +317,7 @@ impl Store for HeapStore {
     }
 
     #[inline]
-    fn rest(&self, local: &LaneOwner) -> bool {
+    fn rest(&self, local: &LocalQueue) -> bool {
         let mut freed_any = false;
         if local.is_open() {
             // One at a time, so that a thread that stalls here hides only one place.
@@ -268,19 +325,19 @@ impl Store for HeapStore {
                 self.places().free();
                 freed_any = true;
             }
-            self.lanes.close(local);
+            self.locals.close(local);
         }
         freed_any
     }
 
     #[inline]
     fn len(&self) -> usize {
-        if !self.lanes.any_open() {
+        if !self.locals.any_open() {
             return self.places().held();
         }
         // Read what lowers the count before what raises it.
-        let earned = self.lanes.earned();
+        let earned = self.locals.earned();
         let held = self.places().held();
-        held.wrapping_add(self.lanes.spent()).wrapping_sub(earned)
+        held.wrapping_add(self.locals.spent()).wrapping_sub(earned)
     }
 }

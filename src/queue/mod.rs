@@ -2,14 +2,18 @@
 
 #[cfg(feature = "std")]
 mod credit;
+#[cfg(feature = "std")]
+mod deque;
+#[cfg(feature = "std")]
+mod fairness;
 mod fixed_ring;
 mod fixed_sorted;
 #[cfg(feature = "std")]
 mod heap_store;
 #[cfg(feature = "std")]
-mod lanes;
-#[cfg(feature = "std")]
 mod lists;
+#[cfg(feature = "std")]
+mod local;
 mod places;
 #[cfg(feature = "std")]
 mod priority;
@@ -22,8 +26,6 @@ mod spill;
 #[cfg(feature = "std")]
 mod timers;
 #[cfg(feature = "std")]
-mod turn;
-#[cfg(feature = "std")]
 mod wheel;
 
 use core::time::Duration;
@@ -33,11 +35,11 @@ use crate::task::Task;
 
 pub(crate) use fixed_ring::FixedRing;
 pub(crate) use fixed_sorted::{FixedSorted, Tenure};
-pub(crate) use places::{Grant, Origin, Places, Refusal, UNLIMITED};
+pub(crate) use places::{Grant, Origin, Places, Refusal, Standing, UNLIMITED};
 #[cfg(feature = "std")]
 pub(crate) use {
     heap_store::HeapStore,
-    lanes::LaneOwner,
+    local::LocalQueue,
     shared::Layout,
     timers::{Kept, Serial},
 };
@@ -56,9 +58,12 @@ pub(crate) enum Rank {
     /// As `Due`, for a run of a series.
     #[cfg(feature = "std")]
     Periodic(Duration, Serial),
-    /// A task of a scope, which has no place in any order.
+    /// A task of a scope. It has no place in any order, so a worker always keeps it in its deque.
     #[cfg(feature = "std")]
     Scoped,
+    /// As `Scoped`, from the worker whose innermost open scope it belongs to.
+    #[cfg(feature = "std")]
+    OwnScope,
 }
 
 impl Rank {
@@ -151,6 +156,12 @@ pub(crate) trait Store {
     /// Takes a place and queues `task`, which is left empty. `local` is that of the submitter, if it
     /// is a worker.
     fn offer(&self, task: &mut Task, rank: &Rank, local: Option<&Self::Local>) -> Result<Queued, Refusal>;
+
+    /// As `offer`, for a submitter that has booked a place.
+    #[cfg(feature = "std")]
+    fn offer_booked(&self, task: &mut Task, rank: &Rank) -> Result<Queued, Refusal> {
+        self.offer(task, rank, None)
+    }
 
     /// Moves a worker's next task `into` an empty one, and calls `on_taken` before it frees the place.
     fn take(

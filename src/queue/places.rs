@@ -6,7 +6,7 @@
 //! shut and no place held therefore knows that nothing more will come.
 
 use super::Took;
-use crate::sync::{AcqRel, Acquire, AtomicUsize, Relaxed, Release, const_fn, fence_after_rmw, pause};
+use crate::sync::{AcqRel, Acquire, AtomicUsize, Relaxed, Release, back_off, const_fn, fence_after_rmw};
 
 /// The pool is shut down.
 const CLOSED: usize = 1;
@@ -26,6 +26,16 @@ pub(crate) enum Origin {
     Outside,
     /// One of the pool's own workers.
     Worker,
+}
+
+/// Which places a submitter may take.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Standing {
+    /// Those that nobody has booked.
+    Ordinary,
+    /// Any: it has booked one.
+    #[cfg(feature = "std")]
+    Booked,
 }
 
 /// Why a queue takes no task.
@@ -65,6 +75,9 @@ pub(super) struct Intake {
     /// An old value of the freed count, which spares submitters the workers' cache line.
     freed_seen: AtomicUsize,
     limit: AtomicUsize,
+    /// How many places are set aside for submitters that have waited for room and been overtaken.
+    #[cfg(feature = "std")]
+    booked: AtomicUsize,
 }
 
 impl Intake {
@@ -75,6 +88,8 @@ impl Intake {
                 admitted: AtomicUsize::new(super::FIRST_COUNT),
                 freed_seen: AtomicUsize::new(super::FIRST_COUNT),
                 limit: AtomicUsize::new(limit),
+                #[cfg(feature = "std")]
+                booked: AtomicUsize::new(0),
             }
         }
     }
@@ -107,12 +122,12 @@ fn check_gate(admitted: usize, origin: Origin) -> Result<(), Refusal> {
 }
 
 impl Places<'_> {
-    /// Whether the gate is open and every place is held.
+    /// Whether the gate is open and `limit` places are held.
     #[cfg(feature = "std")]
     #[inline(always)]
-    pub(super) fn is_full(self) -> bool {
+    pub(super) fn is_full(self, limit: usize) -> bool {
         let admitted = self.intake.admitted.load(Acquire);
-        admitted.is_multiple_of(PLACE) && held(admitted, self.freed.load(Acquire)) >= self.limit()
+        admitted.is_multiple_of(PLACE) && held(admitted, self.freed.load(Acquire)) >= limit
     }
 
     /// Takes a place if that needs neither the workers' cache line nor a second try.
@@ -120,32 +135,16 @@ impl Places<'_> {
     pub(super) fn reserve_quickly(self, limit: usize) -> Option<Grant> {
         let Intake { admitted, freed_seen, .. } = self.intake;
         let before = admitted.load(Acquire);
-        // With a flag raised, or an old freed count that has overtaken ours, this is no small number.
+        // The rotation divides by `PLACE`, and moves the flags to the top bits. So a raised flag makes
+        // this huge, as does a freed count that is ahead of ours, and both fail the test below.
         let held = before.wrapping_sub(freed_seen.load(Acquire)).rotate_right(PLACE.ilog2());
         if held >= limit {
             None
         } else if admitted.compare_exchange(before, before.wrapping_add(PLACE), AcqRel, Relaxed).is_ok() {
             Some(Grant::after(before))
         } else {
-            self.give_way();
+            back_off();
             None
-        }
-    }
-
-    /// After a lost race, lets a submitter that is in full flow have the cache lines for a while.
-    #[cold]
-    fn give_way(self) {
-        const PROBE_PAUSES: u32 = 32;
-        const FULL_FLOW: usize = 4;
-        const TURN_PAUSES: u32 = 256;
-        // Loom would only explore these loads.
-        if cfg!(ctlpool_loom) {
-            return;
-        }
-        let before = self.intake.admitted.load(Relaxed);
-        pause(PROBE_PAUSES);
-        if held(self.intake.admitted.load(Relaxed), before & !(PLACE - 1)) >= FULL_FLOW {
-            pause(TURN_PAUSES);
         }
     }
 
@@ -167,7 +166,7 @@ impl Places<'_> {
             if admitted.compare_exchange(before, before.wrapping_add(PLACE), AcqRel, Relaxed).is_ok() {
                 return Ok(Grant::after(before));
             }
-            self.give_way();
+            back_off();
         }
     }
 
@@ -195,15 +194,6 @@ impl Places<'_> {
     #[inline]
     pub(crate) fn check(self, origin: Origin) -> Result<(), Refusal> {
         check_gate(self.intake.admitted.load(Acquire), origin)
-    }
-
-    /// A reading for `freed_since`.
-    pub(crate) fn freed_ever(self) -> usize {
-        self.freed.load(Relaxed)
-    }
-
-    pub(crate) fn freed_since(self, reading: usize) -> usize {
-        self.freed_ever().wrapping_sub(reading) / PLACE
     }
 
     /// Frees the place of a task that was taken, if one was, once `on_taken` has been told.
@@ -234,12 +224,35 @@ impl Places<'_> {
         self.intake.limit.load(Relaxed)
     }
 
-    /// Whether more places are held than a limit that was lowered allows.
+    /// How many of the places a submitter must leave to others.
+    #[inline]
+    pub(crate) fn booked_from(self, standing: Standing) -> usize {
+        match standing {
+            #[cfg(feature = "std")]
+            Standing::Ordinary => self.intake.booked.load(Relaxed),
+            _ => 0,
+        }
+    }
+
+    /// Sets the next free place aside, until `unbook`.
+    #[cfg(feature = "std")]
+    pub(crate) fn book(self) {
+        self.intake.booked.fetch_add(1, Relaxed);
+    }
+
+    /// Passes a full barrier, so that the caller may look for threads that wait for room.
+    #[cfg(feature = "std")]
+    pub(crate) fn unbook(self) {
+        self.intake.booked.fetch_sub(1, AcqRel);
+        fence_after_rmw();
+    }
+
+    /// Whether more than `limit` places are held, as they can be after it was lowered.
     #[cfg(feature = "std")]
     #[inline]
-    pub(super) fn is_over_limit(self) -> bool {
+    pub(super) fn is_over(self, limit: usize) -> bool {
         let admitted = self.intake.admitted.load(Acquire);
-        let is_over = |freed: &AtomicUsize| held(admitted, freed.load(Acquire)) > self.limit();
+        let is_over = |freed: &AtomicUsize| held(admitted, freed.load(Acquire)) > limit;
         // The old count mostly settles it, without the workers' cache line.
         is_over(&self.intake.freed_seen) && is_over(self.freed)
     }
@@ -249,6 +262,7 @@ impl Places<'_> {
         self.intake.limit.store(limit, Relaxed);
     }
 
+    /// Passes a full barrier.
     fn raise(self, flag: usize) {
         self.intake.admitted.fetch_or(flag, AcqRel);
         fence_after_rmw();

@@ -11,18 +11,15 @@ use super::places::{Intake, Places};
 use super::slot::State::{Held, Open, Ready, Vacant};
 use super::slot::{Lap, Slot, Stamp};
 use super::{Effort, FIRST_COUNT, Took};
-use crate::sync::{AcqRel, Acquire, AtomicUsize, Backoff, Relaxed, const_fn, fence_after_rmw, prefetch};
+use crate::sync::{AcqRel, Acquire, AtomicUsize, Relaxed, back_off, const_fn, fence_after_rmw, prefetch};
 use crate::task::{Location, Task};
+use crate::tuning::{POP_PREFETCH, PUSH_PREFETCH};
 
 /// Slots for each place. The spare ones make up for the holes that stalled threads leave.
 pub(crate) const SLOTS_PER_PLACE: usize = 2;
 
 /// How far back from the tail a clogged ring looks for slots to use again.
 const RECLAIM_REACH: usize = 1024;
-
-/// How many slots ahead each side fetches, to have them by the time it gets there.
-const PUSH_PREFETCH: usize = 16;
-const POP_PREFETCH: usize = 4;
 
 /// A lap and an index. It moves in steps that leave the low bits free for a state.
 type Position = usize;
@@ -129,7 +126,6 @@ impl<S: Slots> Ring<S> {
 
     /// Takes ownership of an empty slot that comes after every task.
     fn claim(&self) -> Option<Position> {
-        let mut backoff = Backoff::new();
         loop {
             let tail = self.back.tail.load(Acquire);
             let (slot, lap) = self.locate(tail);
@@ -138,7 +134,7 @@ impl<S: Slots> Ring<S> {
                 if self.advance(&self.back.tail, tail) {
                     return Some(tail);
                 }
-                backoff.pause();
+                back_off();
             } else if stamp.lap() != self.lap_before(lap) {
                 // The position is taken or skipped, and whoever did that may be stalled.
                 self.advance(&self.back.tail, tail);

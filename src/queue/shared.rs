@@ -113,7 +113,6 @@ impl SharedQueue {
     /// How the highest queued priority compares with zero, if this is a priority queue that has
     /// tasks. It takes no lock, so the answer may be a moment old.
     #[inline]
-    #[allow(dead_code)]
     pub(super) fn urgency(&self) -> Option<Ordering> {
         if let Kind::Priority(queue) = &self.kind { queue.urgency() } else { None }
     }

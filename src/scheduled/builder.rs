@@ -50,6 +50,8 @@ impl ScheduledBuilder {
         thread_factory(factory: impl ThreadFactory);
         platform(platform: impl Platform);
         histograms(record: bool);
+        run_on_join(run: bool);
+        spin(spin: bool);
         before_task(hook: impl Fn(&TaskInfo<'_>) + Send + Sync + 'static);
         after_task(hook: impl Fn(&TaskInfo<'_>) + Send + Sync + 'static);
         on_panic(hook: impl Fn(&(dyn Any + Send)) + Send + Sync + 'static);

@@ -68,6 +68,11 @@ impl<P: Platform, Q: Storage, W: Staffing> Host for Fixed<P, Q, W> {
         &self.seats
     }
 
+    #[cfg(feature = "std")]
+    fn most_spinners(&self) -> usize {
+        (!cfg!(ctlpool_no_spin)).into()
+    }
+
     fn start_thread(&self, ticket: Ticket) -> bool {
         self.starter.start(&self.platform, ticket)
     }

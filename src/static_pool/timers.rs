@@ -50,7 +50,7 @@ where
     fn repeat(mut self, start: Duration) {
         let pool = self.booking.0;
         let rank = Rank::Due(self.schedule.advance((self.cadence)(), start, pool.platform().now()));
-        let submission = Submission { rank: &rank, local: Some(&Tenure::Booked) };
+        let submission = Submission::new(&rank, Some(&Tenure::Booked));
         let task = &mut self.into_task();
         if pool.engine.admit(task, submission).is_err() {
             pool.engine.discard(task);
@@ -136,7 +136,7 @@ impl<P: Platform, const N: usize, W: Workers, R: StaticPolicy> StaticPool<P, Tim
         };
         if !self.engine.host.store.book() {
             let reason = if self.state() == RunState::Running { Reason::Full } else { Reason::Shutdown };
-            let submission = Submission { rank: &Rank::DEFAULT, local: None };
+            let submission = Submission::new(&Rank::DEFAULT, None);
             return self.engine.reject(reason, &mut in_slot(move || _ = body()), submission, Fallback::Abort);
         }
         let series = Series { booking: Booking(self), schedule, body, cadence };
@@ -146,7 +146,7 @@ impl<P: Platform, const N: usize, W: Workers, R: StaticPolicy> StaticPool<P, Tim
     fn queue_timer(&'static self, mut task: Task, rank: Rank, tenure: Tenure) -> Result<(), Rejected> {
         self.bound_engine().admit_or(
             &mut task,
-            Submission { rank: &rank, local: Some(&tenure) },
+            Submission::new(&rank, Some(&tenure)),
             Fallback::Abort,
         )
     }

@@ -1,70 +1,137 @@
 //! Tasks that borrow from a stack frame, and the count that keeps the frame alive.
 //!
-//! A member is counted from when it is made until it has run. One that is dropped unrun goes back
-//! to the frame's thread, and one that is leaked keeps that thread waiting, so no member outlives
-//! the frame.
+//! A *group* is what a scope shares with its tasks, the *members*. A member is counted from when
+//! it is made until it has run. One that the pool drops unrun becomes an *orphan*, which the scope's
+//! own thread runs. One that is leaked keeps that thread waiting, so no member outlives the frame.
+//!
+//! A worker that waits for a group runs the group's members, and those of the scopes that they open
+//! in turn. It finds them in three ways:
+//!
+//! - Those that it spawned itself are on top of its own deque.
+//! - Those that other threads spawned may be in any queue, so the group keeps a handle to each.
+//! - Those of a nested scope are in the deque of the worker that opened it. That worker enters itself
+//!   as a *thief* in the enclosing groups, and wakes their waiters when it spawns.
 
 #![allow(unsafe_code)]
 
 use std::cell::Cell;
+use std::collections::VecDeque;
 use std::mem::{ManuallyDrop, MaybeUninit};
 use std::panic::{AssertUnwindSafe, catch_unwind};
-use std::ptr;
-use std::time::Duration;
+use std::ptr::{self, NonNull};
+use std::task::{Poll, Waker};
 
 use crossbeam_utils::CachePadded;
 
-use super::Task;
 use super::error::Payload;
-use crate::platform::{Signal, StdPlatform};
-use crate::sync::{
-    AcqRel, Acquire, AtomicBool, AtomicUsize, Lock, Relaxed, Release, SeqCst, fence, fence_after_rmw,
-};
+use super::{Home, Span, Task, TaskHandle, interrupt};
+use crate::sync::{AcqRel, Acquire, AtomicBool, AtomicUsize, Lock, Relaxed, Release, SeqCst, fence};
+
+/// In the count: the waiter has left a waker. The last member clears this once it has that waker.
+const HAS_WAKER: usize = 1;
+const MEMBER: usize = 2;
+
+const WORD_BITS: usize = usize::BITS as usize;
+/// Thieves are a set of bits. A worker beyond these is not helped, except by free workers.
+const THIEF_WORDS: usize = if cfg!(ctlpool_loom) { 1 } else { 256 / WORD_BITS };
+
+/// The worker that opened a scope on its own pool.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) struct Owner {
+    /// Only compared.
+    pub(crate) pool: usize,
+    /// The index of its local queue.
+    pub(crate) queue: usize,
+}
 
 pub(crate) struct Group {
     unfinished: CachePadded<AtomicUsize>,
+    owner: Option<Owner>,
     /// The group of the task that made this one. It outlives this one.
     parent: *const Group,
-    /// Written under the lock of `leftovers`.
-    has_orphans: AtomicBool,
+    /// The nearest enclosing group of another worker of the same pool, which can help with this one.
+    helper: *const Group,
+    /// The task that the members belong to, and the pool that it runs in. They outlive the group.
+    task: Option<NonNull<super::Cell>>,
+    pool: Option<NonNull<dyn Home>>,
+    span: Span,
+    /// The local queues of the workers that have a scope open inside a member.
+    thieves: [AtomicUsize; THIEF_WORDS],
+    /// The waiter is about to sleep, and is to be woken for a task that it could run.
+    wants_work: AtomicBool,
+    /// Whether the lists have an orphan or a handle. Written under their lock.
+    has_listed_work: AtomicBool,
     /// Set before the count of the member that panicked is released.
     has_panic: AtomicBool,
-    leftovers: Lock<Leftovers>,
+    lists: Lock<Lists>,
 }
 
 #[derive(Default)]
-struct Leftovers {
-    /// Members that the pool has dropped.
+struct Lists {
     orphans: Vec<Task>,
+    /// Of members that other threads spawned, oldest first. Some may have started.
+    handles: VecDeque<TaskHandle<()>>,
+    /// The number of handles at which the finished ones are next dropped.
+    prune_at: usize,
     panics: Vec<Payload>,
+    waker: Option<Waker>,
 }
 
-// SAFETY: the parent is only read, and is a `Group` too.
+/// Work that was left with a group for its waiter.
+pub(crate) enum Listed {
+    Orphan(Task),
+    /// A member that may still be queued.
+    Handle(TaskHandle<()>),
+}
+
+// SAFETY: the pointers are only read through, and all that they point to is `Sync`.
 unsafe impl Sync for Group {}
 
 thread_local! {
     static CURRENT: Cell<*const Group> = const { Cell::new(ptr::null()) };
 }
 
-/// A group may be gone the moment its count is zero, so its waiter sleeps on one of these.
-fn signal_of(group: *const Group) -> &'static Signal {
-    const COUNT: usize = 61;
-    #[cfg(not(ctlpool_loom))]
-    static SIGNALS: [Signal; COUNT] = [const { Signal::new() }; COUNT];
-    #[cfg(ctlpool_loom)]
-    loom::lazy_static!(static ref SIGNALS: [Signal; COUNT] = std::array::from_fn(|_| Signal::new()););
-    &SIGNALS[if cfg!(ctlpool_loom) { 0 } else { group.addr() % COUNT }]
+/// Calls `use_pool` with the pool of the task that the running member belongs to, if there is one.
+pub(crate) fn with_inherited_pool<R>(use_pool: impl FnOnce(Option<&dyn Home>) -> R) -> R {
+    // SAFETY: a group is current only inside `enter`, and its pool outlives it.
+    use_pool(unsafe { CURRENT.get().as_ref().and_then(|group| Some(group.pool?.as_ref())) })
 }
 
 impl Group {
+    /// A group for the running task, whose worker belongs to `pool`.
+    ///
+    /// # Safety
+    ///
+    /// The group must be dropped before the caller returns, and `pool` must outlive it.
     #[inline]
-    pub(crate) fn new() -> Self {
+    pub(crate) unsafe fn new(owner: Option<Owner>, pool: Option<&(dyn Home + 'static)>) -> Self {
+        // SAFETY: a group is current only inside `enter`.
+        unsafe { Self::within(CURRENT.get().as_ref(), owner, pool) }
+    }
+
+    /// # Safety
+    ///
+    /// As for `new`, and `parent` must outlive the group too.
+    #[inline]
+    pub(crate) unsafe fn within(parent: Option<&Self>, owner: Option<Owner>, pool: Option<&(dyn Home + 'static)>) -> Self {
+        let helper = match (parent, parent.and_then(|parent| parent.owner).zip(owner)) {
+            (Some(parent), Some((theirs, ours))) if theirs == ours => parent.helper,
+            (Some(parent), Some((theirs, ours))) if theirs.pool == ours.pool => parent,
+            _ => ptr::null(),
+        };
         Self {
             unfinished: CachePadded::new(AtomicUsize::new(0)),
-            parent: CURRENT.get(),
-            has_orphans: AtomicBool::new(false),
+            owner,
+            parent: parent.map_or(ptr::null(), ptr::from_ref),
+            helper,
+            task: interrupt::with_running(|task| task.map(NonNull::from)),
+            pool: parent.and_then(|parent| parent.pool).or(pool.map(NonNull::from)),
+            span: Span::current(),
+            thieves: std::array::from_fn(|_| AtomicUsize::new(0)),
+            wants_work: AtomicBool::new(false),
+            has_listed_work: AtomicBool::new(false),
             has_panic: AtomicBool::new(false),
-            leftovers: Lock::new(Leftovers::default()),
+            lists: Lock::new(Lists::default()),
         }
     }
 
@@ -72,17 +139,16 @@ impl Group {
     ///
     /// # Safety
     ///
-    /// The group must stay where it is, and all that `closure` borrows must live, until
-    /// `is_finished` has returned true after this call. The group must be finished before the code
-    /// that made it returns.
+    /// The group must stay where it is, and all that `closure` borrows must live, until the group
+    /// has been seen to be finished after this call.
     #[inline]
     pub(crate) unsafe fn member<F: FnOnce() + Send>(&self, closure: F) -> Task {
-        self.unfinished.fetch_add(1, Relaxed);
+        self.unfinished.fetch_add(MEMBER, Relaxed);
         // SAFETY: the caller's promise.
         unsafe { Task::from_member(Member { group: self, closure: MaybeUninit::new(closure) }) }
     }
 
-    /// Acquires the effects of every member.
+    /// Acquires the effects of every member, from `release`.
     #[inline]
     pub(crate) fn is_finished(&self) -> bool {
         self.unfinished.load(Acquire) == 0
@@ -99,19 +165,21 @@ impl Group {
         !group.is_null()
     }
 
-    /// Runs `code` as a part of this group, keeping its panic.
+    /// Runs `code` as a part of this group and of the task that made it, keeping its panic.
     #[inline]
     pub(crate) fn enter<R>(&self, code: impl FnOnce() -> R) -> Option<R> {
         // Loom's threads share the real thread's locals.
         let outer = CURRENT.replace(if cfg!(ctlpool_loom) { ptr::null() } else { self });
-        let outcome = catch_unwind(AssertUnwindSafe(code));
+        // SAFETY: the task made the group, and so outlives it.
+        let task = self.task.map(|task| unsafe { task.as_ref() });
+        let outcome = catch_unwind(AssertUnwindSafe(|| interrupt::while_running(task, code)));
         CURRENT.set(outer);
         outcome.map_err(|payload| self.keep_panic(payload)).ok()
     }
 
     #[cold]
     fn keep_panic(&self, payload: Payload) {
-        self.leftovers.lock().panics.push(payload);
+        self.lists.lock().panics.push(payload);
         self.has_panic.store(true, Relaxed);
     }
 
@@ -119,25 +187,98 @@ impl Group {
     #[inline]
     pub(crate) fn take_panics(&self) -> Option<(Payload, Vec<Payload>)> {
         self.has_panic.load(Relaxed).then(|| {
-            let mut panics = std::mem::take(&mut self.leftovers.lock().panics);
+            let mut panics = std::mem::take(&mut self.lists.lock().panics);
             (panics.remove(0), panics)
         })
     }
 
-    /// Takes a member that the pool has dropped, for the group's own thread to run.
+    /// For the waiter, which must pass the same waker each time. Unless the group is finished, the
+    /// waker is woken when it is, or when there is new work. The caller then looks for old work.
+    pub(crate) fn poll_finished(&self, waker: &Waker) -> Poll<()> {
+        self.lists.lock().waker.get_or_insert_with(|| waker.clone());
+        self.wants_work.store(true, Release);
+        let with_waker = |count| (count != 0).then_some(count | HAS_WAKER);
+        let is_finished = self.unfinished.fetch_update(AcqRel, Acquire, with_waker).is_err();
+        // Its partner is the barrier that comes before `wake_for_work`.
+        fence(SeqCst);
+        if is_finished { Poll::Ready(()) } else { Poll::Pending }
+    }
+
+    /// Call after making work available and passing a full barrier.
     #[inline]
-    pub(crate) fn take_orphan(&self) -> Option<Task> {
-        self.has_orphans.load(Acquire).then(|| {
-            let orphans = &mut self.leftovers.lock().orphans;
-            self.has_orphans.store(orphans.len() > 1, Relaxed);
-            orphans.pop()
+    fn wake_for_work(&self) {
+        if self.wants_work.load(Relaxed) && self.wants_work.swap(false, Acquire) {
+            self.waker().into_iter().for_each(Waker::wake);
+        }
+    }
+
+    #[cold]
+    fn waker(&self) -> Option<Waker> {
+        self.lists.lock().waker.clone()
+    }
+
+    /// Leaves work with the group, and wakes its waiter for it.
+    pub(crate) fn list(&self, work: Listed) {
+        let mut lists = self.lists.lock();
+        match work {
+            Listed::Orphan(task) => lists.orphans.push(task),
+            Listed::Handle(handle) => lists.handles.push_back(handle),
+        }
+        if lists.handles.len() > lists.prune_at {
+            lists.handles.retain(|handle| !handle.is_finished());
+            lists.prune_at = 2 * lists.handles.len();
+        }
+        self.has_listed_work.store(true, Release);
+        drop(lists);
+        fence(SeqCst);
+        self.wake_for_work();
+    }
+
+    /// For the waiter. The newest handle comes first, so that a recursion goes depth first.
+    #[inline]
+    pub(crate) fn take_listed(&self) -> Option<Listed> {
+        self.has_listed_work.load(Acquire).then(|| {
+            let mut lists = self.lists.lock();
+            let work = lists.orphans.pop().map(Listed::Orphan).or_else(|| lists.handles.pop_back().map(Listed::Handle));
+            self.has_listed_work.store(work.is_some(), Relaxed);
+            work
         })?
     }
 
-    /// Sleeps until the group is finished or has an orphan.
-    pub(crate) fn wait(&self, deadline: Option<Duration>) {
-        signal_of(self)
-            .wait_until(&StdPlatform, deadline, || self.is_finished() || self.has_orphans.load(Acquire));
+    /// The enclosing groups whose workers can help with this one, innermost first.
+    #[inline]
+    fn helpers(&self) -> impl Iterator<Item = &Self> {
+        // SAFETY: enclosing groups outlive this one.
+        std::iter::successors(unsafe { self.helper.as_ref() }, |group| unsafe { group.helper.as_ref() })
+    }
+
+    /// Tells those workers of a new member in the owner's deque. Call after a full barrier.
+    #[inline]
+    pub(crate) fn wake_helpers(&self) {
+        self.helpers().for_each(Self::wake_for_work);
+    }
+
+    /// Lets those workers find the owner's deque, for as long as the result lives.
+    #[inline]
+    pub(crate) fn enter_as_thief(&self) -> impl Sized {
+        let queue = self.owner.map_or(usize::MAX, |owner| owner.queue);
+        let (word, bit) = (queue / WORD_BITS, 1 << (queue % WORD_BITS));
+        let words = move || self.helpers().map_while(move |group| group.thieves.get(word));
+        // Where the bit is set already, an outer scope of this worker has set it, from there on.
+        let is_new = |word: &&AtomicUsize| word.load(Relaxed) & bit == 0 && word.fetch_or(bit, Relaxed) & bit == 0;
+        scopeguard::guard(words().take_while(is_new).count(), move |entered| {
+            words().take(entered).for_each(|word| _ = word.fetch_and(!bit, Relaxed));
+        })
+    }
+
+    /// The indexes of the local queues that may have tasks of scopes nested in this one.
+    pub(crate) fn thieves(&self) -> impl Iterator<Item = usize> {
+        self.thieves.iter().enumerate().flat_map(|(index, word)| {
+            let without_lowest = |&bits: &usize| Some(bits & bits.wrapping_sub(1));
+            std::iter::successors(Some(word.load(Relaxed)), without_lowest)
+                .take_while(|&bits| bits != 0)
+                .map(move |bits| index * WORD_BITS + bits.trailing_zeros() as usize)
+        })
     }
 
     /// Takes one off the count, after which the group may be gone.
@@ -148,9 +289,14 @@ impl Group {
     #[inline]
     unsafe fn release(group: *const Self) {
         // SAFETY: the caller's count keeps the group alive up to here.
-        if unsafe { &(*group).unfinished }.fetch_sub(1, AcqRel) == 1 {
-            fence_after_rmw();
-            signal_of(group).notify_all(&StdPlatform);
+        if unsafe { &(*group).unfinished }.fetch_sub(MEMBER, AcqRel) == MEMBER + HAS_WAKER {
+            // SAFETY: the group is not finished until the flag is cleared, which is our last use of it.
+            let waker = unsafe {
+                let waker = (*group).waker();
+                (*group).unfinished.swap(0, Release);
+                waker
+            };
+            waker.into_iter().for_each(Waker::wake);
         }
     }
 }
@@ -170,7 +316,8 @@ impl<F: FnOnce() + Send> Member<F> {
         let this = ManuallyDrop::new(self);
         // SAFETY: our count keeps the group alive, and the closure is read once.
         unsafe {
-            (*this.group).enter(|| this.closure.assume_init_read()());
+            let group = &*this.group;
+            group.enter(|| group.span.in_scope(this.closure.assume_init_read()));
             Group::release(this.group);
         }
     }
@@ -182,13 +329,7 @@ impl<F: FnOnce() + Send> Drop for Member<F> {
         // closure under the same promise.
         unsafe {
             let group = &*self.group;
-            let orphan = group.member(self.closure.assume_init_read());
-            let mut leftovers = group.leftovers.lock();
-            leftovers.orphans.push(orphan);
-            group.has_orphans.store(true, Release);
-            drop(leftovers);
-            fence(SeqCst);
-            signal_of(group).notify_all(&StdPlatform);
+            group.list(Listed::Orphan(group.member(self.closure.assume_init_read())));
             Group::release(self.group);
         }
     }

@@ -1,17 +1,14 @@
 //! `TaskHandle`: waiting for a task, and cancelling it.
 
-use std::cell::Cell;
 use std::fmt;
 use std::pin::Pin;
 use std::sync::Arc;
 use std::task::{Context, Poll, Waker};
 use std::time::Duration;
 
-use super::awaiting::Stage;
-use super::cell::{Receiver, track};
-use super::{Hold, Home, JoinError, Task, block_on};
-use crate::platform::{StdPlatform, deadline_after, with_thread_spin};
-use crate::sync::pause;
+use super::cell::{Purpose, Receiver, track};
+use super::{Hold, Home, JoinError, Task, Whereabouts, block_on};
+use crate::platform::SPINNER;
 
 /// The result of a submitted task, to be joined or awaited on any runtime.
 ///
@@ -26,11 +23,14 @@ use crate::sync::pause;
 /// # Ok(()) }
 /// ```
 #[doc(alias("Future", "FutureTask"))]
-pub struct TaskHandle<T>(Receiver<T>, Stage);
+pub struct TaskHandle<T>(Receiver<T>);
 
-thread_local! {
-    /// How many joins in a row have found their task finished.
-    static READY_STREAK: Cell<u32> = const { Cell::new(0) };
+impl TaskHandle<()> {
+    /// Wraps a task of a scope, so that the scope can find it again in any queue of `home`.
+    pub(crate) fn of_scoped<H: Home + 'static>(home: &Arc<H>, task: Task) -> (Task, Self) {
+        let (stub, receiver) = track(Some(home), Purpose::Scope, || task.run());
+        (Task::from_stub(stub), Self(receiver))
+    }
 }
 
 impl<T> TaskHandle<T> {
@@ -42,8 +42,8 @@ impl<T> TaskHandle<T> {
         F: FnOnce() -> T + Send + 'static,
         T: Send + 'static,
     {
-        let (stub, receiver) = track(Some(home), closure);
-        (Task::from_stub(stub), Self(receiver, Stage::New))
+        let (stub, receiver) = track(Some(home), Purpose::Result, closure);
+        (Task::from_stub(stub), Self(receiver))
     }
 
     /// As `new`, for a task whose pool is not known yet.
@@ -53,19 +53,8 @@ impl<T> TaskHandle<T> {
         F: FnOnce() -> T + Send + 'static,
         T: Send + 'static,
     {
-        let (stub, receiver) = track::<H, _, _>(None, closure);
-        (Task::from_stub(stub), Self(receiver, Stage::New))
-    }
-
-    /// Waits for the task for at most `limit`. Unlike [`join`](Self::join), it never runs the task.
-    ///
-    /// # Errors
-    ///
-    /// Returns the handle if the time runs out. The task is not affected.
-    pub fn join_timeout(mut self, limit: Duration) -> Result<Result<T, JoinError>, Self> {
-        let outcome =
-            if limit.is_zero() { self.0.collect() } else { self.wait(deadline_after(&StdPlatform, limit)) };
-        outcome.ok_or(self)
+        let (stub, receiver) = track::<H, _, _>(None, Purpose::Result, closure);
+        (Task::from_stub(stub), Self(receiver))
     }
 
     /// Whether the task has ended in any way, so that joining it will not wait.
@@ -89,29 +78,29 @@ impl<T> TaskHandle<T> {
         self.0.collect()
     }
 
-    /// Waits until the task ends, or returns `None` at the deadline.
+    /// Spins until the task has ended, if its pool allows that and it has lately paid. Returns
+    /// whether the task has ended.
+    #[inline]
+    pub(crate) fn spin_until_finished(&self) -> bool {
+        if self.is_finished() {
+            SPINNER.with(|spinner| spinner.extend_streak(1));
+            return true;
+        }
+        self.0.allows_spinning() && SPINNER.with(|spinner| spinner.spin(|| self.is_finished().then_some(()))).is_some()
+    }
+
+    /// Waits until the task ends, or returns `None` at the deadline. It never runs the task.
     #[inline]
     pub(crate) fn wait(&mut self, deadline: Option<Duration>) -> Option<Result<T, JoinError>> {
-        if self.is_finished() {
-            READY_STREAK.set(READY_STREAK.get().wrapping_add(1));
-        } else {
-            self.block(deadline);
+        if !self.spin_until_finished() {
+            block_on(deadline, |waker| self.poll_finished(waker));
         }
         self.0.collect()
     }
 
-    fn block(&mut self, deadline: Option<Duration>) {
-        const LONGEST_LAG: u32 = 128;
-        with_thread_spin(|spin| {
-            // Having caught up with a worker in a batch, let it get ahead rather than fight for each cell.
-            let streak = READY_STREAK.replace(0);
-            if streak > 2 && !cfg!(ctlpool_loom) && !spin.is_crowded() {
-                pause(streak.min(LONGEST_LAG));
-            }
-            let _ = spin.poll(&StdPlatform, || self.is_finished().then_some(())).or_else(|| {
-                spin.time(&StdPlatform, || block_on(deadline, |waker| self.poll_finished(waker)))
-            });
-        });
+    /// Where the task is, as a worker of `pool` sees it.
+    pub(crate) fn whereabouts<H>(&mut self, pool: &H) -> Whereabouts {
+        self.0.whereabouts(pool)
     }
 
     /// Has `waker` woken when the task ends, without taking the outcome.
@@ -133,8 +122,6 @@ impl<T> Future for TaskHandle<T> {
     type Output = Result<T, JoinError>;
 
     fn poll(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<Self::Output> {
-        let Self(receiver, stage) = &mut *self;
-        std::task::ready!(stage.advance(context.waker(), receiver.address(), || receiver.is_finished()));
         std::task::ready!(self.poll_finished(context.waker()));
         self.0.collect().map_or(Poll::Pending, Poll::Ready)
     }

@@ -10,9 +10,9 @@ pub(crate) enum Location {
     /// In a list or buffer, under this number.
     List(u32),
     /// In some worker's deque.
-    Lane,
-    /// Left in a deque as a husk: its handle has freed its queue place.
-    Husk,
+    Deque,
+    /// Its handle has withdrawn it from a deque, and freed its place. Only the stub is still there.
+    Tombstone,
 }
 
 #[cfg(feature = "std")]
@@ -26,16 +26,16 @@ impl Location {
             Self::Ring(position) => position,
             Self::List(node) => (node as usize) << 2 | 1,
             Self::Nowhere => 2,
-            Self::Lane => 3,
-            Self::Husk => 7,
+            Self::Deque => 3,
+            Self::Tombstone => 7,
         }
     }
 
     #[inline]
     pub(super) fn from_word(word: usize) -> Self {
         match word {
-            3 => Self::Lane,
-            7 => Self::Husk,
+            3 => Self::Deque,
+            7 => Self::Tombstone,
             _ if word & 3 == 0 => Self::Ring(word),
             _ if word & 3 == 1 => Self::List((word >> 2) as u32),
             _ => Self::Nowhere,

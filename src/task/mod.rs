@@ -1,13 +1,7 @@
 //! Tasks, and the handles that wait for their results.
 
 #[cfg(feature = "std")]
-mod awaiting;
-#[cfg(feature = "std")]
-mod blocks;
-#[cfg(feature = "std")]
 mod cell;
-#[cfg(feature = "std")]
-mod depot;
 mod erased;
 #[cfg(feature = "std")]
 mod error;
@@ -33,26 +27,21 @@ mod waitlist;
 
 pub use erased::{Job, Task};
 pub(crate) use location::Location;
+#[cfg(all(test, ctlpool_loom))]
+pub(crate) use state::boot;
 pub use reply::{NoReply, Pending, Reply, ReplySlot};
 #[cfg(feature = "std")]
 pub(crate) use {
-    cell::{Cell, Claim, Hold, Home, Receipt, Stub},
+    cell::{Cell, Claim, Hold, Home, Receipt, Stub, Whereabouts, release_cached_cells},
     error::{PanicHook, Reported, contain, report_panic},
-    group::Group,
+    group::{Group, Listed, Owner, with_inherited_pool},
     notes::{Notes, Span},
-    parker::{block_on, block_on_platform},
+    parker::{Parker, block_on},
     thread_ref::ThreadRef,
     waitlist::{PlaceInLine, Waitlist},
 };
 #[cfg(feature = "std")]
 pub use {error::JoinError, handle::TaskHandle};
-
-/// Gives back what this thread and the depots have kept for later tasks.
-#[cfg(feature = "std")]
-pub(crate) fn release_spare_memory() {
-    cell::release_spare_cells();
-    blocks::release();
-}
 
 /// What queues tell a task. Only one with a handle cares.
 impl Task {
@@ -72,10 +61,24 @@ impl Task {
         self.stub().is_some_and(|stub| core::ptr::eq(&**stub, cell))
     }
 
+    /// Whether this entry of a deque stands for a task that its handle has withdrawn.
+    #[cfg(feature = "std")]
+    #[inline]
+    pub(crate) fn is_tombstone(&self) -> bool {
+        self.stub().is_some_and(|stub| stub.location() == Location::Tombstone)
+    }
+
+    /// Drops a tombstone, and leaves the task empty.
+    #[cfg(feature = "std")]
+    #[cold]
+    pub(crate) fn clear_tombstone(&mut self) {
+        self.take_stub().into_iter().for_each(Stub::drop_tombstone);
+    }
+
     #[cfg(feature = "std")]
     #[inline]
     pub(crate) fn is_scoped(&self) -> bool {
-        self.group().is_some()
+        self.group().is_some() || self.stub().is_some_and(|stub| stub.is_scoped())
     }
 
     /// Cuts the task loose from the pool that it leaves. Returns false if it must be dropped instead: it
@@ -84,8 +87,8 @@ impl Task {
     pub(crate) fn unbind(&self) -> bool {
         #[cfg(feature = "std")]
         if let Some(stub) = self.stub() {
-            return stub.unbind();
-        } else if self.is_scoped() {
+            return !stub.is_scoped() && stub.unbind();
+        } else if self.group().is_some() {
             return false;
         }
         true

@@ -8,12 +8,32 @@ use crate::platform::{Platform, StdPlatform, WaitWord, has_passed};
 use crate::sync::Release;
 
 /// Counts wake-ups, so that none is missed between a poll and the sleep after it.
-struct Parker {
+pub(crate) struct Parker {
     wakes: WaitWord,
+    /// Whose clock deadlines are on, if not the system's.
     platform: Option<Arc<dyn Platform>>,
 }
 
 impl Parker {
+    pub(crate) fn new(platform: Option<Arc<dyn Platform>>) -> Arc<Self> {
+        Arc::new(Self { wakes: WaitWord::new(), platform })
+    }
+
+    /// How often it has been woken. Read this before the poll that a `park` follows.
+    pub(crate) fn wakes(&self) -> u32 {
+        self.wakes.load()
+    }
+
+    /// Sleeps unless it has been woken since `wakes` was read. Returns false, and does not sleep, if
+    /// the deadline has passed.
+    pub(crate) fn park(&self, wakes: u32, deadline: Option<Duration>) -> bool {
+        let has_time = !has_passed(self.platform(), deadline);
+        if has_time {
+            self.platform().wait(&self.wakes, wakes, deadline);
+        }
+        has_time
+    }
+
     fn platform(&self) -> &dyn Platform {
         self.platform.as_deref().unwrap_or(&StdPlatform)
     }
@@ -31,24 +51,15 @@ impl Wake for Parker {
 }
 
 /// Polls after each wake-up until the answer is ready, or returns `None` at the deadline.
-pub(crate) fn block_on<T>(deadline: Option<Duration>, poll: impl FnMut(&Waker) -> Poll<T>) -> Option<T> {
-    block_on_platform(None, deadline, poll)
-}
-
-/// As `block_on`, with the deadline on the clock of `platform`, if that is given.
-pub(crate) fn block_on_platform<T>(
-    platform: Option<Arc<dyn Platform>>,
-    deadline: Option<Duration>,
-    mut poll: impl FnMut(&Waker) -> Poll<T>,
-) -> Option<T> {
-    let parker = Arc::new(Parker { wakes: WaitWord::new(), platform });
+pub(crate) fn block_on<T>(deadline: Option<Duration>, mut poll: impl FnMut(&Waker) -> Poll<T>) -> Option<T> {
+    let parker = Parker::new(None);
     let waker = Waker::from(Arc::clone(&parker));
     loop {
-        let wakes = parker.wakes.load();
-        match poll(&waker) {
-            Poll::Ready(answer) => return Some(answer),
-            Poll::Pending if has_passed(parker.platform(), deadline) => return None,
-            Poll::Pending => parker.platform().wait(&parker.wakes, wakes, deadline),
+        let wakes = parker.wakes();
+        if let Poll::Ready(answer) = poll(&waker) {
+            return Some(answer);
+        } else if !parker.park(wakes, deadline) {
+            return None;
         }
     }
 }

@@ -7,8 +7,8 @@
 //!
 //! Whoever leaves `Pending` owns the closure. Whoever lets go of the cell last frees it.
 
-use crate::platform::{Platform, StdPlatform};
-use crate::sync::{AcqRel, Acquire, AtomicU32, Relaxed, Release};
+use crate::platform::{Signal, StdPlatform};
+use crate::sync::{AcqRel, Acquire, AtomicU32, Relaxed, fence_after_rmw};
 
 /// How a task ended.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -99,6 +99,18 @@ pub(super) enum Settled {
     Alone,
     /// The caller no longer holds the cell.
     LetGo,
+}
+
+/// Announces that some task is no longer pinned. Waiting for that is too rare for a signal each.
+#[cfg(not(ctlpool_loom))]
+static UNPINNED: Signal = Signal::new();
+#[cfg(ctlpool_loom)]
+loom::lazy_static!(static ref UNPINNED: Signal = Signal::new(););
+
+/// Call before a model spawns threads, so that the first use of the signal does not order them.
+#[cfg(all(test, ctlpool_loom))]
+pub(crate) fn boot() {
+    UNPINNED.has_waiters();
 }
 
 pub(super) struct State(AtomicU32);
@@ -204,14 +216,14 @@ impl State {
         self.update(|state| state.is_pending().then_some(state.0 | BOUND)).is_ok()
     }
 
-    /// Returns false if the task is no longer pending.
+    /// Returns false if the task is no longer pending. It waits for a look-up that has pinned the
+    /// task, which is about to find that the task has left the queue.
     pub(super) fn unbind(&self) -> bool {
         loop {
             match self.update(|state| (state.0 & (PHASE | PINNED) == PENDING).then_some(state.0 & !BOUND)) {
                 Ok(_) => return true,
                 Err(state) if !state.is_pending() => return false,
-                // The look-up is about to find that the task has left the queue.
-                Err(_) => StdPlatform.yield_now(),
+                Err(_) => _ = UNPINNED.wait_until(&StdPlatform, None, || self.load().0 & PINNED == 0),
             }
         }
     }
@@ -220,7 +232,9 @@ impl State {
     pub(super) fn pinned<R>(&self, look_up: impl FnOnce() -> R) -> Option<R> {
         self.update(|state| (state.is_pending() && state.is_bound()).then_some(state.0 | PINNED)).ok()?;
         let found = look_up();
-        self.0.fetch_and(!PINNED, Release);
+        self.0.fetch_and(!PINNED, AcqRel);
+        fence_after_rmw();
+        UNPINNED.notify_all(&StdPlatform);
         Some(found)
     }
 }

@@ -4,9 +4,6 @@
 
 use core::mem::MaybeUninit;
 
-#[cfg(feature = "std")]
-use super::blocks::Block;
-
 /// Holds a value in place if it fits, and in a box otherwise. It neither knows the type nor drops
 /// the value.
 #[repr(C, align(8))]
@@ -23,7 +20,7 @@ impl<const WORDS: usize> Storage<WORDS> {
 
     #[cfg(feature = "std")]
     pub(super) const fn bytes_for<T>() -> usize {
-        if Self::fits::<T>() { size_of::<T>() } else { size_of::<Block<T>>() }
+        if Self::fits::<T>() { size_of::<T>() } else { size_of::<Box<T>>() }
     }
 
     pub(super) const fn needs_drop<T>() -> bool {
@@ -51,8 +48,8 @@ impl<const WORDS: usize> Storage<WORDS> {
     pub(super) fn put<T>(&mut self, value: T) {
         #[cfg(feature = "std")]
         if !Self::fits::<T>() {
-            // SAFETY: a block is two words, which fit.
-            return unsafe { self.0.as_mut_ptr().cast::<Block<T>>().write(Block::new(value)) };
+            // SAFETY: a box is one word, which fits.
+            return unsafe { self.0.as_mut_ptr().cast::<Box<T>>().write(Box::new(value)) };
         }
         assert!(Self::fits::<T>());
         // SAFETY: size and alignment were just checked.
@@ -67,7 +64,7 @@ impl<const WORDS: usize> Storage<WORDS> {
         #[cfg(feature = "std")]
         if !Self::fits::<T>() {
             // SAFETY: `put` boxed this type.
-            return unsafe { self.0.as_ptr().cast::<Block<T>>().read() }.into_inner();
+            return *unsafe { self.0.as_ptr().cast::<Box<T>>().read() };
         }
         // SAFETY: `put` wrote this type in place.
         unsafe { self.0.as_ptr().cast::<T>().read() }
@@ -89,7 +86,7 @@ impl<const WORDS: usize> Storage<WORDS> {
     pub(super) unsafe fn as_ptr<T>(&self) -> *const T {
         if !Self::fits::<T>() {
             // SAFETY: `put` boxed this type.
-            return unsafe { &*self.0.as_ptr().cast::<Block<T>>() }.as_ptr();
+            return unsafe { &raw const **self.0.as_ptr().cast::<Box<T>>() };
         }
         self.0.as_ptr().cast()
     }

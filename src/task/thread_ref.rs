@@ -17,8 +17,8 @@ impl<T> ThreadRef<T> {
 
     /// Lends `value` for as long as `run` runs or unwinds.
     #[inline(always)]
-    pub(crate) fn lend<R>(key: &'static LocalKey<Self>, value: &T, run: impl FnOnce() -> R) -> R {
-        let outer = key.with(|lent| lent.0.replace(value));
+    pub(crate) fn lend<R>(key: &'static LocalKey<Self>, value: Option<&T>, run: impl FnOnce() -> R) -> R {
+        let outer = key.with(|lent| lent.0.replace(value.map_or(ptr::null(), ptr::from_ref)));
         let _restore = scopeguard::guard(outer, |outer| key.with(|lent| lent.0.set(outer)));
         run()
     }

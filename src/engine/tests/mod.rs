@@ -7,7 +7,6 @@ mod actor;
 mod admission;
 mod blocking;
 mod limits;
-mod napping;
 mod rig;
 mod roster;
 mod termination;

@@ -7,7 +7,7 @@ use std::sync::{Arc, Mutex, Weak};
 use super::actor::{Scene, pass};
 use super::*;
 use crate::engine::{Ending, Engine, Host, RowOf, Sizing, Submission, Ticket};
-use crate::queue::{HeapStore, LaneOwner, Layout, Origin, Places, Queued, Rank, Refusal, Took, UNLIMITED};
+use crate::queue::{HeapStore, LocalQueue, Layout, Origin, Places, Queued, Rank, Refusal, Took, UNLIMITED};
 use crate::{Platform, Task};
 
 pub(super) const KEEP_ALIVE: Duration = Duration::from_secs(60);
@@ -60,7 +60,7 @@ impl Host for Staged {
     fn start_thread(&self, ticket: Ticket) -> bool {
         pass(Point::Start);
         let pool = self.this.upgrade().unwrap();
-        let work = move || pool.run_worker(ticket, &pool.host.store.adopt_lane());
+        let work = move || pool.run_worker(ticket, &pool.host.store.adopt_local_queue());
         let starts = !self.suffers(Mishap::FailedStart);
         self.workers.lock().unwrap().extend(starts.then(|| (self.scene.cast(work), ticket)));
         starts
@@ -78,14 +78,14 @@ impl Host for Staged {
 }
 
 impl Store for Staged {
-    type Local = LaneOwner;
+    type Local = LocalQueue;
 
     fn places(&self) -> Places<'_> {
         pass(Point::Places);
         self.store.places()
     }
 
-    fn offer(&self, task: &mut Task, rank: &Rank, local: Option<&LaneOwner>) -> Result<Queued, Refusal> {
+    fn offer(&self, task: &mut Task, rank: &Rank, local: Option<&LocalQueue>) -> Result<Queued, Refusal> {
         if self.suffers(Mishap::NoSlot) {
             self.store.places().reserve(|| self.store.places().limit(), Origin::Outside)?;
             pass(Point::Offer);
@@ -99,7 +99,7 @@ impl Store for Staged {
     fn take(
         &self,
         into: &mut Task,
-        local: &LaneOwner,
+        local: &LocalQueue,
         effort: Effort,
         clock: &(impl Platform + ?Sized),
         on_taken: impl FnOnce(),
@@ -129,7 +129,7 @@ impl Store for Staged {
 
 impl Engine<Staged> {
     fn submit(&self, rank: Rank, fallback: Fallback) -> Result<(), Reason> {
-        let submission = Submission { rank: &rank, local: None };
+        let submission = Submission::new(&rank, None);
         self.admit_or(&mut Task::new(|| ()), submission, fallback).map_err(|no| no.reason())
     }
 

@@ -69,16 +69,6 @@ fn a_cancellation_wakes_a_worker_only_for_a_task_behind_it() {
 }
 
 #[test]
-fn digging_in_the_deques_wakes_a_worker_only_if_tasks_were_passed_over() {
-    for passed_over in [0, 1] {
-        let pool = Rig::bounded(1, 1, 4);
-        let [worker] = pool.sleepers();
-        pool.after_pick(passed_over);
-        assert_eq!(worker.is_woken(), passed_over == 1);
-    }
-}
-
-#[test]
 fn a_refusal_wakes_one_more_worker_unless_a_task_has_ended_since_the_last() {
     let pool = Rig::bounded(4, 4, 1);
     let workers = pool.sleepers::<4>();

@@ -4,11 +4,12 @@
 
 #![allow(unsafe_code)]
 
-mod memory;
+mod cache;
 mod receiver;
 mod stub;
 
 use std::marker::PhantomData;
+use std::mem::ManuallyDrop;
 use std::ops::Deref;
 use std::ptr::NonNull;
 use std::sync::{Arc, Weak};
@@ -19,10 +20,11 @@ use super::state::{Fate, Snapshot, State};
 use super::storage::Storage;
 use super::{Location, PanicHook};
 use crate::sync::{AcqRel, Acquire, AtomicUsize, Release, UnsafeCell, prefetch};
-use memory::{CellBox, Lead};
+use cache::{CellBox, Lead};
 
-pub(super) use memory::release_spare_cells;
+pub(crate) use cache::release_cached_cells;
 pub(super) use receiver::Receiver;
+pub(crate) use receiver::Whereabouts;
 pub(crate) use stub::{Claim, Receipt, Stub};
 
 /// The pool that holds a task, as its handle sees it.
@@ -31,6 +33,25 @@ pub(crate) trait Home: Send + Sync {
     fn cancel(&self, task: &Hold);
 
     fn panic_hook(&self) -> Option<PanicHook>;
+
+    /// Whether the pool has told its running tasks to stop.
+    fn is_stopped(&self) -> bool {
+        false
+    }
+
+    /// Whether a thread that waits for a task may spin before it sleeps.
+    fn allows_spinning(&self) -> bool {
+        false
+    }
+}
+
+/// Who has the handle of a cell.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Purpose {
+    /// A user, who wants the result.
+    Result,
+    /// A scope, which only wants to find its task again. The pool must never hand that task out.
+    Scope,
 }
 
 type Content = Storage<8>;
@@ -77,6 +98,9 @@ pub(crate) struct Cell {
     state: State,
     lead: Lead,
     lines: Lines,
+    purpose: Purpose,
+    /// A copy of the answer of the first home, which spares a waiter the look-up.
+    allows_spinning: bool,
     location: AtomicUsize,
     table: &'static Table,
     /// The address of a cell that the submitter was to use soon after this one. It is only prefetched.
@@ -103,8 +127,8 @@ impl Cell {
 
     /// Settles the race between a worker and the handle for a task in a deque. The winner frees
     /// its queue place.
-    pub(crate) fn leave_lane(&self, to: Location) -> bool {
-        self.location.compare_exchange(Location::Lane.to_word(), to.to_word(), AcqRel, Acquire).is_ok()
+    pub(crate) fn leave_deque(&self, to: Location) -> bool {
+        self.location.compare_exchange(Location::Deque.to_word(), to.to_word(), AcqRel, Acquire).is_ok()
     }
 
     /// In a batch, the thread that is at this cell soon gets to that one.
@@ -124,6 +148,10 @@ impl Cell {
         self.state.load().is_pending()
     }
 
+    pub(super) fn is_scoped(&self) -> bool {
+        self.purpose == Purpose::Scope
+    }
+
     pub(super) fn is_interrupted(&self) -> bool {
         self.state.load().is_interrupted()
     }
@@ -134,6 +162,14 @@ impl Cell {
     unsafe fn home(&self) -> Option<Arc<dyn Home>> {
         // SAFETY: the caller's promise.
         self.home.with(|home| unsafe { &*home }.upgrade())
+    }
+
+    /// # Safety
+    ///
+    /// Nobody may change the home meanwhile.
+    unsafe fn has_home<H>(&self, pool: &H) -> bool {
+        // SAFETY: the caller's promise.
+        self.home.with(|home| std::ptr::addr_eq(unsafe { &*home }.as_ptr(), pool))
     }
 
     /// # Safety
@@ -185,7 +221,7 @@ unsafe impl Send for Hold {}
 unsafe impl Sync for Hold {}
 
 impl Hold {
-    /// Another stub for a task whose first one stays behind as a husk.
+    /// Another stub for a task whose first one stays behind as a tombstone.
     pub(crate) fn new_stub(&self) -> Stub {
         self.state.hold();
         Stub(Self(self.0))
@@ -218,13 +254,14 @@ impl Drop for Hold {
     fn drop(&mut self) {
         // SAFETY: this is the end of the hold.
         if let Some((cell, last)) = unsafe { self.let_go() } {
-            recycle(cell, last);
+            drop(emptied(cell, last));
         }
     }
 }
 
+/// Drops the outcome and the waker, if the handle has left them in the cell.
 #[inline]
-fn recycle(cell: CellBox, last: Snapshot) {
+fn emptied(cell: CellBox, last: Snapshot) -> CellBox {
     // SAFETY: the box is ours alone, and the fate says what the content is.
     unsafe {
         match last.uncollected() {
@@ -236,12 +273,12 @@ fn recycle(cell: CellBox, last: Snapshot) {
             drop(cell.waker.with_mut(|waker| (*waker).take()));
         }
     }
-    cell.keep();
+    cell
 }
 
 /// Makes a cell for `closure`, bound to `home`.
 #[inline]
-pub(super) fn track<H, F, T>(home: Option<&Arc<H>>, closure: F) -> (Stub, Receiver<T>)
+pub(super) fn track<H, F, T>(home: Option<&Arc<H>>, purpose: Purpose, closure: F) -> (Stub, Receiver<T>)
 where
     H: Home + 'static,
     F: FnOnce() -> T + Send + 'static,
@@ -251,11 +288,14 @@ where
         &Table { run: run_as::<F, T>, drop_closure: Content::drop_as::<F>, drop_value: Content::drop_as::<T> }
     };
     let lines = const { Lines::of::<F, T>() };
-    let (spare, later) = CellBox::spare();
+    let allows_spinning = home.is_some_and(|home| home.allows_spinning());
+    let (cached, later) = CellBox::cached();
     let fresh = |lead| Cell {
         state: State::new(),
         lead,
         lines,
+        purpose,
+        allows_spinning,
         location: AtomicUsize::new(0),
         table,
         later,
@@ -264,9 +304,9 @@ where
         home: UnsafeCell::new(Weak::<H>::new()),
     };
     // SAFETY: the cell has the lead.
-    let mut cell = spare.unwrap_or_else(|| unsafe { CellBox::new(fresh) });
+    let mut cell = cached.unwrap_or_else(|| unsafe { CellBox::new(fresh) });
     (cell.table, cell.later, cell.lines) = (table, later, lines);
-    // Where handles are dropped unjoined, the workers were the last to have the spare cells.
+    (cell.purpose, cell.allows_spinning) = (purpose, allows_spinning);
     cell.prefetch_later();
     cell.state.reset();
     cell.set_location(Location::Nowhere);
@@ -276,5 +316,5 @@ where
         cell.with_content(|content| content.put(closure));
     }
     let cell = cell.into_raw();
-    (Stub(Hold(cell)), Receiver { hold: Hold(cell), value: PhantomData })
+    (Stub(Hold(cell)), Receiver { hold: ManuallyDrop::new(Hold(cell)), value: PhantomData })
 }

@@ -1,18 +1,39 @@
 //! The handle's side of a cell.
 
 use std::marker::PhantomData;
+use std::mem::ManuallyDrop;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::task::Waker;
 
-use super::{Cell, Hold};
+use super::{Cell, Hold, emptied};
 use crate::task::error::Panic;
 use crate::task::state::{Cancel, Fate};
 use crate::task::{JoinError, interrupt, report_panic};
 
 /// The side of a cell that the handle owns.
 pub(in crate::task) struct Receiver<T> {
-    pub(super) hold: Hold,
+    pub(super) hold: ManuallyDrop<Hold>,
     pub(super) value: PhantomData<fn() -> T>,
+}
+
+/// Where a task is, as a worker of one pool sees it.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Whereabouts {
+    /// That pool has it, or has started it.
+    InPool,
+    /// It has not started, and no pool has it: it was handed back, or has not been submitted yet.
+    InNoPool,
+    Elsewhere,
+}
+
+impl<T> Drop for Receiver<T> {
+    #[inline]
+    fn drop(&mut self) {
+        // SAFETY: the hold is never dropped, and this is its last use.
+        if let Some((cell, last)) = unsafe { self.hold.let_go() } {
+            emptied(cell, last).keep();
+        }
+    }
 }
 
 impl<T> Receiver<T> {
@@ -21,9 +42,8 @@ impl<T> Receiver<T> {
         self.hold.state.load().fate().is_some()
     }
 
-    /// Where the cell is, for prefetching.
-    pub(in crate::task) fn address(&self) -> *const () {
-        self.hold.0.as_ptr().cast()
+    pub(in crate::task) fn allows_spinning(&self) -> bool {
+        self.hold.allows_spinning
     }
 
     /// Takes the outcome, if there is one.
@@ -108,11 +128,26 @@ impl<T> Receiver<T> {
         pool: &H,
         look_up: impl FnOnce(&Hold) -> Option<R>,
     ) -> Option<R> {
-        let in_pool = || {
-            // SAFETY: a pinned task keeps its home.
-            let is_home = self.hold.home.with(|home| std::ptr::addr_eq(unsafe { &*home }.as_ptr(), pool));
-            is_home.then(|| look_up(&self.hold))?
-        };
+        // SAFETY: a pinned task keeps its home.
+        let in_pool = || unsafe { self.hold.has_home(pool) }.then(|| look_up(&self.hold))?;
         self.hold.state.pinned(in_pool)?
+    }
+
+    pub(in crate::task) fn whereabouts<H>(&mut self, pool: &H) -> Whereabouts {
+        // SAFETY: this is called for a task that is pinned, or is bound and no longer pending.
+        // Neither can change its home.
+        let by_home = || if unsafe { self.hold.has_home(pool) } { Whereabouts::InPool } else { Whereabouts::Elsewhere };
+        loop {
+            if let Some(whereabouts) = self.hold.state.pinned(by_home) {
+                return whereabouts;
+            }
+            let state = self.hold.state.load();
+            match (state.is_pending(), state.is_bound()) {
+                (true, true) => {} // It has just entered a pool.
+                (true, false) => return Whereabouts::InNoPool,
+                (false, true) => return by_home(),
+                (false, false) => return Whereabouts::Elsewhere,
+            }
+        }
     }
 }

@@ -5,7 +5,7 @@ use std::ops::Deref;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 
-use super::{Cell, Hold, Home, recycle};
+use super::{Cell, Hold, Home, emptied};
 use crate::task::error::Panic;
 use crate::task::state::{Fate, Settled};
 use crate::task::{Location, PanicHook, contain, interrupt};
@@ -31,14 +31,14 @@ impl Stub {
         hold.state.claim().then(|| Claim(Receipt { hold: ManuallyDrop::new(hold), fate: Fate::Discarded }))
     }
 
-    /// Drops a husk, leaving the task to the stub that replaced it.
-    pub(crate) fn drop_husk(self) {
+    /// Drops a tombstone, leaving the task to the stub that replaced it.
+    pub(crate) fn drop_tombstone(self) {
         // SAFETY: the hold is not dropped.
         if let Some((cell, last)) = unsafe { ManuallyDrop::new(self.into_hold()).let_go() } {
             // SAFETY: the box is ours alone.
             let hook = unsafe { cell.home() }.and_then(|home| home.panic_hook());
             // This drops the waker or value that the handle left there.
-            contain(hook.as_ref(), || recycle(cell, last));
+            contain(hook.as_ref(), || emptied(cell, last));
         }
     }
 
@@ -104,7 +104,7 @@ impl Claim {
         let cell: &Cell = &receipt.hold;
         // SAFETY: the claim owns the content, which is the closure of this table.
         let run = || unsafe { cell.with_content(|content| (cell.table.run)(content)) };
-        receipt.fate = match catch_unwind(AssertUnwindSafe(|| interrupt::while_running(cell, run))) {
+        receipt.fate = match catch_unwind(AssertUnwindSafe(|| interrupt::while_running(Some(cell), run))) {
             Ok(()) => Fate::Returned,
             Err(payload) => {
                 // SAFETY: only a pending task changes its home, and the claim owns the content.

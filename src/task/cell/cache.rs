@@ -1,4 +1,7 @@
 //! Where cells come from, and where they go when they are done.
+//!
+//! A thread that is the last to drop a handle keeps the cell for its next submission. That spares it
+//! the allocator, and tells it which cells a batch will use next, so that they can be prefetched.
 
 use std::alloc::{Layout, alloc, dealloc, handle_alloc_error};
 use std::cell::RefCell;
@@ -7,7 +10,7 @@ use std::ops::{Deref, DerefMut};
 use std::ptr::NonNull;
 
 use super::Cell;
-use crate::task::depot::Depot;
+use crate::tuning::{CACHED_CELLS, CELL_PREFETCH};
 
 /// Asking an allocator for more than its usual alignment is several times slower than asking for
 /// enough bytes to align a cell in.
@@ -19,16 +22,11 @@ const LAYOUT: Layout = {
     layout
 };
 
-const PREFETCH_AHEAD: usize = 5;
-
-/// Enough for large batches of results, in 880 KiB. Loom's cells must not outlive their run.
-static DEPOT: Depot<CellBox> = Depot::new(128, if cfg!(ctlpool_loom) { 0 } else { 40 });
-
 thread_local! {
-    static STOCK: RefCell<Vec<CellBox>> = const { RefCell::new(Vec::new()) };
+    static CACHE: RefCell<Vec<CellBox>> = const { RefCell::new(Vec::new()) };
 }
 
-/// How many bytes of its allocation come before a cell.
+/// How many bytes of its allocation come before a cell, to align it.
 pub(super) struct Lead(u8);
 
 /// Like a `Box<Cell>`.
@@ -55,21 +53,28 @@ impl CellBox {
         }
     }
 
-    /// A spare cell, and the address of the one that is due a few submissions later.
+    /// A cached cell, and the address of the one that is due a few submissions later.
     #[inline]
-    pub(super) fn spare() -> (Option<Self>, usize) {
-        let take = |stock: &RefCell<Vec<Self>>| {
-            let mut stock = stock.borrow_mut();
-            let (cell, later) = DEPOT.take(&mut stock, PREFETCH_AHEAD)?;
-            Some((Some(cell), later.map_or(0, |later| later.0.addr().get())))
+    pub(super) fn cached() -> (Option<Self>, usize) {
+        let take = |cache: &RefCell<Vec<Self>>| {
+            let mut cache = cache.borrow_mut();
+            let later = cache.get(cache.len().wrapping_sub(1 + CELL_PREFETCH));
+            let later = later.map_or(0, |later| later.0.addr().get());
+            (cache.pop(), later)
         };
-        STOCK.try_with(take).ok().flatten().unwrap_or_default()
+        CACHE.try_with(take).unwrap_or_default()
     }
 
-    /// Makes it a spare cell. It must hold no value and no waker.
+    /// Caches the cell, or frees it if the cache is full. It must hold no value and no waker.
     #[inline]
     pub(super) fn keep(self) {
-        let _ = STOCK.try_with(|stock| DEPOT.keep(&mut stock.borrow_mut(), self));
+        let _ = CACHE.try_with(|cache| {
+            let mut cache = cache.borrow_mut();
+            // Loom's cells must not outlive their run.
+            if cache.len() < CACHED_CELLS && !cfg!(ctlpool_loom) && cache.try_reserve(1).is_ok() {
+                cache.push(self);
+            }
+        });
     }
 
     #[inline]
@@ -115,8 +120,12 @@ impl Drop for CellBox {
     }
 }
 
-/// Gives the spare cells of this thread and of the depot back to the allocator.
-pub(in crate::task) fn release_spare_cells() {
-    let _ = STOCK.try_with(RefCell::take);
-    DEPOT.release();
+/// Frees the cells that this thread last used for `pool`.
+pub(crate) fn release_cached_cells<H>(pool: &H) {
+    let _ = CACHE.try_with(|cache| {
+        let mut cache = cache.borrow_mut();
+        // SAFETY: a cached cell belongs to this thread alone.
+        cache.retain(|cell| !unsafe { cell.has_home(pool) });
+        cache.shrink_to_fit();
+    });
 }

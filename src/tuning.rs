@@ -1,0 +1,67 @@
+//! Every constant that trades one kind of speed for another.
+//!
+//! The pool is correct with any values. Those that stand for a wait are in time, because a spin
+//! hint takes 3 ns on one processor and 50 on another. `docs/architecture.md` says what is lost
+//! without each mechanism.
+
+#[cfg(feature = "std")]
+pub(crate) use hosted::*;
+
+/// How many slots ahead a submitter fetches the ring, to have them by the time it gets there.
+pub(crate) const PUSH_PREFETCH: usize = 16;
+/// The same for a worker.
+pub(crate) const POP_PREFETCH: usize = 4;
+
+#[cfg(feature = "std")]
+mod hosted {
+    use core::time::Duration;
+
+    // Spinning: `platform/spin.rs`.
+
+    /// The processor time that it takes to put a thread to sleep and to wake it again. A spin that
+    /// ends sooner has paid for itself.
+    pub(crate) const SLEEP_COST: Duration = Duration::from_micros(8);
+    /// How long a thread spins while spinning pays. It outlasts a wake-up, so that two threads
+    /// that wait for each other can get from both sleeping to both spinning.
+    pub(crate) const LONG_SPIN: Duration = Duration::from_micros(20);
+    /// How long a thread spins while it does not. That catches an answer that is on its way.
+    pub(crate) const SHORT_SPIN: Duration = Duration::from_nanos(500);
+    /// What each wait saves up for the next trial of long spins, and so the most that trials cost.
+    pub(crate) const TRIAL_ALLOWANCE: Duration = Duration::from_nanos(150);
+    /// The time between two looks. Each look takes a cache line away from the thread that we wait for.
+    pub(crate) const LOOK_INTERVAL: Duration = Duration::from_nanos(100);
+    /// A thread that has caught up with a stream of items puts off its first look by this much for
+    /// each of them, up to `SLEEP_COST`. It can then take the next ones as a batch.
+    pub(crate) const LAG_PER_ITEM: Duration = Duration::from_nanos(30);
+    /// The most workers of a pool that spin at once. They all poll the same cache line.
+    pub(crate) const MOST_SPINNERS: usize = 4;
+
+    // Contention: `sync.rs`.
+
+    /// How long the loser of a race for a queue or a lock stays away. The winner gets a run of
+    /// operations on cache lines that it already has.
+    pub(crate) const BACKOFF: Duration = Duration::from_micros(2);
+
+    // Fairness: `queue/fairness.rs`.
+
+    /// How long a worker stays with the deques while the shared queue has tasks.
+    pub(crate) const TIME_SLICE: Duration = Duration::from_micros(200);
+    /// A worker that has not looked for a task for this long is taken to be blocked. It is also the
+    /// least time that a recursion is left alone, and is more than one tick of the coarse clock.
+    pub(crate) const NEGLECT: Duration = Duration::from_millis(5);
+    /// A recursion is left alone this much longer for each task in the deque. Every interruption
+    /// lengthens the deque, so they must get rarer as it grows.
+    pub(crate) const PATIENCE_PER_TASK: Duration = Duration::from_millis(2);
+    pub(crate) const MOST_PATIENCE: Duration = Duration::from_millis(500);
+    /// Work that lengthens a deque this many times is a loop that piles up tasks, not a recursion.
+    pub(crate) const DEEPEST_RECURSION: u32 = 64;
+    /// Async submissions in a row that need not wait, before one lets its runtime do other work.
+    pub(crate) const ADMISSIONS_PER_YIELD: u32 = 128;
+
+    // Reusing cells: `task/cell/cache.rs`.
+
+    /// How many cells a thread keeps for its next submissions.
+    pub(crate) const CACHED_CELLS: usize = 2048;
+    /// How many cells ahead a batch of submissions or joins fetches.
+    pub(crate) const CELL_PREFETCH: usize = 5;
+}
