@@ -5,6 +5,7 @@ mod common;
 use std::alloc::{GlobalAlloc, Layout, System};
 use std::cell::Cell;
 use std::sync::atomic::{AtomicIsize, AtomicUsize, Ordering::Relaxed};
+use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::thread;
 
 use common::*;
@@ -204,7 +205,7 @@ fn an_unbounded_queue_takes_memory_in_proportion_and_gives_it_back() {
 }
 
 #[test]
-fn memory_that_is_kept_between_bursts_is_given_back_when_they_end() {
+fn repeated_bursts_leave_no_memory_behind() {
     let (meter, builder) = Meter::attach(sized(1, 1).queue(Queue::unbounded()));
     let pool = builder.build().unwrap();
     let empty = meter.live_bytes();
@@ -218,7 +219,7 @@ fn memory_that_is_kept_between_bursts_is_given_back_when_they_end() {
     }
     pool.execute(|| burst(5)).unwrap();
     pool.wait_idle();
-    eventually(|| meter.live_bytes() - empty < 1 << 20);
+    assert!(meter.live_bytes() - empty < 1 << 20);
 }
 
 #[test]
@@ -226,8 +227,88 @@ fn a_priority_queue_gives_its_memory_back() {
     assert_memory_follows_the_backlog(Queue::priority_unbounded(), 100_000);
 }
 
+/// Spare cells pass between the pools of a process, so one test could free what another allocated.
+fn alone_with_handles() -> MutexGuard<'static, ()> {
+    static HANDLES: Mutex<()> = Mutex::new(());
+    HANDLES.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+/// What a pool may keep whatever its backlog: a few chunks, and the spare cells of handles.
+const SLACK: isize = 3 << 19;
+/// One task in this many stays, so that no large stretch of the queue empties.
+const STRIDE: usize = 200;
+
+#[track_caller]
+fn assert_in_proportion(bytes: isize, pending: usize) {
+    assert!(bytes < SLACK + 400 * pending as isize, "{bytes} bytes for {pending} tasks");
+}
+
+/// Makes many tasks with `submit`, and cancels nearly all of them.
+fn assert_cancelling_frees_memory(meter: &Meter, submit: impl Fn(usize) -> ctlpool::TaskHandle<()>) {
+    let empty = meter.live_bytes();
+    let mut handles: Vec<_> = (0..MANY).map(submit).enumerate().collect();
+    handles.retain(|(index, handle)| index % STRIDE == 0 || !handle.cancel());
+    handles.shrink_to_fit();
+    assert_eq!(handles.len(), MANY / STRIDE);
+    assert_in_proportion(meter.live_bytes() - empty, handles.len());
+}
+
+#[test]
+fn cancelled_tasks_give_their_memory_back_beside_those_that_stay() {
+    let _alone = alone_with_handles();
+    for queue in unlimited_queues() {
+        let (meter, builder) = Meter::attach(sized(1, 1).queue(queue));
+        let pool = Held::new(builder, 1);
+        assert_cancelling_frees_memory(meter, |index| {
+            pool.options().priority(index as i64 % 7).submit(|| ()).unwrap()
+        });
+    }
+}
+
+#[test]
+fn cancelled_timers_give_their_memory_back_beside_those_that_stay() {
+    let _alone = alone_with_handles();
+    let (meter, pool) = (Meter::for_this_thread(), ScheduledPool::single());
+    assert_cancelling_frees_memory(meter, |index| {
+        pool.schedule(HOUR + MOMENT * (index * 7919 % 4099) as u32, || ()).unwrap()
+    });
+}
+
+#[test]
+fn timers_that_have_fired_give_their_memory_back_beside_a_distant_one() {
+    let _alone = alone_with_handles();
+    let (meter, clock) = (Meter::for_this_thread(), ctlpool::ManualClock::new());
+    let pool = ScheduledPool::builder().core_threads(1).platform(clock.clone()).build().unwrap();
+    resolve(pool.submit(move || METER.set(Some(meter))).unwrap()).unwrap();
+    let empty = meter.live_bytes();
+    (0..MANY).for_each(|_| drop(pool.schedule(MOMENT, || ()).unwrap()));
+    let _distant = pool.schedule(HOUR, || ()).unwrap();
+    clock.advance(MOMENT);
+    eventually(|| pool.stats().queued == 1);
+    assert_in_proportion(meter.live_bytes() - empty, 1);
+}
+
+#[test]
+fn a_burst_that_drains_to_a_small_backlog_gives_its_memory_back() {
+    const BACKLOG: usize = 2000;
+    for queue in unlimited_queues() {
+        let (meter, builder) = Meter::attach(sized(1, 1).queue(queue));
+        let (pool, second_gate) = (Held::new(builder, 1), Gate::default());
+        let empty = meter.live_bytes();
+        (0..MANY).for_each(|_| pool.execute(|| ()).unwrap());
+        pool.execute(second_gate.task()).unwrap();
+        (0..BACKLOG).for_each(|_| pool.execute(|| ()).unwrap());
+        pool.gate.open();
+        second_gate.await_arrivals(1);
+        let kept = meter.live_bytes() - empty;
+        second_gate.open();
+        assert_in_proportion(kept, BACKLOG);
+    }
+}
+
 #[test]
 fn memory_stays_flat_while_timers_are_scheduled_and_cancelled() {
+    let _alone = alone_with_handles();
     const PENDING: usize = 1000;
     let pairs = if cfg!(debug_assertions) { MANY } else { 10 * MANY };
     // Timers are made and freed on this thread alone.

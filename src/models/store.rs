@@ -3,11 +3,12 @@
 //! Nothing here yields, so an operation that waited for a stalled thread would fail its model.
 
 use std::sync::{Arc, Mutex};
+use std::time::Duration;
 
 use super::{check, race, undisturbed};
 use crate::platform::StdPlatform;
 use crate::queue::{Effort, HeapStore, LaneOwner, Layout, Rank, Refusal, Store, Took};
-use crate::task::{Hold, Home, PanicHook, Task, TaskHandle};
+use crate::task::{Hold, Home, Notes, PanicHook, Span, Task, TaskHandle};
 
 struct Shelf {
     store: HeapStore,
@@ -54,6 +55,22 @@ impl Shelf {
         let (task, handle) = TaskHandle::new(self, self.numbered(number));
         self.offer(task, None).unwrap();
         handle
+    }
+
+    /// Queues a task whose start deadline is at this `second`.
+    fn push_expiring(self: &Arc<Self>, number: u32, second: u64) -> TaskHandle<()> {
+        let (task, handle) = TaskHandle::new(self, self.numbered(number));
+        let deadline = Some(Duration::from_secs(second));
+        let notes = Notes { label: None, since: Duration::ZERO, deadline, span: Span::current() };
+        self.offer(task.with_notes(notes), None).unwrap();
+        handle
+    }
+
+    /// Drops the tasks that have expired by this `second`, and counts them.
+    fn expire(&self, second: u64) -> usize {
+        let mut count = 0;
+        self.store.remove_expired(Duration::from_secs(second), |_| count += 1);
+        count
     }
 
     /// Runs the next task and returns its number, unless it was cancelled.
@@ -255,6 +272,54 @@ fn a_task_on_its_way_from_the_spill_can_be_seen_and_withdrawn() {
         assert_eq!(shelf.race(|shelf| shelf.pop(), look_and_cancel), (Some(2), true));
         assert_eq!(shelf.store.len(), 0);
     });
+}
+
+#[test]
+fn a_task_expires_or_is_taken_but_not_both() {
+    check(3, || {
+        let shelf = Shelf::new(Layout::Ring, 3);
+        shelf.push(0).unwrap();
+        shelf.push_expiring(1, 1);
+        shelf.push(2).unwrap();
+        let (taken, expired) = shelf.race(|shelf| [shelf.pop(), shelf.pop()], |shelf| shelf.expire(2));
+        assert_eq!(shelf.empty_after(taken), if expired == 1 { vec![0, 2] } else { vec![0, 1, 2] });
+    });
+}
+
+#[test]
+fn neither_expiry_nor_cancelling_takes_the_next_task_in_the_same_slot() {
+    for cancels_first in [false, true] {
+        check(2, move || {
+            let shelf = Shelf::new(Layout::Ring, 3);
+            shelf.push(0).unwrap();
+            let handle = shelf.push_expiring(9, 1);
+            // Tombstones fill the ring, so the next task reclaims the first slot that it can.
+            (0..4).for_each(|_| assert!(shelf.push_tracked(9).cancel()));
+            let cancel = move |shelf: &Arc<Shelf>| {
+                handle.cancel();
+                cancels_first.then(|| shelf.push_tracked(1))
+            };
+            let expire = move |shelf: &Arc<Shelf>| {
+                shelf.expire(2);
+                (!cancels_first).then(|| shelf.push_tracked(1))
+            };
+            shelf.race(expire, cancel);
+            assert_eq!(shelf.empty_after([]), [0, 1]);
+        });
+    }
+}
+
+#[test]
+fn a_deadline_that_comes_during_a_search_is_not_forgotten() {
+    for layout in [|| Layout::Ring, || Layout::Priority] {
+        check(3, move || {
+            let shelf = Shelf::new(layout(), 2);
+            shelf.push_expiring(0, 1);
+            let (expired, _handle) = shelf.race(|shelf| shelf.expire(2), |shelf| shelf.push_expiring(1, 3));
+            assert!(shelf.store.next_expiry().is_some_and(|expiry| expiry.as_secs() <= 3));
+            assert_eq!((expired, shelf.expire(4), shelf.store.next_expiry()), (1, 1, None));
+        });
+    }
 }
 
 #[test]

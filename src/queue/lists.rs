@@ -1,135 +1,139 @@
-//! Doubly linked lists of tasks in one allocation, so that any task can leave in constant time.
+//! Doubly linked lists of tasks, from which any task can leave in constant time.
+//!
+//! The nodes of all lists share one array without gaps: when a node leaves, the last one moves into
+//! its place. So memory follows the number of tasks, whichever of them stay.
 
+use super::chunked::Chunked;
+use super::deadline::{Nanos, deadline_of};
 use crate::task::{Cell, Location, Task};
 
-/// The index of a node.
+/// The index of a node. It is valid until the next removal.
 pub(super) type Link = u32;
 const END: Link = Link::MAX;
-/// What an emptied arena keeps, to spare small bursts the allocator.
-const KEPT_NODES: usize = 256;
 
-/// The ends of one list in an [`Arena`].
+/// The nodes before and after one in its list.
 #[derive(Clone, Copy)]
-pub(super) struct List {
-    first: Link,
-    last: Link,
-}
-
-impl List {
-    pub(super) const EMPTY: Self = Self { first: END, last: END };
-
-    pub(super) fn first(self) -> Option<Link> {
-        (self.first != END).then_some(self.first)
-    }
-
-    pub(super) fn last(self) -> Option<Link> {
-        (self.last != END).then_some(self.last)
-    }
-}
-
-struct Node<K> {
-    /// Empty in a node that is free.
-    task: Task,
-    key: K,
+pub(super) struct Neighbours {
     previous: Link,
     next: Link,
 }
 
-/// The nodes of any number of lists. Each has a key that tells which list it is in.
+impl Neighbours {
+    #[inline]
+    pub(super) fn previous(self) -> Option<Link> {
+        (self.previous != END).then_some(self.previous)
+    }
+
+    #[inline]
+    pub(super) fn next(self) -> Option<Link> {
+        (self.next != END).then_some(self.next)
+    }
+}
+
+struct Node<K> {
+    task: Task,
+    key: K,
+    neighbours: Neighbours,
+}
+
+/// The nodes of any number of lists, each with a key. The owner keeps track of the lists' ends.
 pub(super) struct Arena<K> {
-    nodes: Vec<Node<K>>,
-    free: Link,
-    len: usize,
+    nodes: Chunked<Node<K>>,
 }
 
 impl<K: Copy> Arena<K> {
-    pub(super) const fn new() -> Self {
-        Self { nodes: Vec::new(), free: END, len: 0 }
+    pub(super) fn new() -> Self {
+        Self { nodes: Chunked::default() }
     }
 
+    /// Every link below this is a node.
+    #[inline]
+    pub(super) fn len(&self) -> Link {
+        self.nodes.len() as Link
+    }
+
+    #[inline]
     pub(super) fn is_empty(&self) -> bool {
-        self.len == 0
+        self.len() == 0
     }
 
-    /// Makes sure of a node for one push. Returns false if memory cannot be had.
+    /// Makes room for one `push`. Returns false if memory cannot be had.
     #[inline]
     pub(super) fn reserve(&mut self) -> bool {
-        self.free != END || (self.nodes.len() < Location::LIST_LEN && self.nodes.try_reserve(1).is_ok())
+        self.nodes.len() < Location::LIST_LEN && self.nodes.reserve()
     }
 
+    /// Moves `task` to the end of the list whose `last` node is given, or else to a new list.
     #[inline]
-    pub(super) fn push_back(&mut self, list: &mut List, key: K, task: &mut Task) {
-        let link = self.insert(key, task);
-        self.attach(list, link, |_| false);
-    }
-
-    /// Makes a node that is in no list yet.
-    #[inline]
-    pub(super) fn insert(&mut self, key: K, task: &mut Task) -> Link {
-        if self.free == END {
-            self.free = self.nodes.len() as Link;
-            self.nodes.push(Node { task: Task::empty(), key, previous: END, next: END });
-        }
-        let link = self.free;
-        let node = &mut self.nodes[link as usize];
-        (self.free, node.key) = (node.next, key);
+    pub(super) fn push(&mut self, last: Option<Link>, key: K, task: &mut Task) -> Link {
+        let (link, previous, deadline) = (self.len(), last.unwrap_or(END), deadline_of(task));
         task.set_location(Location::List(link));
-        node.task.fill_from(task);
-        self.len += 1;
+        let node = Node { task: Task::empty(), key, neighbours: Neighbours { previous, next: END } };
+        self.nodes.push(node).task.fill_from(task);
+        self.nodes.note_deadline(link as usize, deadline);
+        self.set_next(previous, link);
         link
     }
 
-    /// Adds a node at the end of `list`, but ahead of the last ones whose keys it `goes_before`.
+    /// Moves the task at `link` `into` an empty one. If another node has moved to `link`, this
+    /// returns the link that it had, and the caller must update whatever refers to it.
     #[inline]
-    pub(super) fn attach(&mut self, list: &mut List, link: Link, goes_before: impl Fn(K) -> bool) {
-        let (mut previous, mut next) = (list.last, END);
-        while let Some(node) = self.nodes.get(previous as usize).filter(|node| goes_before(node.key)) {
-            (previous, next) = (node.previous, previous);
-        }
-        self.connect(list, previous, link);
-        self.connect(list, link, next);
+    #[must_use]
+    pub(super) fn remove(&mut self, link: Link, into: &mut Task) -> Option<Link> {
+        let node = &mut self.nodes[link as usize];
+        into.fill_from(&mut node.task);
+        let Neighbours { previous, next } = node.neighbours;
+        self.set_next(previous, next);
+        self.set_previous(next, previous);
+
+        let last = self.nodes.pop().filter(|_| link != self.len())?;
+        last.task.set_location(Location::List(link));
+        self.nodes.note_deadline(link as usize, deadline_of(&last.task));
+        self.set_next(last.neighbours.previous, link);
+        self.set_previous(last.neighbours.next, link);
+        self.nodes[link as usize] = last;
+        Some(self.len())
     }
 
-    /// Takes a node out of `list`, to be attached to another.
     #[inline]
-    pub(super) fn detach(&mut self, list: &mut List, link: Link) {
+    fn set_next(&mut self, link: Link, next: Link) {
+        if link != END {
+            self.nodes[link as usize].neighbours.next = next;
+        }
+    }
+
+    #[inline]
+    fn set_previous(&mut self, link: Link, previous: Link) {
+        if link != END {
+            self.nodes[link as usize].neighbours.previous = previous;
+        }
+    }
+
+    #[inline]
+    pub(super) fn get(&self, link: Link) -> (K, Neighbours) {
         let node = &self.nodes[link as usize];
-        self.connect(list, node.previous, node.next);
+        (node.key, node.neighbours)
     }
 
     #[inline]
-    fn connect(&mut self, list: &mut List, previous: Link, next: Link) {
-        *self.nodes.get_mut(previous as usize).map_or(&mut list.first, |node| &mut node.next) = next;
-        *self.nodes.get_mut(next as usize).map_or(&mut list.last, |node| &mut node.previous) = previous;
+    pub(super) fn key_mut(&mut self, link: Link) -> &mut K {
+        &mut self.nodes[link as usize].key
     }
 
+    /// The node of the task of `cell`, if it is here.
     #[inline]
-    pub(super) fn key(&self, link: Link) -> K {
-        self.nodes[link as usize].key
-    }
-
-    pub(super) fn entries(&self) -> impl Iterator<Item = (Link, K)> {
-        (0..).zip(&self.nodes).filter(|(_, node)| !node.task.is_empty()).map(|(link, node)| (link, node.key))
-    }
-
-    #[inline]
-    pub(super) fn remove(&mut self, list: &mut List, link: Link, into: &mut Task) {
-        into.fill_from(&mut self.nodes[link as usize].task);
-        self.detach(list, link);
-        self.nodes[link as usize].next = std::mem::replace(&mut self.free, link);
-        self.len -= 1;
-        if self.is_empty() {
-            self.nodes.clear();
-            self.nodes.shrink_to(KEPT_NODES);
-            self.free = END;
-        }
-    }
-
-    /// The node and key of the task of `cell`, if it is here.
-    #[inline]
-    pub(super) fn find(&self, cell: &Cell) -> Option<(Link, K)> {
+    pub(super) fn find(&self, cell: &Cell) -> Option<Link> {
         let Location::List(link) = cell.location() else { return None };
-        let node = self.nodes.get(link as usize)?;
-        node.task.is_of(cell).then_some((link, node.key))
+        self.nodes.get(link as usize)?.task.is_of(cell).then_some(link)
+    }
+
+    pub(super) fn earliest_deadline(&self) -> Nanos {
+        self.nodes.earliest_deadline()
+    }
+
+    /// The nodes whose tasks have expired, which the caller must remove. The highest comes first,
+    /// so that no removal moves one that is still to come.
+    pub(super) fn expired(&mut self, now: Nanos) -> impl Iterator<Item = Link> + use<K> {
+        self.nodes.expired(now, |node| deadline_of(&node.task)).into_iter().rev().map(|index| index as Link)
     }
 }

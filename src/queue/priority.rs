@@ -2,11 +2,11 @@
 
 use std::cmp::Ordering;
 use std::collections::BTreeMap;
-use std::collections::btree_map::Entry;
 
 use crossbeam_utils::CachePadded;
 
-use super::lists::{Arena, Link, List};
+use super::deadline::Nanos;
+use super::lists::{Arena, Link};
 use super::{Took, Victim};
 use crate::sync::{AtomicU32, Lock, Relaxed, SeqCst, fence};
 use crate::task::{Cell, Task};
@@ -39,7 +39,15 @@ impl Urgency {
     }
 }
 
+/// The ends of the list of one priority. Both are `None` if it is empty.
+#[derive(Clone, Copy, Default)]
+struct List {
+    first: Option<Link>,
+    last: Option<Link>,
+}
+
 struct Levels {
+    /// The tasks, each with its priority.
     arena: Arena<i64>,
     /// Kept out of the map, which a queue that is short or has one priority then never touches.
     /// Its list is empty only if the queue is.
@@ -53,15 +61,16 @@ impl Levels {
         if self.arena.is_empty() {
             self.highest.0 = priority;
         } else if priority > self.highest.0 {
-            let (outranked, list) = std::mem::replace(&mut self.highest, (priority, List::EMPTY));
+            let (outranked, list) = std::mem::replace(&mut self.highest, (priority, List::default()));
             self.lower.insert(outranked, list);
         }
         let list = if priority == self.highest.0 {
             &mut self.highest.1
         } else {
-            self.lower.entry(priority).or_insert(List::EMPTY)
+            self.lower.entry(priority).or_default()
         };
-        self.arena.push_back(list, priority, task);
+        list.last = Some(self.arena.push(list.last, priority, task));
+        list.first = list.first.or(list.last);
     }
 
     fn lowest(&self) -> (i64, List) {
@@ -70,24 +79,44 @@ impl Levels {
 
     #[inline]
     fn remove(&mut self, link: Link, into: &mut Task) {
-        let priority = self.arena.key(link);
-        if priority == self.highest.0 {
-            self.arena.remove(&mut self.highest.1, link, into);
-            if self.highest.1.first().is_none() && !self.arena.is_empty() {
-                self.highest = self.lower.pop_last().expect("the other tasks have a level");
-            }
-        } else if let Entry::Occupied(mut level) = self.lower.entry(priority) {
-            self.arena.remove(level.get_mut(), link, into);
-            if level.get().first().is_none() {
-                level.remove();
-            }
+        let (priority, neighbours) = self.arena.get(link);
+        if neighbours.previous().or(neighbours.next()).is_some() {
+            self.replace_ends(link, List { first: neighbours.next(), last: neighbours.previous() });
+        } else if priority == self.highest.0 {
+            self.highest = self.lower.pop_last().unwrap_or_default();
+        } else {
+            self.lower.remove(&priority);
+        }
+        if self.arena.remove(link, into).is_some() {
+            self.replace_ends(link, List { first: Some(link), last: Some(link) });
+        }
+    }
+
+    /// If the node at `link` is at an end of its list, takes that end from `ends`.
+    #[inline]
+    fn replace_ends(&mut self, link: Link, ends: List) {
+        let (priority, neighbours) = self.arena.get(link);
+        let (is_first, is_last) = (neighbours.previous().is_none(), neighbours.next().is_none());
+        if !is_first && !is_last {
+            return;
+        }
+        let list = if priority == self.highest.0 {
+            &mut self.highest.1
+        } else {
+            self.lower.get_mut(&priority).expect("every task has a level")
+        };
+        if is_first {
+            list.first = ends.first;
+        }
+        if is_last {
+            list.last = ends.last;
         }
     }
 }
 
 impl PriorityQueue {
     pub(super) fn new() -> Self {
-        let levels = Levels { arena: Arena::new(), highest: (0, List::EMPTY), lower: BTreeMap::new() };
+        let levels = Levels { arena: Arena::new(), highest: (0, List::default()), lower: BTreeMap::new() };
         Self { urgency: Urgency(AtomicU32::new(0)), levels: CachePadded::new(Lock::new(levels)) }
     }
 
@@ -100,7 +129,7 @@ impl PriorityQueue {
         self.urgency.get()
     }
 
-    /// Returns false if memory cannot be had.
+    /// Passes a full barrier, or returns false if memory cannot be had.
     pub(super) fn push(&self, task: &mut Task, priority: i64) -> bool {
         let mut levels = self.levels.lock();
         if !levels.arena.reserve() {
@@ -114,7 +143,7 @@ impl PriorityQueue {
     }
 
     pub(super) fn pop(&self, into: &mut Task) -> Took {
-        if self.has_tasks() { self.remove(into, |levels| levels.highest.1.first()) } else { Took::Nothing }
+        if self.has_tasks() { self.remove(into, |levels| levels.highest.1.first) } else { Took::Nothing }
     }
 
     /// Takes the task that would run last, unless a newcomer of `priority` would run later still.
@@ -122,7 +151,7 @@ impl PriorityQueue {
         let mut is_least = false;
         let took = self.remove(into, |levels| {
             let (lowest, list) = levels.lowest();
-            let last = list.last()?;
+            let last = list.last?;
             is_least = priority <= lowest;
             (!is_least).then_some(last)
         });
@@ -130,7 +159,20 @@ impl PriorityQueue {
     }
 
     pub(super) fn withdraw(&self, cell: &Cell, into: &mut Task) -> Took {
-        self.remove(into, |levels| Some(levels.arena.find(cell)?.0))
+        self.remove(into, |levels| levels.arena.find(cell))
+    }
+
+    /// Takes out the tasks whose deadlines are before `now`. It calls `receive` under the lock.
+    pub(super) fn remove_expired(&self, now: Nanos, mut receive: impl FnMut(Task)) {
+        let mut levels = self.levels.lock();
+        for link in levels.arena.expired(now) {
+            Task::filled(|into| levels.remove(link, into)).into_iter().for_each(&mut receive);
+        }
+        self.urgency.update(&levels);
+    }
+
+    pub(super) fn earliest_deadline(&self) -> Nanos {
+        self.levels.lock().arena.earliest_deadline()
     }
 
     #[inline]

@@ -5,6 +5,9 @@
 
 #![allow(unsafe_code)]
 
+#[cfg(feature = "std")]
+mod deadlines;
+
 use crossbeam_utils::CachePadded;
 
 use super::places::{Intake, Places};
@@ -14,10 +17,15 @@ use super::{Effort, FIRST_COUNT, Took};
 use crate::sync::{AcqRel, Acquire, AtomicUsize, Backoff, Relaxed, const_fn, fence_after_rmw, prefetch};
 use crate::task::{Location, Task};
 
-/// Slots for each place. The spare ones make up for the holes that stalled threads leave.
+#[cfg(feature = "std")]
+pub(super) use deadlines::HeapSlots;
+
+/// Slots for each place. The spare ones make up for those that stalled threads hold, and for the
+/// tombstones of cancelled tasks.
 pub(crate) const SLOTS_PER_PLACE: usize = 2;
 
-/// How far back from the tail a clogged ring looks for slots to use again.
+/// How far back from the tail a submitter looks for tombstones to reclaim, when the tail has come
+/// round to a task that is still queued.
 const RECLAIM_REACH: usize = 1024;
 
 /// How many slots ahead each side fetches, to have them by the time it gets there.
@@ -34,13 +42,17 @@ pub(crate) trait Slots {
     const COUNT: Option<usize> = None;
 
     fn slots(&self) -> &[Slot];
-}
 
-#[cfg(feature = "std")]
-impl Slots for Box<[Slot]> {
-    #[inline]
-    fn slots(&self) -> &[Slot] {
-        self
+    /// The start deadlines of the tasks in the slots, if they are being kept.
+    #[cfg(feature = "std")]
+    fn deadlines(&self) -> Option<&deadlines::Table> {
+        None
+    }
+
+    /// As `deadlines`, and begins to keep them if it can. Otherwise only workers find expired tasks.
+    #[cfg(feature = "std")]
+    fn allocate_deadlines(&self) -> Option<&deadlines::Table> {
+        None
     }
 }
 
@@ -111,7 +123,37 @@ impl<S: Slots> Ring<S> {
     ///
     /// The caller has claimed the slot at `position`.
     #[cfg_attr(feature = "std", inline(always))]
-    unsafe fn publish(&self, position: Position, (slot, lap): (&Slot, Lap), task: &mut Task) -> bool {
+    unsafe fn publish(&self, position: Position, located: (&Slot, Lap), task: &mut Task) -> bool {
+        // Setting the task's location makes this test anyway, so a plain task pays nothing for it.
+        #[cfg(feature = "std")]
+        if task.has_notes() {
+            // SAFETY: the caller's promise.
+            return unsafe { self.publish_noted(position, task) };
+        }
+        // SAFETY: the caller's promise.
+        unsafe { self.fill(position, located, task) }
+    }
+
+    /// # Safety
+    ///
+    /// As for `publish`.
+    #[cfg(feature = "std")]
+    #[cold]
+    unsafe fn publish_noted(&self, position: Position, task: &mut Task) -> bool {
+        let (index, deadline) = (self.index(position), super::deadline::deadline_of(task));
+        let table = task.deadline().and_then(|_| self.slots.allocate_deadlines());
+        table.inspect(|table| table.record(index, position, deadline));
+        // SAFETY: the caller's promise.
+        let is_published = unsafe { self.fill(position, self.locate(position), task) };
+        table.inspect(|table| table.announce(index, deadline));
+        is_published
+    }
+
+    /// # Safety
+    ///
+    /// As for `publish`.
+    #[cfg_attr(feature = "std", inline(always))]
+    unsafe fn fill(&self, position: Position, (slot, lap): (&Slot, Lap), task: &mut Task) -> bool {
         task.set_location(Location::Ring(position));
         // SAFETY: the slot is ours, and an open one is empty.
         unsafe { slot.write(task) };
@@ -154,7 +196,7 @@ impl<S: Slots> Ring<S> {
         }
     }
 
-    /// Whether `slot`, which blocks the tail, still does once the head has passed all holes.
+    /// Whether `slot`, which blocks the tail, still does once the head has passed all slots without a task.
     #[cold]
     fn is_clogged(&self, slot: &Slot, stamp: Stamp) -> bool {
         self.first();
@@ -221,20 +263,21 @@ impl<S: Slots> Ring<S> {
         }
     }
 
+    /// Takes the task at `position` if it is still ready, and moves the head on if it is there.
     #[cfg_attr(feature = "std", inline(always))]
-    fn take_ready(&self, head: Position, (slot, lap): (&Slot, Lap), into: &mut Task) -> bool {
+    fn take_ready(&self, position: Position, (slot, lap): (&Slot, Lap), into: &mut Task) -> bool {
         let is_ours = slot.change(Stamp::new(lap, Ready), Stamp::new(lap, Held));
         if is_ours {
-            self.advance(&self.front.head, head);
+            self.advance(&self.front.head, position);
             // SAFETY: we took a ready slot.
             unsafe { slot.read(into) };
-            self.prefetch(head, POP_PREFETCH);
+            self.prefetch(position, POP_PREFETCH);
             slot.release(self.lap_length());
         }
         is_ours
     }
 
-    /// Moves the head past holes, to a slot that is ready, open, or not reached by the tail.
+    /// Moves the head past tombstones and skipped slots, to a slot that is ready, open, or not reached by the tail.
     #[inline]
     fn first(&self) -> (Position, Stamp) {
         loop {
@@ -243,16 +286,16 @@ impl<S: Slots> Ring<S> {
             let stamp = slot.stamp();
             if stamp == Stamp::new(lap, Ready)
                 || stamp == Stamp::new(lap, Open)
-                || !self.pass_hole(head, stamp)
+                || !self.pass_slot(head, stamp)
             {
                 return (head, stamp);
             }
         }
     }
 
-    /// Returns false if there is nothing to pass, because the ring is empty.
+    /// Takes one step past a slot without a task. Returns false if there is none, because the ring is empty.
     #[cold]
-    fn pass_hole(&self, head: Position, stamp: Stamp) -> bool {
+    fn pass_slot(&self, head: Position, stamp: Stamp) -> bool {
         let (slot, lap) = self.locate(head);
         if stamp.lap() == self.lap_before(lap) || self.back.tail.load(Acquire) == head {
             return false;
@@ -276,13 +319,20 @@ impl<S: Slots> Ring<S> {
         }
         // SAFETY: we took a ready slot.
         unsafe { slot.read(into) };
-        if !slot.change(open, Stamp::new(lap, Vacant)) {
+        let may_reclaim =
+            self.slots.deadlines().is_none_or(|table| table.clear(self.index(position), position));
+        if !may_reclaim {
+            // This fails only if a worker has abandoned the slot, which leaves it held too.
+            slot.change(open, Stamp::new(lap, Held));
+        }
+        if !may_reclaim || !slot.change(open, Stamp::new(lap, Vacant)) {
             slot.release(self.lap_length());
         }
         Took::Task
     }
 
-    /// Whether a task is ready. A quick look stops at a claim, whose owner wakes a worker later.
+    /// Whether a task is ready. A quick look stops at a slot that is claimed but not yet published:
+    /// its submitter will wake a worker.
     #[inline]
     pub(crate) fn has_ready(&self, effort: Effort) -> bool {
         let (head, stamp) = self.first();
@@ -297,7 +347,8 @@ impl<S: Slots> Ring<S> {
             .any(|position| self.locate(position).0.stamp().state() == Ready)
     }
 
-    /// Releases what was seen of the slot at `from` to whoever reads the cursor next.
+    /// Moves `cursor` on by one slot if it is still at `from`. Whoever acquires the new value also sees
+    /// the stamp that we saw in the slot at `from`.
     #[inline]
     fn advance(&self, cursor: &AtomicUsize, from: Position) -> bool {
         cursor.compare_exchange(from, self.after(from), AcqRel, Relaxed).is_ok()

@@ -3,17 +3,20 @@
 use std::cmp::Ordering;
 use std::collections::TryReserveError;
 use std::sync::Arc;
+use std::time::Duration;
 
+use super::deadline::{Bound, Earliest, NEVER, deadline_of, nanos};
 use super::priority::PriorityQueue;
-use super::ring::{Ring, SLOTS_PER_PLACE};
+use super::ring::{HeapSlots, Ring, SLOTS_PER_PLACE};
 use super::slot::Slot;
 use super::spill::Spill;
 use super::timers::TimerQueue;
 use super::{Effort, Grant, Places, Queued, Rank, Refusal, Took, Victim};
 use crate::platform::Platform;
+use crate::sync::{AtomicBool, Relaxed, SeqCst, fence};
 use crate::task::{Cell, Location, Task};
 
-pub(super) type HeapRing = Ring<Box<[Slot]>>;
+pub(super) type HeapRing = Ring<HeapSlots>;
 
 /// A linked queue is lock-free up to this backlog.
 const LINKED_RING_SLOTS: usize = if cfg!(ctlpool_loom) { 2 } else { 1024 };
@@ -29,13 +32,17 @@ pub(crate) enum Layout {
 pub(super) struct SharedQueue {
     ring: HeapRing,
     kind: Kind,
+    /// Whether a task with a start deadline has ever been queued.
+    has_had_deadlines: AtomicBool,
+    earliest_deadline: Earliest,
 }
 
 #[repr(u8)]
 enum Kind {
-    /// The spill of a bounded ring is used only while the holes of cancelled tasks clog it.
+    /// The spill of a bounded ring is used only while tombstones fill the slots behind a task that
+    /// is still queued.
     Fifo(Spill),
-    // These two use only the ring's gate.
+    // These two keep no task in the ring, and use only its count of places.
     Priority(PriorityQueue),
     Timers(TimerQueue),
 }
@@ -57,7 +64,12 @@ impl SharedQueue {
         let mut slots = Vec::new();
         slots.try_reserve_exact(slot_count)?;
         slots.resize_with(slot_count, Slot::new);
-        Ok(Self { ring: Ring::new(slots.into_boxed_slice(), slot_count, limit), kind })
+        Ok(Self {
+            ring: Ring::new(slots.into(), slot_count, limit),
+            kind,
+            has_had_deadlines: AtomicBool::new(false),
+            earliest_deadline: Earliest::new(),
+        })
     }
 
     #[inline]
@@ -73,6 +85,28 @@ impl SharedQueue {
     /// Queues a task that has a place, and passes a full barrier if it needs a worker.
     #[inline(always)]
     pub(super) fn push(&self, task: &mut Task, rank: &Rank, grant: Grant) -> Result<Queued, Refusal> {
+        // Setting the task's location makes this test anyway, so a plain task pays nothing for it.
+        if task.has_notes() { self.push_noted(task, rank, grant) } else { self.store(task, rank, grant) }
+    }
+
+    #[cold]
+    fn push_noted(&self, task: &mut Task, rank: &Rank, grant: Grant) -> Result<Queued, Refusal> {
+        let deadline = deadline_of(task);
+        let queued = self.store(task, rank, grant)?;
+        if deadline == NEVER || self.timers().is_some() {
+            return Ok(queued);
+        } else if !self.has_had_deadlines() {
+            self.has_had_deadlines.store(true, Relaxed);
+        }
+        fence(SeqCst);
+        Ok(match self.earliest_deadline.include(deadline) {
+            Bound::Lowered => Queued::ExpiresFirst(grant),
+            Bound::NotLowered => queued,
+        })
+    }
+
+    #[inline(always)]
+    fn store(&self, task: &mut Task, rank: &Rank, grant: Grant) -> Result<Queued, Refusal> {
         let is_pushed = (self.ends_in_ring() && self.ring.push_from(task))
             || match &self.kind {
                 Kind::Fifo(spill) => spill.push(task),
@@ -140,6 +174,50 @@ impl SharedQueue {
             Kind::Priority(queue) => queue.withdraw(cell, into),
             Kind::Timers(timers) => timers.withdraw(cell, into),
         }
+    }
+
+    #[inline]
+    pub(super) fn has_had_deadlines(&self) -> bool {
+        self.has_had_deadlines.load(Relaxed)
+    }
+
+    /// No task expires before this time. It takes no lock.
+    pub(super) fn next_expiry(&self) -> Option<Duration> {
+        // A task may still start at the very instant of its deadline.
+        self.earliest_deadline.get().checked_add(1).map(Duration::from_nanos)
+    }
+
+    /// Takes out the tasks whose deadlines are before `now`, and frees their places. Each then goes to
+    /// `expire`, with no lock held.
+    pub(super) fn remove_expired(&self, now: Duration, mut expire: impl FnMut(Task)) -> Bound {
+        let now = nanos(now);
+        let mut expired = Vec::new();
+        // The place is freed at once, so that a submitter that has waited for the lock finds room.
+        let collect = |task| {
+            self.places().free();
+            expired.push(task);
+        };
+        // Tasks move from the spill to the ring, so both searches here go in that order.
+        match &self.kind {
+            Kind::Fifo(spill) => spill.remove_expired(now, collect),
+            Kind::Priority(queue) => queue.remove_expired(now, collect),
+            Kind::Timers(_) => {}
+        }
+        expired.into_iter().for_each(&mut expire);
+        self.ring.remove_expired(now, |mut task| {
+            // On a 32-bit system, positions can wrap round to that of a deadline that is long stale.
+            let is_mistaken = deadline_of(&task) >= now;
+            if is_mistaken && self.push(&mut task, &Rank::DEFAULT, Grant::Ordinary).is_ok() {
+                return;
+            }
+            self.places().free();
+            expire(task);
+        });
+        self.earliest_deadline.refresh(|| match &self.kind {
+            Kind::Fifo(spill) => spill.earliest_deadline().min(self.ring.earliest_deadline()),
+            Kind::Priority(queue) => queue.earliest_deadline(),
+            Kind::Timers(_) => NEVER,
+        })
     }
 
     #[inline]

@@ -8,8 +8,12 @@
 //!  `<--reclaim / vacate--> Vacant ---------pass--------> Open, one lap on
 //! ```
 //!
+//! A vacant slot is the tombstone of a task that was withdrawn. The head passes it, unless a
+//! submitter that finds no other slot reclaims it first.
+//!
 //! An open slot behind the tail belongs to whoever claimed, withdrew or reclaimed it. If that
-//! thread stalls, the slot is abandoned: held, and still that thread's to release.
+//! thread stalls, a worker abandons the slot by marking it held. Others then skip it, until the
+//! stalled thread releases it.
 
 #![allow(unsafe_code)]
 

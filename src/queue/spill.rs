@@ -1,21 +1,23 @@
-//! The part of a FIFO queue that does not fit its ring.
+//! The overflow of a FIFO queue: the tasks that do not fit its ring.
 //!
 //! Every task here is younger than every task in the ring: submitters come here for as long as
-//! anything is spilled, and workers only once the ring is empty. Each side has a buffer and a lock
-//! of its own, and the two swap buffers when the workers' is empty. A worker that is not
-//! alone at their lock moves a batch into the ring, to share it without one.
-
-use std::collections::VecDeque;
+//! anything is spilled, and workers only once the ring is empty. Submitters and workers each have a
+//! buffer and a lock of their own, and swap buffers when the workers' is empty. A lone worker takes
+//! tasks straight from the buffer. When several take turns, they move a batch into the ring, where
+//! they can share it without a lock.
 
 use crossbeam_utils::CachePadded;
 
+use super::chunked::{CHUNK_LEN, Chunked};
+use super::deadline::{NEVER, Nanos, deadline_of};
 use super::shared::{HeapRing, withdraw_from_ring};
 use super::{Effort, Took};
 use crate::sync::{Acquire, AtomicBool, Lock, Release, SeqCst, fence, prefetch};
 use crate::task::{Cell, Location, Task};
 
 pub(super) struct Spill {
-    /// Written under the lock of `newer`. Clearing it releases the ring's tail to submitters.
+    /// Whether anything is spilled. It is written under the lock of `newer`. A submitter that sees
+    /// it cleared also sees the tasks that were moved to the ring, and so queues behind them.
     in_use: AtomicBool,
     /// Locked before `newer`.
     older: CachePadded<Lock<Older>>,
@@ -25,24 +27,39 @@ pub(super) struct Spill {
 #[derive(Default)]
 struct Older {
     buffer: Buffer,
-    /// The ring has been seen empty since `buffer` was swapped in or moved from.
+    /// The first task of `buffer` is the oldest of all: the ring has been seen empty since the buffer
+    /// was swapped in, and since tasks last moved from it to the ring.
     is_next: bool,
-    /// Tells the worker that came last from others: the address that it takes its tasks to.
+    /// Which worker came last. A worker is known by the address that it moves its tasks to.
     last_taker: usize,
 }
 
-/// Tasks in order, each with a number that finds it. A withdrawn one leaves an empty task behind.
+/// Tasks in order, each with a number by which its handle finds it.
 #[derive(Default)]
 struct Buffer {
-    tasks: VecDeque<Task>,
+    /// Those before `head` have been taken. An empty one after that is the tombstone of a task that
+    /// was cancelled or has expired.
+    tasks: Chunked<Task>,
+    head: usize,
+    /// The number of the task at index 0.
     first_number: usize,
-    holes: usize,
+    tombstones: usize,
 }
 
 impl Buffer {
-    /// What an emptied buffer keeps, to spare small bursts the allocator.
-    const KEPT: usize = 256;
     const PREFETCH_AHEAD: usize = 16;
+
+    #[inline]
+    fn is_empty(&self) -> bool {
+        self.head == self.tasks.len()
+    }
+
+    /// Tells the handle of `task`, and the bounds on deadlines, that it is going to `index`.
+    #[inline]
+    fn register(&mut self, index: usize, task: &Task) {
+        task.set_location(self.location_at(index));
+        self.tasks.note_deadline(index, deadline_of(task));
+    }
 
     #[inline]
     fn location_at(&self, index: usize) -> Location {
@@ -51,11 +68,10 @@ impl Buffer {
 
     #[inline]
     fn push(&mut self, task: &mut Task) -> bool {
-        let has_room = self.tasks.len() < self.tasks.capacity() || self.tasks.try_reserve(1).is_ok();
+        let has_room = self.tasks.reserve();
         if has_room {
-            task.set_location(self.location_at(self.tasks.len()));
-            self.tasks.push_back(Task::empty());
-            let last = self.tasks.back_mut().expect("it was just pushed");
+            self.register(self.tasks.len(), task);
+            let last = self.tasks.push(Task::empty());
             last.fill_from(task);
             prefetch(std::ptr::from_ref(last).wrapping_add(Self::PREFETCH_AHEAD));
         }
@@ -65,53 +81,77 @@ impl Buffer {
     /// Offers the first task to `receiver`, and leaves it there if that returns false.
     #[inline]
     fn pop(&mut self, receiver: impl FnOnce(&mut Task) -> bool) -> bool {
-        while self.holes > 0 && self.tasks.front().is_some_and(Task::is_empty) {
-            self.holes -= 1;
-            self.drop_empty_front();
+        if self.tombstones > 0 {
+            self.drop_tombstones();
         }
-        let Some(task) = self.tasks.front_mut() else { return false };
+        if self.is_empty() {
+            return false;
+        }
+        let task = &mut self.tasks[self.head];
         prefetch(std::ptr::from_ref(task).wrapping_add(Self::PREFETCH_AHEAD));
         let is_taken = receiver(task);
         if is_taken {
-            self.drop_empty_front();
+            self.advance_head();
         } else {
-            self.tasks[0].set_location(self.location_at(0));
+            // A ring that has refused the task may have changed its location first.
+            self.tasks[self.head].set_location(self.location_at(self.head));
         }
         is_taken
     }
 
     #[inline]
-    fn drop_empty_front(&mut self) {
-        std::mem::forget(self.tasks.pop_front());
-        self.first_number = self.first_number.wrapping_add(1);
-        if self.tasks.is_empty() {
-            self.shrink();
+    fn advance_head(&mut self) {
+        self.head += 1;
+        if self.head == CHUNK_LEN || self.is_empty() {
+            self.tasks.drop_first_chunk();
+            self.first_number = self.first_number.wrapping_add(std::mem::take(&mut self.head));
         }
     }
 
     fn withdraw(&mut self, cell: &Cell, into: &mut Task) -> Option<()> {
         let Location::List(number) = cell.location() else { return None };
         let index = (number as usize).wrapping_sub(self.first_number) % Location::LIST_LEN;
-        into.fill_from(self.tasks.get_mut(index).filter(|task| task.is_of(cell))?);
-        self.holes += 1;
-        if self.holes > self.tasks.len() / 2 {
-            self.tasks.retain(|task| !task.is_empty());
-            self.tasks
-                .iter()
-                .enumerate()
-                .for_each(|(index, task)| task.set_location(self.location_at(index)));
-            self.holes = 0;
-            self.shrink();
-        }
+        self.tasks.get(index).filter(|task| task.is_of(cell))?;
+        into.fill_from(&mut self.tasks[index]);
+        self.tombstones += 1;
+        self.drop_tombstones();
         Some(())
     }
 
-    fn shrink(&mut self) {
-        if self.tasks.is_empty() {
-            // Starting from the front again keeps short bursts in warm memory.
-            self.tasks.clear();
-            self.tasks.shrink_to(Self::KEPT);
+    fn remove_expired(&mut self, now: Nanos, receive: &mut impl FnMut(Task)) {
+        for index in self.tasks.expired(now, deadline_of) {
+            self.tombstones += 1;
+            receive(self.tasks[index].take());
         }
+        self.drop_tombstones();
+    }
+
+    /// Drops the tombstones at the front, and all others once they outnumber the tasks.
+    fn drop_tombstones(&mut self) {
+        while self.tasks.get(self.head).is_some_and(Task::is_empty) {
+            self.tombstones -= 1;
+            self.advance_head();
+        }
+        if self.tombstones > (self.tasks.len() - self.head) / 2 {
+            self.compact();
+        }
+    }
+
+    #[cold]
+    fn compact(&mut self) {
+        let mut len = 0;
+        for index in self.head..self.tasks.len() {
+            let task = self.tasks[index].take();
+            if !task.is_empty() {
+                self.register(len, &task);
+                self.tasks[len] = task;
+                len += 1;
+            }
+        }
+        while self.tasks.len() > len {
+            self.tasks.pop();
+        }
+        (self.head, self.tombstones) = (0, 0);
     }
 }
 
@@ -175,19 +215,19 @@ impl Spill {
         }
     }
 
+    /// Moves tasks to the ring until that is full or none is left.
     #[cold]
     fn refill(&self, older: &mut Older, ring: &HeapRing) {
         older.is_next = false;
-        while older.buffer.pop(|task| ring.push_from(task))
-            || (older.buffer.tasks.is_empty() && self.swap(older))
-        {}
+        while older.buffer.pop(|task| ring.push_from(task)) || (older.buffer.is_empty() && self.swap(older)) {
+        }
     }
 
     /// Replaces the workers' empty buffer, or returns false if nothing is spilled any more.
     #[cold]
     fn swap(&self, older: &mut Older) -> bool {
         let mut newer = self.newer.lock();
-        if newer.tasks.is_empty() {
+        if newer.is_empty() {
             self.in_use.store(false, Release);
             return false;
         }
@@ -201,5 +241,22 @@ impl Spill {
         let mut older = self.older.lock();
         let spilled = older.buffer.withdraw(cell, into).or_else(|| self.newer.lock().withdraw(cell, into));
         spilled.map_or_else(|| withdraw_from_ring(ring, cell, into), |()| Took::Task)
+    }
+
+    /// Takes out the tasks whose deadlines are before `now`. It calls `receive` under the locks.
+    pub(super) fn remove_expired(&self, now: Nanos, mut receive: impl FnMut(Task)) {
+        if self.is_in_use() {
+            let mut older = self.older.lock();
+            older.buffer.remove_expired(now, &mut receive);
+            self.newer.lock().remove_expired(now, &mut receive);
+        }
+    }
+
+    pub(super) fn earliest_deadline(&self) -> Nanos {
+        if !self.is_in_use() {
+            return NEVER;
+        }
+        let older = self.older.lock();
+        older.buffer.tasks.earliest_deadline().min(self.newer.lock().tasks.earliest_deadline())
     }
 }

@@ -1,17 +1,27 @@
-//! What travels with a task, when somebody has asked for it.
+//! The optional data that is queued with a task. A task that needs none of it has no notes.
 
 use std::time::Duration;
+
+use super::Task;
 
 pub(crate) struct Notes {
     pub(crate) label: Option<&'static str>,
     /// When the task began to wait, on the pool's clock.
     pub(crate) since: Duration,
-    /// It is dropped if it has not started by then.
+    /// The task is dropped if it has not started by this time.
     pub(crate) deadline: Option<Duration>,
     pub(crate) span: Span,
 }
 
-/// The submitter's tracing span, with the `tracing` feature.
+impl Task {
+    /// The task's start deadline, on its pool's clock.
+    #[inline]
+    pub(crate) fn deadline(&self) -> Option<Duration> {
+        self.notes()?.deadline
+    }
+}
+
+/// The submitter's tracing span. Without the `tracing` feature it is empty.
 pub(crate) struct Span(#[cfg(feature = "tracing")] tracing::Span);
 
 #[cfg(feature = "tracing")]

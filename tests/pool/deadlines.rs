@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use ctlpool::{Builder, ManualClock, Reason, RunState, Task, current};
+use ctlpool::{Builder, Growth, ManualClock, Policy, Queue, Reason, RunState, Task, current};
 
 use crate::common::*;
 
@@ -100,6 +100,196 @@ fn an_expired_task_skips_the_hooks_and_a_panic_in_its_captures_is_contained() {
     pool.drain();
     assert!(resolve(handle).unwrap_err().is_expired());
     assert_eq!(log.take(), ["start", "bomb", "bomb"]);
+}
+
+#[test]
+fn expired_tasks_make_room_before_any_policy_applies() {
+    for policy in built_in_policies() {
+        for queue in limited_queues(2) {
+            let (pool, clock) = timed(sized(1, 1).queue(queue).policy(policy.clone()).start_deadline(SECOND));
+            let (late, fresh) = (Probe::default(), Probe::default());
+            pool.execute(late.task()).unwrap();
+            let handle = pool.submit(late.task()).unwrap();
+            clock.advance(2 * SECOND);
+            pool.execute(fresh.task()).unwrap();
+            assert!(resolve(handle).unwrap_err().is_expired());
+            late.assert_dropped_unrun(2);
+            let stats = pool.stats();
+            assert_eq!((stats.expired, stats.discarded, stats.rejected, stats.queued), (2, 2, 0, 1));
+            pool.drain();
+            fresh.assert_ran(1);
+        }
+    }
+}
+
+#[test]
+fn a_task_keeps_its_place_up_to_the_instant_of_its_deadline() {
+    for queue in limited_queues(1) {
+        let (pool, clock) = timed(sized(1, 1).queue(queue).start_deadline(SECOND));
+        pool.execute(|| ()).unwrap();
+        clock.advance(SECOND);
+        assert_eq!(refusal(pool.execute(|| ())), Some(Reason::Full));
+        clock.advance(Duration::from_nanos(1));
+        pool.execute(|| ()).unwrap();
+    }
+}
+
+/// The larger queue is longer than the lock-free part of a linked one.
+#[test]
+fn expired_tasks_leave_from_anywhere_and_the_others_keep_their_order() {
+    for (room, seed) in cases([(5, 0), (5, 1), (64, 2), (1500, 3)]) {
+        for queue in limited_queues(room) {
+            let ((pool, clock), log) = (timed(sized(1, 1).queue(queue)), Log::default());
+            let (mut rng, mut queued) = (fastrand::Rng::with_seed(seed), Vec::new());
+            let mut expired = 0;
+            for now in 0..4 * room as u32 {
+                let patience = (rng.u8(..8) > 0).then(|| rng.u32(..3 * room as u32));
+                let options =
+                    patience.into_iter().fold(pool.options(), |o, time| o.start_deadline(time * SECOND));
+                if queued.len() == room {
+                    queued.retain(|&(_, deadline, _)| deadline >= now);
+                    expired += (room - queued.len()) as u64;
+                }
+                let submitted = options.submit(log.task(now));
+                assert_eq!((submitted.is_ok(), pool.stats().expired), (queued.len() < room, expired));
+                let deadline = patience.map_or(u32::MAX, |time| now + time);
+                queued.extend(submitted.map(|handle| (now, deadline, handle)));
+                if rng.u8(..8) == 0 {
+                    assert!(queued.remove(rng.usize(..queued.len())).2.cancel());
+                }
+                clock.advance(SECOND);
+            }
+            pool.drain();
+            queued.retain(|&(_, deadline, _)| deadline >= 4 * room as u32);
+            assert_eq!(log.take(), Vec::from_iter(queued.iter().map(|task| task.0)));
+        }
+    }
+}
+
+#[test]
+fn a_task_in_the_slot_of_a_cancelled_one_does_not_inherit_its_deadline() {
+    let (pool, clock) = timed(sized(1, 1).queue(Queue::bounded(2)));
+    pool.execute(|| ()).unwrap();
+    (0..3).for_each(|_| assert!(pool.options().start_deadline(SECOND).submit(|| ()).unwrap().cancel()));
+    let heir = pool.submit(|| ()).unwrap();
+    clock.advance(HOUR);
+    assert_eq!(refusal(pool.execute(|| ())), Some(Reason::Full));
+    pool.gate.open();
+    resolve(heir).unwrap();
+}
+
+#[test]
+fn a_pool_grows_before_it_drops_expired_tasks() {
+    for growth in cases([Growth::QueueFirst, Growth::ThreadsFirst]) {
+        let clock = ManualClock::new();
+        let builder = sized(1, 2).growth(growth).queue(Queue::bounded(1)).platform(clock.clone());
+        let pool = Held::new(builder.start_deadline(SECOND), 1);
+        for _ in 0..2 {
+            pool.options().start_deadline(HOUR).execute(pool.gate.task()).unwrap();
+        }
+        pool.gate.await_arrivals(2);
+        for expired in 1..4 {
+            clock.advance(2 * HOUR);
+            pool.add(1);
+            assert_eq!((pool.shape(), pool.stats().expired), ((2, 1), expired));
+        }
+    }
+}
+
+#[test]
+fn blocked_submitters_get_in_as_tasks_expire() {
+    for policy in blocking_policies() {
+        for queue in limited_queues(1) {
+            let (pool, clock) = timed(sized(1, 1).queue(queue).policy(policy.clone()));
+            // The submitters go to sleep before any queued task has a deadline.
+            let first = pool.submit(|| ()).unwrap();
+            let submitters = [pool.handle(), pool.handle(), pool.handle()]
+                .map(|pool| background(move || pool.options().start_deadline(SECOND).execute(|| ())));
+            eventually(|| pool.stats().rejected == 3);
+            assert!(first.cancel());
+            eventually(|| submitters.iter().any(|submitter| submitter.is_finished()));
+            clock.advance(2 * SECOND);
+            submitters.into_iter().for_each(|submitter| submitter.finish().unwrap());
+            assert_eq!((pool.stats().expired, pool.stats().queued), (2, 1));
+        }
+    }
+}
+
+#[test]
+fn a_submitter_times_out_if_no_task_expires_in_time() {
+    let (pool, clock) = timed(sized(1, 1).queue(Queue::bounded(1)).start_deadline(HOUR));
+    pool.add(1);
+    let handle = pool.handle();
+    let submitter = background(move || handle.options().policy(Policy::BlockFor(SECOND)).execute(|| ()));
+    eventually(|| {
+        clock.advance(MOMENT);
+        submitter.is_finished()
+    });
+    assert_eq!(refusal(submitter.finish()), Some(Reason::TimedOut));
+}
+
+#[test]
+fn expired_tasks_make_room_for_futures_in_the_order_of_their_line() {
+    for queue in limited_queues(2) {
+        let (pool, clock) = timed(sized(1, 1).queue(queue).start_deadline(SECOND));
+        pool.add(2);
+        let first = waiting(pool.execute_async(|| ()));
+        clock.advance(HOUR);
+        let second = waiting(pool.execute_async(|| ()));
+        first.finish().unwrap();
+        second.finish().unwrap();
+        clock.advance(HOUR);
+        block_on(pool.execute_async(|| ())).unwrap();
+        assert_eq!(pool.stats().expired, 4);
+    }
+}
+
+#[test]
+fn destructors_of_expired_tasks_may_panic_and_submit() {
+    struct Resubmit(ctlpool::PoolHandle);
+    impl Drop for Resubmit {
+        fn drop(&mut self) {
+            (0..2).for_each(|_| drop(self.0.execute(|| ())));
+            boom();
+        }
+    }
+    const ROOM: usize = 2000;
+    for queue in limited_queues(ROOM) {
+        let builder = sized(1, 1).queue(queue).start_deadline(SECOND);
+        let (pool, clock) = timed(builder.on_panic(|_| ()));
+        for _ in 0..ROOM {
+            let capture = Resubmit(pool.handle());
+            pool.execute(move || drop(capture)).unwrap();
+        }
+        clock.advance(HOUR);
+        assert_eq!(refusal(pool.execute(|| ())), Some(Reason::Full));
+        assert_eq!((pool.stats().expired, pool.stats().queued), (ROOM as u64, ROOM));
+    }
+}
+
+#[test]
+fn racing_submitters_cancels_and_workers_give_each_task_one_fate() {
+    for queue in limited_queues(4) {
+        let pool = sized(1, 1).queue(queue).build().unwrap();
+        let accepted = race(3, |racer| {
+            let mut rng = fastrand::Rng::with_seed(racer as u64);
+            let submit = |_| {
+                let is_hasty = rng.bool();
+                let patience = if is_hasty { Duration::ZERO } else { HOUR };
+                let handle = pool.options().start_deadline(patience).submit(std::thread::yield_now).ok()?;
+                let is_cancelled = rng.u8(..4) == 0 && handle.cancel();
+                Some((handle, is_hasty || is_cancelled))
+            };
+            (0..3000).filter_map(submit).collect::<Vec<_>>()
+        });
+        terminate(&pool);
+        let (stats, count) = (pool.stats(), accepted.iter().flatten().count());
+        assert_eq!(stats.completed + stats.expired + stats.cancelled, count as u64);
+        accepted
+            .into_iter()
+            .flatten()
+            .for_each(|(handle, may_fail)| assert!(handle.join().is_ok() || may_fail));
+    }
 }
 
 #[test]

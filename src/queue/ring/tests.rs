@@ -234,7 +234,7 @@ fn others_go_on_for_laps_past_a_frozen_pop() {
 
 #[test]
 fn dropping_a_ring_drops_its_tasks_even_if_one_of_them_panics() {
-    let ring = Ring::new((0..4).map(|_| Slot::new()).collect::<Box<[Slot]>>(), 4, 4);
+    let ring = Ring::new(super::HeapSlots::from(Vec::from_iter((0..4).map(|_| Slot::new()))), 4, 4);
     let capture = Arc::new(());
     for panics in [false, true, false] {
         let bomb = scopeguard::guard(Arc::clone(&capture), move |_| assert!(!panics));

@@ -1,10 +1,10 @@
-//! The wheel against a sorted map, under seeded random operations.
+//! The heap against a sorted map, under seeded random operations.
 
 use std::collections::BTreeMap;
 
 use fastrand::Rng;
 
-use super::{Nanos, Timer, Wheel};
+use super::{Nanos, Timer, TimerHeap};
 use crate::task::{Hold, Home, PanicHook, Task, TaskHandle};
 
 enum NoPool {}
@@ -19,7 +19,7 @@ impl Home for NoPool {
     }
 }
 
-impl Wheel {
+impl TimerHeap {
     fn pop(&mut self, now: Nanos) -> Option<Task> {
         let link = self.first_due(now)?;
         Task::filled(|into| self.remove(link, into))
@@ -27,7 +27,7 @@ impl Wheel {
 }
 
 struct Pair {
-    wheel: Wheel,
+    heap: TimerHeap,
     /// Each timer with the cell of its task.
     model: BTreeMap<Timer, Hold>,
     now: Nanos,
@@ -58,15 +58,15 @@ impl Pair {
         let timer = Timer { due, serial: self.inserted.reverse_bits(), is_periodic: self.rng.bool() };
         let cell = TaskHandle::unbound::<NoPool, _>(|| ()).0.into_stub().unwrap().into_hold();
         let task = Task::from_stub(cell.new_stub());
-        assert!(self.wheel.insert(timer, &mut { task }));
+        assert!(self.heap.insert(timer, &mut { task }));
         self.model.insert(timer, cell);
     }
 
     fn cancel(&mut self) {
         let Some(timer) = self.any_timer() else { return };
-        let (link, found) = self.wheel.find(&self.model[&timer]).expect("a pending timer is found");
-        assert!(found == timer);
-        let task = Task::filled(|into| self.wheel.remove(link, into)).unwrap();
+        let link = self.heap.find(&self.model[&timer]).expect("a pending timer is found");
+        assert!(self.heap.timer(link) == timer);
+        let task = Task::filled(|into| self.heap.remove(link, into)).unwrap();
         self.assert_removed(timer, &task);
     }
 
@@ -85,38 +85,25 @@ impl Pair {
 
     fn pop(&mut self) {
         let expected = self.model.keys().next().copied().filter(|timer| timer.due <= self.now);
-        let popped = self.wheel.pop(self.now);
+        let popped = self.heap.pop(self.now);
         assert_eq!(popped.is_some(), expected.is_some(), "whether a timer is due at {}", self.now);
         match expected.zip(popped) {
             Some((timer, task)) => self.assert_removed(timer, &task),
             // Otherwise a worker that sleeps until `earliest` would spin.
-            None => assert!(self.wheel.earliest().is_none_or(|earliest| earliest > self.now)),
-        }
-    }
-
-    fn sweep(&mut self) {
-        let (now, takes_periodic) = (self.now, self.rng.bool());
-        let is_chosen = |timer: Timer| if takes_periodic { timer.is_periodic } else { timer.due > now };
-        let swept = self.wheel.remove_all(is_chosen);
-        let chosen: Vec<_> = self.model.keys().copied().filter(|&timer| is_chosen(timer)).collect();
-        assert_eq!(swept.len(), chosen.len());
-        for timer in chosen {
-            let task = swept.iter().find(|task| is_task_of(&self.model[&timer], task));
-            self.assert_removed(timer, task.expect("a chosen timer is swept"));
+            None => assert!(self.heap.earliest().is_none_or(|earliest| earliest > self.now)),
         }
     }
 
     fn assert_removed(&mut self, timer: Timer, task: &Task) {
         let cell = self.model.remove(&timer).unwrap();
         assert!(is_task_of(&cell, task), "another timer than the one due at {}", timer.due);
-        assert!(self.wheel.find(&cell).is_none());
+        assert!(self.heap.find(&cell).is_none());
     }
 
-    fn assert_earliest_is_a_lower_bound(&self) {
+    fn assert_earliest_is_exact(&self) {
         let first = self.model.keys().next().map(|timer| timer.due);
-        assert_eq!(self.wheel.is_empty(), first.is_none());
-        assert_eq!(self.wheel.earliest().is_none(), first.is_none());
-        assert!(self.wheel.earliest() <= first);
+        assert_eq!(self.heap.is_empty(), first.is_none());
+        assert_eq!(self.heap.earliest(), first);
     }
 }
 
@@ -125,46 +112,49 @@ fn is_task_of(cell: &Hold, task: &Task) -> bool {
 }
 
 #[test]
-fn the_wheel_agrees_with_a_sorted_map() {
+fn the_heap_agrees_with_a_sorted_map() {
     for seed in 0..if cfg!(miri) { 1 } else { 128 } {
         println!("seed {seed}");
         let mut pair = Pair {
-            wheel: Wheel::new(),
+            heap: TimerHeap::new(),
             model: BTreeMap::new(),
             now: 0,
             inserted: 0,
             rng: Rng::with_seed(seed),
         };
-        // Some clocks creep through the lowest levels, and some reach the end of time.
+        // Some clocks creep, and some reach the end of time.
         let step_bits = 1 + seed as u32 % Nanos::BITS;
+        (0..seed % 4 * 200).for_each(|_| pair.insert());
         for _ in 0..1000 {
             match pair.rng.u8(..200) {
-                0 => pair.sweep(),
-                1..80 => pair.insert(),
+                0..80 => pair.insert(),
                 80..100 => pair.cancel(),
                 100..130 => pair.advance(step_bits),
                 _ => pair.pop(),
             }
-            pair.assert_earliest_is_a_lower_bound();
+            pair.assert_earliest_is_exact();
         }
         pair.now = Nanos::MAX;
         while !pair.model.is_empty() {
             pair.pop();
         }
-        pair.assert_earliest_is_a_lower_bound();
+        pair.assert_earliest_is_exact();
     }
 }
 
 #[test]
-fn a_timer_is_not_early_although_the_wheel_was_emptied_ahead_of_time() {
-    let mut wheel = Wheel::new();
-    let insert = |wheel: &mut Wheel, due| {
-        assert!(wheel.insert(Timer { due, serial: due, is_periodic: false }, &mut Task::new(|| ())));
+fn timers_that_come_in_order_share_one_entry_of_the_heap() {
+    const EACH: u64 = if cfg!(miri) { 300 } else { 50_000 };
+    let mut heap = TimerHeap::new();
+    let mut insert = |due, serial| {
+        assert!(heap.insert(Timer { due, serial, is_periodic: true }, &mut Task::new(|| ())));
     };
-    insert(&mut wheel, 1000);
-    assert!(wheel.pop(Nanos::MAX).is_some());
-    [10, 500].into_iter().for_each(|due| insert(&mut wheel, due));
-    assert!(wheel.pop(20).is_some());
-    assert!(wheel.pop(20).is_none());
-    assert_eq!(wheel.earliest(), Some(500));
+    // A distant timer, and then the series of two periods, which all tie.
+    insert(Nanos::MAX, 2 * EACH);
+    (0..2).for_each(|parity| (0..EACH).for_each(|index| insert(7, 2 * index + parity)));
+    assert_eq!(heap.heap.len(), 3);
+    for serial in 0..2 * EACH {
+        assert_eq!(heap.first_due(7).map(|link| heap.timer(link).serial), Some(serial));
+        assert!(heap.pop(7).is_some());
+    }
 }
