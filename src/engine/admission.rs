@@ -49,7 +49,10 @@ impl<H: Host> Engine<H> {
             return self.admit_in_full(None, task, submission);
         } else if let Err(refusal) = self.enqueue(task, submission) {
             // A saturated pool refuses most tasks, so that must be cheap too.
-            if H::STARTS_THREADS && refusal == Refusal::Full && self.ctl.load().workers() >= self.limits.max()
+            if H::STARTS_THREADS
+                && refusal == Refusal::Full
+                && self.ctl.load().workers() >= self.limits.max()
+                && !H::drop_expired(self)
             {
                 return Err(self.refuse(submission.origin()));
             }
@@ -173,7 +176,18 @@ impl<H: Host> Engine<H> {
             Queued::Ready(_) => self.wake(Urgency::Ordinary),
             Queued::Earliest(due) if !self.alarm.covers(due) => self.wake(Urgency::Ordinary),
             Queued::Earliest(_) | Queued::Later => {}
+            #[cfg(feature = "std")]
+            Queued::ExpiresFirst(grant) => self.attend_first_to_expire(grant),
         }
+    }
+
+    /// Blocked submitters sleep until the next task expires, which is now sooner than they think.
+    #[cfg(feature = "std")]
+    #[cold]
+    #[inline(never)]
+    fn attend_first_to_expire(&self, grant: Grant) {
+        self.room.notify_all(self.platform());
+        self.attend(Queued::Ready(grant));
     }
 
     /// A searcher or waker that has stalled would otherwise hold up all wake-ups.
@@ -209,6 +223,7 @@ impl<H: Host> Engine<H> {
         match self.start_with(task, submission, up_to) {
             Ok(()) => Verdict::Admitted,
             Err(why) if refusal == Refusal::Dormant => self.without_worker(why, submission),
+            Err(_) if refusal == Refusal::Full && H::drop_expired(self) => Verdict::Again,
             Err(_) => Verdict::Refused(self.refuse(submission.origin())),
         }
     }

@@ -93,12 +93,31 @@ impl<H: Host> Engine<H> {
             self.outflow.spin.poll_every(platform, Round { between_looks, length }, poll, || ())
         };
         if polled.is_none() {
-            self.outflow.spin.time(platform, || self.room.wait_until(platform, deadline, is_decided));
+            self.outflow.spin.time(platform, || self.sleep_for_room(deadline, is_decided));
             if has_room() {
                 // One task that is taken can open up many slots, and wakes only one of us.
                 self.room.notify_one(platform);
             }
         }
         outcome.map_err(|reason| if reason == Reason::Full { Reason::TimedOut } else { reason })
+    }
+
+    /// Sleeps until `is_decided` or the deadline. Nobody announces that a task has expired, so it
+    /// also wakes by itself for that.
+    fn sleep_for_room(&self, deadline: Option<Duration>, mut is_decided: impl FnMut() -> bool) {
+        loop {
+            let expiry = H::next_expiry(self);
+            let until = deadline.into_iter().chain(expiry).min();
+            let mut is_done = false;
+            self.room.wait_until(self.platform(), until, || {
+                is_done = is_decided();
+                is_done || H::next_expiry(self) != expiry
+            });
+            if is_done || has_passed(self.platform(), deadline) {
+                return;
+            }
+            // An attempt that failed for lack of memory has not done this.
+            H::drop_expired(self);
+        }
     }
 }

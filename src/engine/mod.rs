@@ -94,6 +94,19 @@ pub(crate) trait Host: Sized {
         task.clear();
     }
 
+    /// Drops the queued tasks that are past their start deadline. Returns whether a submitter that
+    /// found the queue full should try again.
+    #[inline]
+    fn drop_expired(_engine: &Engine<Self>) -> bool {
+        false
+    }
+
+    /// When `drop_expired` may next find a task.
+    #[cfg(feature = "std")]
+    fn next_expiry(_engine: &Engine<Self>) -> Option<core::time::Duration> {
+        None
+    }
+
     /// There may be room for a task. Called after a full barrier.
     #[inline]
     fn on_room(&self) {}
@@ -205,7 +218,7 @@ impl<H: Host> Engine<H> {
     }
 
     /// Lets all waiting submitters try again. Call after a full barrier.
-    fn announce_room_to_all(&self) {
+    pub(crate) fn announce_room_to_all(&self) {
         self.room.notify_all(self.platform());
         self.host.on_room();
     }

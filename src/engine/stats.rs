@@ -125,6 +125,11 @@ impl<H: Host> Engine<H> {
         self.tally.cancelled.increment();
     }
 
+    #[cfg(feature = "std")]
+    pub(crate) fn count_expired(&self) {
+        self.tally.expired.increment();
+    }
+
     /// A reading that moves as the present workers end tasks. Freed places are no sign of that:
     /// cancelling and evicting free them too.
     pub(super) fn completed_by_workers(&self) -> usize {

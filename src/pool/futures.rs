@@ -60,6 +60,10 @@ impl<T> Future for Admission<'_, T> {
         // A worker must not wait in line either.
         let is_over = || shared.state() != RunState::Running || context::is_part_of(shared);
         let admitted = shared.host.room_waiters.poll(ticket, context.waker(), is_over, attempt);
+        if admitted.is_pending() {
+            // Only the first in line makes an attempt, and nothing wakes it when a task expires.
+            super::expiry::drop_expired(shared);
+        }
         admitted.map_ok(|()| output.take().expect("a task is admitted once"))
     }
 }

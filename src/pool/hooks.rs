@@ -78,10 +78,14 @@ impl Hooks {
     }
 
     #[inline(never)]
-    pub(super) fn run_noted(&self, task: Task, clock: &dyn Platform) -> (Ending, Option<Receipt>) {
+    pub(super) fn run_noted(
+        &self,
+        task: Task,
+        start: Duration,
+        clock: &dyn Platform,
+    ) -> (Ending, Option<Receipt>) {
         let (notes, mut task) = task.split_notes();
         let Some(notes) = notes else { return self.run(&mut task, TaskInfo::default()) };
-        let start = clock.now();
         let wait = start.saturating_sub(notes.since);
         let is_late = notes.deadline.is_some_and(|deadline| start > deadline);
         let info = TaskInfo { label: notes.label, wait: Some(wait), panic: None };

@@ -110,7 +110,7 @@ impl Host for Hosted {
     #[inline(always)]
     fn run(&self, task: &mut Task) -> (Ending, Option<Receipt>) {
         if task.has_notes() {
-            self.hooks.run_noted(task.take(), self.platform())
+            self.hooks.run_noted(task.take(), self.platform.now(), self.platform())
         } else {
             self.hooks.run(task, TaskInfo::default())
         }
@@ -133,6 +133,15 @@ impl Host for Hosted {
     #[inline]
     fn discard(&self, task: &mut Task) {
         self.hooks.contain(|| task.clear());
+    }
+
+    #[inline]
+    fn drop_expired(pool: &Shared) -> bool {
+        super::expiry::drop_expired(pool)
+    }
+
+    fn next_expiry(pool: &Shared) -> Option<Duration> {
+        super::expiry::next_expiry(pool)
     }
 
     #[inline(always)]

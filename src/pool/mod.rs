@@ -6,6 +6,7 @@ mod completions;
 mod context;
 pub mod current;
 mod executor;
+mod expiry;
 mod factory;
 mod futures;
 mod handle;

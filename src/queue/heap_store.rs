@@ -7,7 +7,7 @@ use super::lanes::{LaneOwner, Lanes};
 use super::shared::{Layout, SharedQueue};
 use super::timers::{Kept, TimerQueue};
 use super::turn::Source;
-use super::{Effort, Grant, Origin, Places, Queued, Rank, Refusal, Store, Took, Victim};
+use super::{Bound, Effort, Grant, Origin, Places, Queued, Rank, Refusal, Store, Took, Victim};
 use crate::platform::Platform;
 use crate::sync::{AtomicBool, Relaxed};
 use crate::task::{Hold, Location, Task};
@@ -87,6 +87,20 @@ impl HeapStore {
     #[inline]
     pub(crate) fn timers(&self) -> Option<&TimerQueue> {
         self.shared.timers()
+    }
+
+    #[inline]
+    pub(crate) fn has_had_deadlines(&self) -> bool {
+        self.shared.has_had_deadlines()
+    }
+
+    pub(crate) fn next_expiry(&self) -> Option<Duration> {
+        self.shared.next_expiry()
+    }
+
+    /// A task with a deadline never goes to a deque, so only the shared queue has any.
+    pub(crate) fn remove_expired(&self, now: Duration, expire: impl FnMut(Task)) -> Bound {
+        self.shared.remove_expired(now, expire)
     }
 
     /// Queues the next run of a series, past the gate and the limit. The caller is a worker.

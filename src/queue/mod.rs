@@ -1,7 +1,11 @@
 //! Where tasks wait.
 
 #[cfg(feature = "std")]
+mod chunked;
+#[cfg(feature = "std")]
 mod credit;
+#[cfg(feature = "std")]
+mod deadline;
 mod fixed_ring;
 mod fixed_sorted;
 #[cfg(feature = "std")]
@@ -20,11 +24,11 @@ mod slot;
 #[cfg(feature = "std")]
 mod spill;
 #[cfg(feature = "std")]
+mod timer_heap;
+#[cfg(feature = "std")]
 mod timers;
 #[cfg(feature = "std")]
 mod turn;
-#[cfg(feature = "std")]
-mod wheel;
 
 use core::time::Duration;
 
@@ -36,6 +40,7 @@ pub(crate) use fixed_sorted::{FixedSorted, Tenure};
 pub(crate) use places::{Grant, Origin, Places, Refusal, UNLIMITED};
 #[cfg(feature = "std")]
 pub(crate) use {
+    deadline::Bound,
     heap_store::HeapStore,
     lanes::LaneOwner,
     shared::Layout,
@@ -115,6 +120,9 @@ impl Took {
 pub(crate) enum Queued {
     /// It can be taken now.
     Ready(Grant),
+    /// As `Ready`, and its start deadline is the earliest, which blocked submitters must learn.
+    #[cfg(feature = "std")]
+    ExpiresFirst(Grant),
     /// It is the earliest timer.
     Earliest(Duration),
     /// An earlier timer is being waited for.

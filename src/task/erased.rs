@@ -325,6 +325,12 @@ impl Task {
         core::ptr::eq(self.table, &NOTED)
     }
 
+    #[inline]
+    pub(super) fn notes(&self) -> Option<&Notes> {
+        // SAFETY: only `Noted` has this table, and it is only read.
+        self.has_notes().then(|| &unsafe { &*self.body.as_ptr::<Noted>() }.0)
+    }
+
     pub(crate) fn split_notes(self) -> (Option<Notes>, Self) {
         if !self.has_notes() {
             return (None, self);
