@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use super::{check, race, undisturbed};
 use crate::platform::StdPlatform;
-use crate::queue::{Effort, HeapStore, LaneOwner, Layout, Rank, Refusal, Store, Took};
+use crate::queue::{Effort, HeapStore, LaneOwner, Layout, Rank, Refusal, Store};
 use crate::task::{Hold, Home, Notes, PanicHook, Span, Task, TaskHandle};
 
 struct Shelf {
@@ -241,22 +241,18 @@ fn a_linked_queue_keeps_order_through_its_spill() {
 }
 
 #[test]
-fn a_lone_taker_that_found_the_ring_empty_does_not_jump_to_the_spill() {
+fn a_taker_that_found_the_ring_empty_does_not_jump_to_the_spill() {
     check(2, || {
-        let shelf = Shelf::new(Layout::Linked, 5);
-        // The spill knows a lone taker by the address that it takes its tasks to.
-        let (lane, mut into) = (shelf.store.adopt_lane(), Box::new(Task::empty()));
-        let mut take = move |shelf: &Arc<Shelf>| {
-            let took = shelf.store.take(&mut into, &lane, Effort::Quick, &StdPlatform, || ());
-            (took == Took::Task).then(|| Task::take(&mut into).run())?;
-            shelf.ran.lock().unwrap().take()
-        };
+        let shelf = Shelf::new(Layout::Linked, 7);
         undisturbed(|| {
-            (0..5).for_each(|number| shelf.push(number).unwrap());
-            assert!(std::iter::from_fn(|| take(&shelf)).eq(0..5));
+            // The last two of these come straight from the workers' buffer, and leave it short.
+            (0..7).for_each(|number| shelf.push(number).unwrap());
+            assert!((0..6).all(|number| shelf.pop() == Some(number)));
+            (7..11).for_each(|number| shelf.push(number).unwrap());
         });
-        let ((), taken) = shelf.race(|shelf| (0..3).for_each(|number| shelf.push(number).unwrap()), take);
-        assert_eq!(shelf.empty_after([taken]), [0, 1, 2]);
+        // One taker refills the ring with two tasks, and swaps in a long buffer.
+        let taken = shelf.race(|shelf| shelf.pop(), |shelf| shelf.pop());
+        assert!(matches!(taken, (Some(6), Some(7)) | (Some(7), Some(6))), "{taken:?}");
     });
 }
 

@@ -100,6 +100,12 @@ impl<S: Slots> Ring<S> {
         Places { intake: &self.back.intake, freed: &self.front.freed }
     }
 
+    #[cfg(feature = "std")]
+    #[inline]
+    pub(super) fn slot_count(&self) -> usize {
+        self.slots.slots().len()
+    }
+
     /// Appends `task` and passes a full barrier, or returns false if no slot is to be had.
     #[cfg_attr(feature = "std", inline(always))]
     pub(crate) fn push_from(&self, task: &mut Task) -> bool {

@@ -205,8 +205,9 @@ impl SharedQueue {
         }
         expired.into_iter().for_each(&mut expire);
         self.ring.remove_expired(now, |mut task| {
-            // On a 32-bit system, positions can wrap round to that of a deadline that is long stale.
-            let is_mistaken = deadline_of(&task) >= now;
+            // Positions of 32 bits can wrap round to one whose deadline is long stale. The task that is
+            // then taken by mistake loses its turn, but nothing else.
+            let is_mistaken = usize::BITS < 64 && deadline_of(&task) >= now;
             if is_mistaken && self.push(&mut task, &Rank::DEFAULT, Grant::Ordinary).is_ok() {
                 return;
             }

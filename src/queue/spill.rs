@@ -2,14 +2,15 @@
 //!
 //! Every task here is younger than every task in the ring: submitters come here for as long as
 //! anything is spilled, and workers only once the ring is empty. Submitters and workers each have a
-//! buffer and a lock of their own, and swap buffers when the workers' is empty. A lone worker takes
-//! tasks straight from the buffer. When several take turns, they move a batch into the ring, where
-//! they can share it without a lock.
+//! buffer and a lock of their own, and swap buffers when the workers' is empty. Workers take
+//! tasks straight from a long buffer. They move a short one into the ring, so that the queue is
+//! lock-free again as soon as its backlog fits there.
 
 use crossbeam_utils::CachePadded;
 
 use super::chunked::{CHUNK_LEN, Chunked};
 use super::deadline::{NEVER, Nanos, deadline_of};
+use super::ring::SLOTS_PER_PLACE;
 use super::shared::{HeapRing, withdraw_from_ring};
 use super::{Effort, Took};
 use crate::sync::{Acquire, AtomicBool, Lock, Release, SeqCst, fence, prefetch};
@@ -27,11 +28,9 @@ pub(super) struct Spill {
 #[derive(Default)]
 struct Older {
     buffer: Buffer,
-    /// The first task of `buffer` is the oldest of all: the ring has been seen empty since the buffer
-    /// was swapped in, and since tasks last moved from it to the ring.
+    /// The first task of `buffer` is the oldest of all: the ring has been seen empty since it was
+    /// last refilled.
     is_next: bool,
-    /// Which worker came last. A worker is known by the address that it moves its tasks to.
-    last_taker: usize,
 }
 
 /// Tasks in order, each with a number by which its handle finds it.
@@ -49,6 +48,13 @@ struct Buffer {
 impl Buffer {
     const PREFETCH_AHEAD: usize = 16;
 
+    /// The number of tasks, without the tombstones.
+    #[inline]
+    fn len(&self) -> usize {
+        self.tasks.len() - self.head - self.tombstones
+    }
+
+    /// Whether there is not even a tombstone.
     #[inline]
     fn is_empty(&self) -> bool {
         self.head == self.tasks.len()
@@ -132,7 +138,7 @@ impl Buffer {
             self.tombstones -= 1;
             self.advance_head();
         }
-        if self.tombstones > (self.tasks.len() - self.head) / 2 {
+        if self.tombstones > self.len() {
             self.compact();
         }
     }
@@ -187,32 +193,18 @@ impl Spill {
     #[inline]
     pub(super) fn pop_into(&self, ring: &HeapRing, into: &mut Task) -> Took {
         let mut older = self.older.lock();
-        let taker = std::ptr::from_ref(into).addr();
-        if std::mem::replace(&mut older.last_taker, taker) != taker {
+        if older.buffer.len() <= ring.slot_count() / SLOTS_PER_PLACE {
             self.refill(&mut older, ring);
-        } else if self.pop(&mut older, ring, into) {
+        } else if older.is_next || !ring.has_ready(Effort::Thorough) {
+            older.is_next = true;
+            older.buffer.pop(|task| {
+                into.fill_from(task);
+                true
+            });
             return Took::Task;
         }
         drop(older);
         ring.pop_into(into, Effort::Thorough)
-    }
-
-    /// Returns false if the oldest task, if there is any, is in the ring.
-    #[inline]
-    fn pop(&self, older: &mut Older, ring: &HeapRing, into: &mut Task) -> bool {
-        loop {
-            older.is_next = older.is_next || !ring.has_ready(Effort::Thorough);
-            if older.is_next
-                && older.buffer.pop(|task| {
-                    into.fill_from(task);
-                    true
-                })
-            {
-                return true;
-            } else if !older.is_next || !self.swap(older) {
-                return false;
-            }
-        }
     }
 
     /// Moves tasks to the ring until that is full or none is left.
@@ -232,7 +224,6 @@ impl Spill {
             return false;
         }
         std::mem::swap(&mut older.buffer, &mut newer);
-        older.is_next = false;
         true
     }
 

@@ -159,10 +159,12 @@ impl TimerHeap {
     #[inline]
     fn earlier_child(&self, index: usize, entry: Indexed) -> Option<usize> {
         let first = index * ARITY + 1;
-        let children = first..self.heap.len().min(first.saturating_add(ARITY));
-        let (child, order) =
-            children.map(|child| (child, self.heap[child].order())).min_by_key(|&(_, order)| order)?;
-        (order < entry.order()).then_some(child)
+        let (mut earliest, mut least) = (index, entry.order());
+        for child in first..self.heap.len().min(first.saturating_add(ARITY)) {
+            let order = self.heap[child].order();
+            (earliest, least) = if order < least { (child, order) } else { (earliest, least) };
+        }
+        (earliest != index).then_some(earliest)
     }
 
     #[inline]
