@@ -198,10 +198,12 @@ impl Places<'_> {
     }
 
     /// A reading for `freed_since`.
+    #[cfg(feature = "std")]
     pub(crate) fn freed_ever(self) -> usize {
         self.freed.load(Relaxed)
     }
 
+    #[cfg(feature = "std")]
     pub(crate) fn freed_since(self, reading: usize) -> usize {
         self.freed_ever().wrapping_sub(reading) / PLACE
     }
