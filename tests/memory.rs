@@ -26,26 +26,40 @@ thread_local! {
 
 struct Metered;
 
-// SAFETY: every request is either refused or passed to `System` unchanged.
+/// The layout of a block that is followed by the meter that counted it, and that meter's offset. So
+/// a block is taken off the right meter, whichever thread frees it.
+fn with_meter(layout: Layout) -> Option<(Layout, usize)> {
+    layout.extend(Layout::new::<Option<&Meter>>()).ok()
+}
+
+// SAFETY: every request is either refused or passed to `System`, with room for a meter at its end.
 unsafe impl GlobalAlloc for Metered {
     unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
-        if layout.size() > LARGEST.get() {
+        let Some((whole, offset)) = with_meter(layout).filter(|_| layout.size() <= LARGEST.get()) else {
             return std::ptr::null_mut();
-        }
+        };
         if let Some(meter) = METER.get() {
             meter.allocations.fetch_add(1, Relaxed);
             meter.live_bytes.fetch_add(layout.size() as isize, Relaxed);
         }
-        // SAFETY: the caller's contract is `System`'s.
-        unsafe { System.alloc(layout) }
+        // SAFETY: the layout is not empty, and has room for the meter at `offset`.
+        unsafe {
+            let block = System.alloc(whole);
+            if !block.is_null() {
+                block.add(offset).cast::<Option<&Meter>>().write(METER.get());
+            }
+            block
+        }
     }
 
     unsafe fn dealloc(&self, block: *mut u8, layout: Layout) {
-        if let Some(meter) = METER.get() {
+        let Some((whole, offset)) = with_meter(layout) else { return };
+        // SAFETY: `alloc` wrote the meter there, and meters are never freed.
+        if let Some(meter) = unsafe { block.add(offset).cast::<Option<&Meter>>().read() } {
             meter.live_bytes.fetch_sub(layout.size() as isize, Relaxed);
         }
         // SAFETY: `block` came from `System` with this layout.
-        unsafe { System.dealloc(block, layout) }
+        unsafe { System.dealloc(block, whole) }
     }
 }
 
@@ -227,7 +241,7 @@ fn a_priority_queue_gives_its_memory_back() {
     assert_memory_follows_the_backlog(Queue::priority_unbounded(), 100_000);
 }
 
-/// Spare cells pass between the pools of a process, so one test could free what another allocated.
+/// Spare cells pass between the pools of a process, so one test could use what another allocated.
 fn alone_with_handles() -> MutexGuard<'static, ()> {
     static HANDLES: Mutex<()> = Mutex::new(());
     HANDLES.lock().unwrap_or_else(PoisonError::into_inner)
@@ -279,7 +293,6 @@ fn timers_that_have_fired_give_their_memory_back_beside_a_distant_one() {
     let _alone = alone_with_handles();
     let (meter, clock) = (Meter::for_this_thread(), ctlpool::ManualClock::new());
     let pool = ScheduledPool::builder().core_threads(1).platform(clock.clone()).build().unwrap();
-    resolve(pool.submit(move || METER.set(Some(meter))).unwrap()).unwrap();
     let empty = meter.live_bytes();
     (0..MANY).for_each(|_| drop(pool.schedule(MOMENT, || ()).unwrap()));
     let _distant = pool.schedule(HOUR, || ()).unwrap();

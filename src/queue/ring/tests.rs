@@ -84,16 +84,16 @@ impl Numbers {
     }
 }
 
-/// The slots from head to tail. A withdrawn task leaves a hole.
+/// The slots from head to tail. A withdrawn task leaves a tombstone.
 struct Reference {
     slots: VecDeque<Option<(u32, TaskHandle<()>)>>,
     slot_count: usize,
 }
 
 impl Reference {
-    /// The end if there is room, or else the first of the holes that end the queue.
+    /// The end if there is room, or else the first of the tombstones that end the queue.
     fn next_slot(&mut self) -> Option<&mut Option<(u32, TaskHandle<()>)>> {
-        self.pass_holes();
+        self.pass_tombstones();
         if self.slots.len() < self.slot_count {
             self.slots.push_back(None);
             return self.slots.back_mut();
@@ -101,14 +101,14 @@ impl Reference {
         self.slots.iter_mut().rev().take_while(|slot| slot.is_none()).last()
     }
 
-    fn pass_holes(&mut self) {
+    fn pass_tombstones(&mut self) {
         while self.slots.front().is_some_and(Option::is_none) {
             self.slots.pop_front();
         }
     }
 
     fn pop(&mut self) -> Option<u32> {
-        self.pass_holes();
+        self.pass_tombstones();
         self.slots.pop_front()?.map(|(number, _)| number)
     }
 }
@@ -136,7 +136,7 @@ fn compare_with_reference(slot_count: usize, boundary: usize, seed: u64) {
                 }
             }
         }
-        // Looking moves the head, so a ring that is always looked at would never clog with holes.
+        // Looking moves the head, so a ring that is always looked at would never clog with tombstones.
         if random.u32(0..8) == 0 {
             let has_task = reference.slots.iter().any(Option::is_some);
             assert_eq!(numbers.ring.has_ready(Effort::Quick), has_task, "{context:?}");
