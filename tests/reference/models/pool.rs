@@ -144,8 +144,10 @@ impl Run {
         let model = &mut self.model;
         model.seen = self.events.take();
         let was_ordered = model.is_ordered();
+        let expired = model.stats.expired;
         let result = step(model);
-        let is_ordered = was_ordered && model.stats.threads <= 1;
+        // A submitter drops expired tasks in no particular order.
+        let is_ordered = was_ordered && model.stats.expired == expired && model.stats.threads <= 1;
         model.settle();
         let (mut seen, mut expected) = (mem::take(&mut model.seen), mem::take(&mut model.expected));
         if !is_ordered {

@@ -145,10 +145,26 @@ impl Model {
             }
         } else if self.add_thread(max) {
             self.start(id);
+        } else if self.drop_expired() {
+            return self.admit(id, from);
         } else {
             return Err(Reason::Full);
         }
         Ok(())
+    }
+
+    /// Returns whether any queued task had expired.
+    fn drop_expired(&mut self) -> bool {
+        let expired: Vec<_> = self.queued().filter(|&id| self.is_late(id)).collect();
+        for &id in &expired {
+            self.dequeue(id);
+            self.start(id);
+        }
+        !expired.is_empty()
+    }
+
+    fn is_late(&self, id: Id) -> bool {
+        self.tasks[id].script.is_perishable && self.tasks[id].submitted_at < self.keep_alives
     }
 
     fn has_room(&self) -> bool {
@@ -263,13 +279,12 @@ impl Model {
     }
 
     fn start(&mut self, id: Id) {
-        let Record { script, submitted_at, .. } = self.tasks[id];
-        if script.is_perishable && submitted_at < self.keep_alives {
+        if self.is_late(id) {
             self.stats.expired += 1;
             return self.discard(id);
         }
         self.expected.push(Event::Started(id));
-        if script.is_held {
+        if self.tasks[id].script.is_held {
             self.running.insert(id, false);
         } else {
             self.complete(id);
