@@ -9,15 +9,18 @@ mod alarm;
 #[cfg(feature = "std")]
 mod blocking;
 mod ctl;
+mod free_workers;
+mod handoff;
 mod idle;
+mod launch;
 mod lending;
 mod limits;
 mod rejection;
 mod roster;
 mod seat;
-mod spare;
 mod stats;
 mod termination;
+mod timers;
 mod worker;
 
 use crate::platform::{Platform, Signal};
@@ -26,9 +29,9 @@ use crate::sync::{AtomicUsize, Lock, const_fn};
 use crate::task::Task;
 use alarm::Alarm;
 use ctl::{Ctl, Phase};
+use free_workers::FreeWorkers;
 use idle::{Idle, Urgency};
 use limits::Limits;
-use spare::Spare;
 use stats::Tally;
 
 pub(crate) use admission::Submission;
@@ -42,6 +45,7 @@ pub(crate) use {
     seat::{Row, SeatId},
 };
 pub(crate) use {
+    launch::Launch,
     limits::{Dispatch, Sizing},
     rejection::{Fallback, MOST_INLINE_DEPTH},
     roster::Ticket,
@@ -64,6 +68,9 @@ pub(crate) trait Host: Sized {
     const STARTS_THREADS: bool = true;
     /// False where the store has no timers, which compiles waiting for them away.
     const HAS_TIMERS: bool = true;
+    /// True where every task is a timer, so the engine calls `start_worker_for_timers` before each.
+    /// Elsewhere a timer's own closure calls it, which spares the other tasks the check.
+    const HAS_ONLY_TIMERS: bool = false;
 
     fn platform(&self) -> &Self::Platform;
 
@@ -77,6 +84,18 @@ pub(crate) trait Host: Sized {
     /// Whether this thread is inside `start_thread`, and so must not wait for a start.
     fn is_starting_thread(&self) -> bool {
         false
+    }
+
+    /// Whether the pool's threads are in a process that this one was forked from.
+    #[inline]
+    fn is_forked(&self) -> bool {
+        false
+    }
+
+    /// Why `start_thread` last failed.
+    #[cfg(feature = "std")]
+    fn start_error(&self) -> Option<std::sync::Arc<std::io::Error>> {
+        None
     }
 
     /// Runs a task on a worker, and leaves it empty.
@@ -128,16 +147,18 @@ pub(crate) struct Engine<H> {
     limits: Limits,
     dispatch: Dispatch,
     idle: Idle,
-    spare: Spare,
+    free_workers: FreeWorkers,
     alarm: Alarm,
     /// Held to change who the workers are, or the limits on them.
     roster: Lock<()>,
     /// The workers that did start. Written under the roster's lock.
     enlisted: AtomicUsize,
-    /// Odd while a worker is retiring.
+    /// Odd while a worker is retiring. It also changes with the limits.
     retirements: AtomicUsize,
     /// Submitters wait here for room.
     room: Signal,
+    /// Submitters to a hand-off pool wait here for workers to pick up their tasks.
+    pickups: Signal,
     #[cfg(feature = "std")]
     outflow: blocking::Outflow,
     /// Threads wait here for a worker to start, or for the pool to be idle or terminated.
@@ -155,12 +176,13 @@ impl<H: Host> Engine<H> {
                 limits: Limits::new(sizing),
                 dispatch,
                 idle: Idle::new(),
-                spare: Spare::new(),
+                free_workers: FreeWorkers::new(),
                 alarm: Alarm::new(),
                 roster: Lock::new(()),
                 enlisted: AtomicUsize::new(0),
                 retirements: AtomicUsize::new(0),
                 room: Signal::new(),
+                pickups: Signal::new(),
                 #[cfg(feature = "std")]
                 outflow: blocking::Outflow::new(),
                 changes: Signal::new(),
@@ -171,7 +193,7 @@ impl<H: Host> Engine<H> {
     }
 
     pub(crate) fn state(&self) -> RunState {
-        self.ctl.load().phase().into()
+        if self.host.is_forked() { RunState::Terminated } else { self.ctl.load().phase().into() }
     }
 
     #[inline]
@@ -185,7 +207,7 @@ impl<H: Host> Engine<H> {
     }
 
     #[inline]
-    fn counts_spare(&self) -> bool {
+    fn counts_free_workers(&self) -> bool {
         H::STARTS_THREADS && self.dispatch != Dispatch::QueueFirst
     }
 
@@ -214,6 +236,7 @@ impl<H: Host> Engine<H> {
     #[inline]
     fn announce_room(&self) {
         self.room.notify_one(self.platform());
+        self.announce_pickup();
         self.host.on_room();
     }
 
@@ -225,16 +248,16 @@ impl<H: Host> Engine<H> {
 
     /// Notes that a worker was free, or a task left the queue without one.
     #[inline]
-    fn give_spare(&self) {
-        if self.counts_spare() {
-            self.spare.give();
+    fn give_free_worker(&self) {
+        if self.counts_free_workers() {
+            self.free_workers.give();
             self.announce_room();
         }
     }
 
     /// Does what must follow when a task leaves the queue other than through a worker's take.
     pub(crate) fn after_removal(&self) {
-        self.give_spare();
+        self.give_free_worker();
         self.announce_room();
         self.after_place_freed();
     }
@@ -243,7 +266,7 @@ impl<H: Host> Engine<H> {
     #[cfg(feature = "std")]
     #[inline]
     pub(crate) fn after_pick(&self, own_deque_len: usize) {
-        self.give_spare();
+        self.give_free_worker();
         self.announce_room();
         if own_deque_len > 0 {
             // The tasks that were passed over were out of sight for a moment.

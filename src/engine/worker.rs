@@ -78,6 +78,7 @@ impl<H: Host> Engine<H> {
             }
         }
         self.after_leaving();
+        self.start_worker_for_timers();
     }
 
     /// Runs a task if one is ready now, for a worker that does not wait. Returns whether it did.
@@ -99,9 +100,12 @@ impl<H: Host> Engine<H> {
     /// again at once.
     #[cfg_attr(feature = "std", inline(always))]
     fn run_task(&self, seat: &Seat, task: &mut Task) -> Ending {
+        if H::HAS_ONLY_TIMERS {
+            self.start_worker_for_timers();
+        }
         let (ending, receipt) = self.host.run(task);
         self.count(seat, ending);
-        self.give_spare();
+        self.give_free_worker();
         seat.progress.enter(Stage::Resolving);
         self.host.resolve(receipt);
         seat.progress.enter(Stage::Free);
@@ -255,12 +259,12 @@ impl<H: Host> Engine<H> {
         let seat = worker.seat;
         let drowsy = self.idle.begin_sleep(seat);
         let keep_alive = match keep_alive {
-            KeepAlive::Overdue if self.store().len() > 0 => KeepAlive::Overdue,
+            KeepAlive::Overdue if self.expects_task() => KeepAlive::Overdue,
             _ => self.renew(keep_alive),
         };
         let is_above_max = H::STARTS_THREADS
             && self.enlisted() > self.limits.max()
-            && (!self.is_handoff() || self.store().len() == 0);
+            && (!self.is_handoff() || !self.expects_task());
         if !self.store().has_ready(Effort::Thorough) && !self.has_no_more_work() && !is_above_max {
             // A worker that stalled while it woke a submitter must not leave it asleep for good.
             self.room.notify_all(self.platform());
@@ -274,7 +278,7 @@ impl<H: Host> Engine<H> {
             if due.is_some() {
                 // Polling does not bring a timer nearer.
                 worker.spin.give_up();
-                sleep();
+                crate::platform::without_timer_slack(sleep);
                 self.alarm.clear(seat.id);
             } else {
                 worker.spin.time(self.platform(), sleep);

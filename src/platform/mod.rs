@@ -8,6 +8,7 @@ mod manual;
 mod model;
 mod signal;
 mod spin;
+mod timer_slack;
 mod worker;
 
 use core::time::Duration;
@@ -26,7 +27,8 @@ pub use worker::StaticWorker;
 pub(crate) use {
     signal::Signal,
     spin::{Round, Spin},
-    worker::{Employer, Posting},
+    timer_slack::without_timer_slack,
+    worker::{WorkerEntry, WorkerPool},
 };
 
 /// Sleeping, waking and a clock: what a pool needs from the system under it.

@@ -1,5 +1,6 @@
 //! `ThreadPool`: the engine with heap storage and operating system threads.
 
+mod affinity;
 mod builder;
 mod cancel_on_drop;
 mod completions;
@@ -8,6 +9,7 @@ pub mod current;
 mod executor;
 mod expiry;
 mod factory;
+mod fork;
 mod futures;
 mod handle;
 mod histogram;
@@ -40,4 +42,9 @@ pub use {
     histogram::{Histogram, Histograms},
     scope::Scope,
 };
-pub(crate) use {context::PoolId, current::watch_for_stop, executor::forward_executor};
+pub(crate) use {
+    context::PoolId,
+    current::watch_for_stop,
+    executor::forward_executor,
+    timers::{PeriodicTimer, Timers},
+};

@@ -62,7 +62,7 @@ fn an_overdue_worker_that_is_not_yet_asleep_sees_that_the_last_timer_is_gone() {
 }
 
 #[test]
-fn a_worker_that_a_submitter_counts_on_yields_to_it_instead_of_retiring() {
+fn a_worker_that_a_submitter_counts_on_sleeps_until_its_task_comes_instead_of_retiring() {
     for dispatch in [Dispatch::Handoff, Dispatch::ThreadsFirst] {
         let pool = Rig::new(dispatch, 0, 2);
         let [_busy, idle] = pool.busy_workers();
@@ -70,7 +70,7 @@ fn a_worker_that_a_submitter_counts_on_yields_to_it_instead_of_retiring() {
         let submitter = pool.submitter(Ok(()));
         submitter.run_to(Point::Offer);
         pool.advance(KEEP_ALIVE);
-        idle.run_to(Point::Yield);
+        assert_eq!(idle.run(), AT_REST);
         submitter.finish();
         idle.run_to(Point::Run);
         assert_eq!(pool.starts(), 2);
@@ -95,7 +95,6 @@ fn a_worker_that_retires_no_longer_counts_as_free() {
     worker.run();
     pool.advance(KEEP_ALIVE);
     worker.finish();
-    assert_eq!(worker.visits(Point::Yield), 0);
     assert_eq!([pool.execute(), pool.execute()], [Ok(()), Err(Reason::Full)]);
 }
 
@@ -128,7 +127,7 @@ fn a_worker_above_the_maximum_sleeps_while_its_hand_off_is_on_the_way() {
     let pool = Rig::new(Dispatch::Handoff, 0, 2);
     let [_busy, idle] = pool.busy_workers();
     idle.run();
-    assert!(pool.spare.try_take());
+    assert!(pool.free_workers.try_take());
     pool.hold_a_place();
     pool.resize(0, 1);
     assert_eq!(idle.run(), Stop::Asleep(Some(KEEP_ALIVE)));
@@ -241,4 +240,52 @@ fn a_thread_that_has_stalled_with_the_roster_holds_up_no_task() {
     let _stalled = pool.roster.lock();
     pool.caller(|pool| assert_eq!([pool.execute(), pool.execute()], [Ok(()), Err(Reason::Full)])).finish();
     assert_eq!((worker.run(), pool.stats().completed), (AT_REST, 1));
+}
+
+#[test]
+fn a_worker_is_added_above_core_only_for_a_queued_task_and_below_the_maximum() {
+    let pool = Rig::bounded(1, 2, 4);
+    pool.busy_workers::<1>();
+    assert!(!pool.add_worker_up_to_max());
+    pool.execute().unwrap();
+    assert_eq!([pool.add_worker_up_to_max(), pool.add_worker_up_to_max()], [true, false]);
+    assert_eq!(pool.shape(), (2, 1));
+}
+
+#[test]
+fn an_abandoned_worker_is_not_replaced_until_the_next_submission() {
+    let pool = Rig::bounded(2, 2, 4);
+    pool.busy_workers::<1>();
+    pool.execute().unwrap();
+    pool.abandon_newest();
+    assert_eq!((pool.shape(), pool.starts()), ((1, 1), 2));
+    assert_eq!((pool.execute(), pool.shape()), (Ok(()), (2, 1)));
+}
+
+#[test]
+fn a_task_that_was_handed_to_an_abandoned_worker_does_not_wait_for_a_busy_one() {
+    let pool = Rig::new(Dispatch::Handoff, 2, 2);
+    pool.busy_workers::<1>();
+    assert!(pool.prestart());
+    pool.execute().unwrap();
+    pool.abandon_newest();
+    assert_eq!((pool.shape(), pool.stats().discarded), ((1, 0), 1));
+}
+
+#[test]
+fn a_hand_off_waits_for_a_sleeper_to_pick_up_its_task_and_grows_only_if_that_blocks() {
+    for (blocks, starts) in [(false, 1), (true, 2)] {
+        let pool = Rig::new(Dispatch::Handoff, 1, 2);
+        let [worker] = pool.sleepers();
+        pool.execute().unwrap();
+        let submitter = pool.submitter(Ok(()));
+        assert_eq!(submitter.run(), AT_REST);
+        if blocks {
+            worker.run_to(Point::Run);
+        } else {
+            worker.run();
+        }
+        submitter.finish();
+        assert_eq!(pool.starts(), starts);
+    }
 }
