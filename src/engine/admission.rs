@@ -56,7 +56,10 @@ impl<H: Host> Engine<H> {
             return self.admit_in_full(None, task, submission);
         } else if let Err(refusal) = self.enqueue(task, submission) {
             // A saturated pool refuses most tasks, so that must be cheap too.
-            if H::STARTS_THREADS && refusal == Refusal::Full && self.ctl.load().workers() >= self.limits.max()
+            if H::STARTS_THREADS
+                && refusal == Refusal::Full
+                && self.ctl.load().workers() >= self.limits.max()
+                && !H::drop_expired(self)
             {
                 return Err(self.refuse(submission.origin()));
             }
@@ -124,8 +127,17 @@ impl<H: Host> Engine<H> {
     fn try_free_worker_then_thread(&self, task: &mut Task, submission: Submission<'_, H>) -> Verdict {
         let retirements = self.retirements.load(Acquire);
         // What a hand-off pool's waiters book is a free worker.
-        let booked = if self.is_handoff() { self.store().places().booked_from(submission.standing) } else { 0 };
-        if !self.borrow_at_max() && !self.free_workers.try_take_leaving(booked) && !self.await_free_worker() {
+        let booked =
+            if self.is_handoff() { self.store().places().booked_from(submission.standing) } else { 0 };
+        let mut has_worker = self.borrow_at_max() || self.free_workers.try_take_leaving(booked);
+        if !has_worker && self.should_await_pickup() {
+            if submission.standing != Standing::Ordinary {
+                // Each pickup is announced as room.
+                return Verdict::Refused(Reason::Full);
+            }
+            has_worker = self.await_free_worker();
+        }
+        if !has_worker {
             let Err(why) = self.start_with(task, submission, UpTo::Max) else { return Verdict::Admitted };
             let is_deserted = self.enlisted() == 0;
             let may_queue = !is_deserted && !self.is_handoff();
@@ -177,9 +189,9 @@ impl<H: Host> Engine<H> {
     #[cfg_attr(feature = "std", inline(always))]
     pub(super) fn enqueue(&self, task: &mut Task, submission: Submission<'_, H>) -> Result<(), Refusal> {
         let queued = match submission.standing {
-            Standing::Ordinary => self.store().offer(task, submission.rank, submission.local),
             #[cfg(feature = "std")]
             Standing::Booked => self.store().offer_booked(task, submission.rank),
+            _ => self.store().offer(task, submission.rank, submission.local),
         };
         self.attend(queued?);
         self.tell_stopper();
@@ -195,7 +207,18 @@ impl<H: Host> Engine<H> {
             Queued::Ready(_) => self.wake(Urgency::Ordinary),
             Queued::Earliest(due) if !self.alarm.covers(due) => self.wake(Urgency::Ordinary),
             Queued::Earliest(_) | Queued::Later => {}
+            #[cfg(feature = "std")]
+            Queued::ExpiresFirst(grant) => self.attend_first_to_expire(grant),
         }
+    }
+
+    /// Blocked submitters sleep until the next task expires, which is now sooner than they think.
+    #[cfg(feature = "std")]
+    #[cold]
+    #[inline(never)]
+    fn attend_first_to_expire(&self, grant: Grant) {
+        self.room.notify_all(self.platform());
+        self.attend(Queued::Ready(grant));
     }
 
     /// A searcher or waker that has stalled would otherwise hold up all wake-ups.
@@ -227,6 +250,7 @@ impl<H: Host> Engine<H> {
         match self.start_with(task, submission, up_to) {
             Ok(()) => Verdict::Admitted,
             Err(why) if refusal == Refusal::Dormant => self.without_worker(why, submission),
+            Err(_) if refusal == Refusal::Full && H::drop_expired(self) => Verdict::Again,
             Err(_) => Verdict::Refused(self.refuse(submission.origin())),
         }
     }

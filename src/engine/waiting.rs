@@ -44,7 +44,9 @@ pub(crate) enum Helping {
     AtOnce,
     LastResort,
     /// The wait ends by itself at this time on the parker's clock, if any.
-    Never { deadline: Option<Duration> },
+    Never {
+        deadline: Option<Duration>,
+    },
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -104,7 +106,8 @@ impl<H: Host> Engine<H> {
         loop {
             // Listed before it looks, the worker is woken for any change that the look misses.
             let wakes = parker.wakes();
-            self.waiters.set(seat, Some(Waiter { parker: Arc::clone(&parker), wakes, status: Status::NotStalled }));
+            self.waiters
+                .set(seat, Some(Waiter { parker: Arc::clone(&parker), wakes, status: Status::NotStalled }));
             if awaited.poll(&waker).is_ready() {
                 return true;
             }
@@ -114,7 +117,9 @@ impl<H: Host> Engine<H> {
                 _ if !awaited.is_in_pool() => None,
                 Helping::AtOnce => Some(awaited.help()),
                 Helping::LastResort if !self.stall(seat, Status::Stalled) => None,
-                Helping::LastResort if std::mem::take(&mut may_add_worker) && self.add_worker_up_to_max() => continue,
+                Helping::LastResort if std::mem::take(&mut may_add_worker) && self.add_worker_up_to_max() => {
+                    continue;
+                }
                 Helping::LastResort => Some(awaited.help()),
             };
             if help.is_some_and(|help| help != Help::Ran) {
@@ -143,7 +148,8 @@ impl<H: Host> Engine<H> {
             set_status(&mut waiters, Status::NotStalled);
             return true;
         }
-        let next = stalled().find(|waiter| waiter.status == Status::Stalled).map(|next| Arc::clone(&next.parker));
+        let next =
+            stalled().find(|waiter| waiter.status == Status::Stalled).map(|next| Arc::clone(&next.parker));
         drop(waiters);
         next.into_iter().for_each(Wake::wake);
         false
@@ -152,7 +158,8 @@ impl<H: Host> Engine<H> {
     /// Makes every waiting worker look again. Call after a change that the tasks that they wait for
     /// do not tell them of: a worker has left, a task has come from elsewhere, or the pool has stopped.
     pub(crate) fn wake_waiting_workers(&self) {
-        let parkers: Vec<_> = self.waiters.0.lock().iter().flatten().map(|waiter| Arc::clone(&waiter.parker)).collect();
+        let parkers: Vec<_> =
+            self.waiters.0.lock().iter().flatten().map(|waiter| Arc::clone(&waiter.parker)).collect();
         parkers.into_iter().for_each(Wake::wake);
     }
 

@@ -10,6 +10,7 @@ mod group;
 mod handle;
 mod handoff;
 mod lending;
+mod lines;
 mod pool;
 mod roster;
 mod store;

@@ -5,16 +5,19 @@ use std::ops::{Deref, Range};
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::rc::Rc;
 use std::sync::{Arc, Mutex, OnceLock, Weak};
-use std::task::Waker;
+use std::task::{Poll, Waker};
 use std::time::Duration;
 
 use loom::thread::JoinHandle;
 
 use super::{Count, settled};
-use crate::engine::{Dispatch, Ending, Engine, Fallback, Host, RowOf, SeatId, Sizing, Submission, Ticket};
+use crate::engine::{
+    Awaited, Dispatch, Ending, Engine, Fallback, Help, Helping, Host, RowOf, SeatId, Sizing, Submission,
+    Ticket,
+};
 use crate::platform::StdPlatform;
-use crate::queue::{HeapStore, LocalQueue, Layout, Rank, UNLIMITED};
-use crate::task::{Hold, Home, PanicHook, Receipt, Task, TaskHandle, Waitlist};
+use crate::queue::{HeapStore, Layout, LocalQueue, Rank, UNLIMITED};
+use crate::task::{Hold, Home, PanicHook, Parker, Receipt, Task, TaskHandle, Waitlist, Whereabouts};
 use crate::{JoinError, Reason, RunState};
 
 /// With a keep-alive like this, a surplus worker times out at any moment that it is idle.
@@ -232,8 +235,7 @@ impl Deref for Pool {
 impl Pool {
     pub(super) fn execute_or(&self, fallback: Fallback, mut task: Task) -> Result<(), Reason> {
         let worker = self.host.worker();
-        let submission =
-            Submission::new(&Rank::DEFAULT, worker.as_ref().map(|worker| &worker.lane));
+        let submission = Submission::new(&Rank::DEFAULT, worker.as_ref().map(|worker| &worker.lane));
         self.admit_or(&mut task, submission, fallback).map_err(|rejected| rejected.reason())
     }
 
@@ -267,16 +269,28 @@ impl Pool {
     }
 
     /// On a worker, runs the task first if it is still queued.
-    pub(super) fn join<T>(&self, mut handle: TaskHandle<T>) -> Result<T, JoinError> {
-        if let Some(worker) = self.host.worker()
-            && let Some(task) = handle.while_pending_in(&*self.0, |hold| {
-                Task::filled(|into| self.host.store.withdraw(hold, Some(&worker.lane), into))
-            })
-        {
-            self.after_removal();
-            self.run_nested(worker.seat, &mut { task });
+    pub(super) fn join<T>(&self, handle: TaskHandle<T>) -> Result<T, JoinError> {
+        self.join_helping(handle, Helping::AtOnce)
+    }
+
+    pub(super) fn join_helping<T>(
+        &self,
+        mut handle: TaskHandle<T>,
+        helping: Helping,
+    ) -> Result<T, JoinError> {
+        let Some(worker) = self.host.worker() else { return handle.wait(None).unwrap() };
+        let mut joining = Joining { worker: &worker, handle };
+        if helping != Helping::AtOnce || joining.help() != Help::Ran {
+            self.wait_on_worker(worker.seat, Parker::new(None), helping, &mut joining);
         }
-        handle.wait(None).unwrap()
+        joining.handle.try_collect().unwrap_or(Err(JoinError::CANCELLED))
+    }
+
+    /// Lets the pool run out of work, without the many schedules of a thread that waits for that.
+    pub(super) fn drain_and_expect(&self, tasks: u64) {
+        self.drain();
+        self.await_end();
+        assert_eq!(self.stats().completed, tasks);
     }
 
     /// Waits for every thread to leave of its own accord.
@@ -299,5 +313,35 @@ impl Pool {
         loom::stop_exploring();
         self.shutdown();
         self.await_end();
+    }
+}
+
+/// What `pool::join` is to a `ThreadPool`.
+struct Joining<'a, T> {
+    worker: &'a Worker,
+    handle: TaskHandle<T>,
+}
+
+impl<T> Awaited for Joining<'_, T> {
+    fn poll(&mut self, waker: &Waker) -> Poll<()> {
+        let pool = &self.worker.pool;
+        let is_handed_back =
+            pool.state() >= RunState::Stop && self.handle.whereabouts(&*pool.0) == Whereabouts::InNoPool;
+        if is_handed_back { Poll::Ready(()) } else { self.handle.poll_finished(waker) }
+    }
+
+    fn is_in_pool(&mut self) -> bool {
+        self.handle.whereabouts(&*self.worker.pool.0) == Whereabouts::InPool
+    }
+
+    fn help(&mut self) -> Help {
+        let Worker { pool, seat, lane } = self.worker;
+        let withdraw = |hold: &Hold| Task::filled(|into| pool.host.store.withdraw(hold, Some(lane), into));
+        let Some(mut task) = self.handle.while_pending_in(&*pool.0, withdraw) else {
+            return Help::NothingQueued;
+        };
+        pool.after_removal();
+        pool.run_nested(*seat, || pool.host.run(&mut task));
+        Help::Ran
     }
 }

@@ -3,11 +3,12 @@
 //! Nothing here yields, so an operation that waited for a stalled thread would fail its model.
 
 use std::sync::{Arc, Mutex};
+use std::time::Duration;
 
 use super::{check, race, undisturbed};
 use crate::platform::StdPlatform;
-use crate::queue::{Effort, HeapStore, LocalQueue, Layout, Rank, Refusal, Store, Took};
-use crate::task::{Hold, Home, PanicHook, Task, TaskHandle};
+use crate::queue::{Effort, HeapStore, Layout, LocalQueue, Rank, Refusal, Store};
+use crate::task::{Hold, Home, Notes, PanicHook, Span, Task, TaskHandle};
 
 struct Shelf {
     store: HeapStore,
@@ -54,6 +55,22 @@ impl Shelf {
         let (task, handle) = TaskHandle::new(self, self.numbered(number));
         self.offer(task, None).unwrap();
         handle
+    }
+
+    /// Queues a task whose start deadline is at this `second`.
+    fn push_expiring(self: &Arc<Self>, number: u32, second: u64) -> TaskHandle<()> {
+        let (task, handle) = TaskHandle::new(self, self.numbered(number));
+        let deadline = Some(Duration::from_secs(second));
+        let notes = Notes { label: None, since: Duration::ZERO, deadline, span: Span::current() };
+        self.offer(task.with_notes(notes), None).unwrap();
+        handle
+    }
+
+    /// Drops the tasks that have expired by this `second`, and counts them.
+    fn expire(&self, second: u64) -> usize {
+        let mut count = 0;
+        self.store.remove_expired(Duration::from_secs(second), |_| count += 1);
+        count
     }
 
     /// Runs the next task and returns its number, unless it was cancelled.
@@ -224,22 +241,18 @@ fn a_linked_queue_keeps_order_through_its_spill() {
 }
 
 #[test]
-fn a_lone_taker_that_found_the_ring_empty_does_not_jump_to_the_spill() {
+fn a_taker_that_found_the_ring_empty_does_not_jump_to_the_spill() {
     check(2, || {
-        let shelf = Shelf::new(Layout::Linked, 5);
-        // The spill knows a lone taker by the address that it takes its tasks to.
-        let (lane, mut into) = (shelf.store.adopt_local_queue(), Box::new(Task::empty()));
-        let mut take = move |shelf: &Arc<Shelf>| {
-            let took = shelf.store.take(&mut into, &lane, Effort::Quick, &StdPlatform, || ());
-            (took == Took::Task).then(|| Task::take(&mut into).run())?;
-            shelf.ran.lock().unwrap().take()
-        };
+        let shelf = Shelf::new(Layout::Linked, 7);
         undisturbed(|| {
-            (0..5).for_each(|number| shelf.push(number).unwrap());
-            assert!(std::iter::from_fn(|| take(&shelf)).eq(0..5));
+            // The last two of these come straight from the workers' buffer, and leave it short.
+            (0..7).for_each(|number| shelf.push(number).unwrap());
+            assert!((0..6).all(|number| shelf.pop() == Some(number)));
+            (7..11).for_each(|number| shelf.push(number).unwrap());
         });
-        let ((), taken) = shelf.race(|shelf| (0..3).for_each(|number| shelf.push(number).unwrap()), take);
-        assert_eq!(shelf.empty_after([taken]), [0, 1, 2]);
+        // One taker refills the ring with two tasks, and swaps in a long buffer.
+        let taken = shelf.race(|shelf| shelf.pop(), |shelf| shelf.pop());
+        assert!(matches!(taken, (Some(6), Some(7)) | (Some(7), Some(6))), "{taken:?}");
     });
 }
 
@@ -255,6 +268,54 @@ fn a_task_on_its_way_from_the_spill_can_be_seen_and_withdrawn() {
         assert_eq!(shelf.race(|shelf| shelf.pop(), look_and_cancel), (Some(2), true));
         assert_eq!(shelf.store.len(), 0);
     });
+}
+
+#[test]
+fn a_task_expires_or_is_taken_but_not_both() {
+    check(3, || {
+        let shelf = Shelf::new(Layout::Ring, 3);
+        shelf.push(0).unwrap();
+        shelf.push_expiring(1, 1);
+        shelf.push(2).unwrap();
+        let (taken, expired) = shelf.race(|shelf| [shelf.pop(), shelf.pop()], |shelf| shelf.expire(2));
+        assert_eq!(shelf.empty_after(taken), if expired == 1 { vec![0, 2] } else { vec![0, 1, 2] });
+    });
+}
+
+#[test]
+fn neither_expiry_nor_cancelling_takes_the_next_task_in_the_same_slot() {
+    for cancels_first in [false, true] {
+        check(2, move || {
+            let shelf = Shelf::new(Layout::Ring, 3);
+            shelf.push(0).unwrap();
+            let handle = shelf.push_expiring(9, 1);
+            // Tombstones fill the ring, so the next task reclaims the first slot that it can.
+            (0..4).for_each(|_| assert!(shelf.push_tracked(9).cancel()));
+            let cancel = move |shelf: &Arc<Shelf>| {
+                handle.cancel();
+                cancels_first.then(|| shelf.push_tracked(1))
+            };
+            let expire = move |shelf: &Arc<Shelf>| {
+                shelf.expire(2);
+                (!cancels_first).then(|| shelf.push_tracked(1))
+            };
+            shelf.race(expire, cancel);
+            assert_eq!(shelf.empty_after([]), [0, 1]);
+        });
+    }
+}
+
+#[test]
+fn a_deadline_that_comes_during_a_search_is_not_forgotten() {
+    for layout in [|| Layout::Ring, || Layout::Priority] {
+        check(3, move || {
+            let shelf = Shelf::new(layout(), 2);
+            shelf.push_expiring(0, 1);
+            let (expired, _handle) = shelf.race(|shelf| shelf.expire(2), |shelf| shelf.push_expiring(1, 3));
+            assert!(shelf.store.next_expiry().is_some_and(|expiry| expiry.as_secs() <= 3));
+            assert_eq!((expired, shelf.expire(4), shelf.store.next_expiry()), (1, 1, None));
+        });
+    }
 }
 
 #[test]
@@ -309,6 +370,22 @@ fn a_closed_store_that_is_empty_stays_empty() {
             };
             let outcomes = shelf.race(|shelf| shelf.push_from(1, lane.as_ref()), close);
             assert!(matches!(outcomes, (Ok(()), 1) | (Err(Refusal::Closed), _)), "{outcomes:?}");
+        });
+    }
+}
+
+#[test]
+fn a_task_in_a_new_segment_or_the_overflow_list_is_seen_and_taken_once() {
+    for layout in [|| Layout::Ring, || Layout::Linked] {
+        check(3, move || {
+            let shelf = Shelf::new(layout(), 4);
+            let local = shelf.store.adopt_local_queue();
+            // The third task does not fit the first segment.
+            (0..2).for_each(|number| shelf.push_from(number, Some(&local)).unwrap());
+            let push = move |shelf: &Arc<Shelf>| shelf.push_from(2, Some(&local)).unwrap();
+            let (stolen, ()) = shelf.race(|shelf| [shelf.pop(), shelf.pop()], push);
+            assert!(!stolen.contains(&None) && shelf.store.has_ready(Effort::Thorough));
+            assert_eq!(sorted(shelf.empty_after(stolen)), [0, 1, 2]);
         });
     }
 }

@@ -1,112 +1,119 @@
-//! The other things that threads and futures wait on: a scope's count, a line, and a reply.
+//! Workers that wait for tasks of their own pool: one of them runs its task as the last resort, and
+//! none does so sooner.
 
-use std::sync::{Arc, Mutex};
-use std::task::{Poll, Waker};
+use super::pool::{BRIEF, Plan, Pool};
+use super::{Count, Gate, check, settled};
+use crate::engine::Helping::LastResort;
+use crate::task::Task;
 
-use loom::cell::Cell;
+/// Runs `first` and `second` on two workers, from the same moment, and waits until the pool is idle.
+fn on_two_workers(
+    pool: &Pool,
+    first: impl FnOnce(&Pool) + Send + 'static,
+    second: impl FnOnce(&Pool) + Send + 'static,
+) {
+    let start = Gate::default();
+    settled(|| {
+        for body in [pool.task(first), pool.task(second)] {
+            let start = start.clone();
+            let task = Task::new(move || {
+                start.wait();
+                body.run();
+            });
+            pool.execute(task).unwrap();
+        }
+    });
+    start.open();
+    pool.wait_idle();
+}
 
-use super::{check, race};
-use crate::platform::StdPlatform;
-use crate::sync::{AtomicUsize, Relaxed, SeqCst, fence};
-use crate::task::{Group, PlaceInLine, ReplySlot, Task, Waitlist, block_on};
+fn join_child(pool: &Pool) {
+    pool.join_helping(pool.submit(|| ()), LastResort).unwrap();
+}
 
 #[test]
-#[expect(unsafe_code, reason = "a member is only made under a promise")]
-fn a_group_is_finished_only_once_its_member_has_run() {
-    for end in [Task::run, drop] {
-        check(3, move || {
-            let (group, has_run) = (Group::new(), Mutex::new(Cell::new(false)));
-            // The first use of the groups' signal would order the threads.
-            group.wait(None);
-            // SAFETY: the group and the cell outlive the race, which waits for the group.
-            let member = unsafe { group.member(|| has_run.lock().unwrap().set(true)) };
-            let finish = || {
-                while !group.is_finished() {
-                    group.take_orphan().map_or_else(|| group.wait(None), Task::run);
-                }
-                assert!(has_run.lock().unwrap().get());
-            };
-            race(finish, move || end(member));
+fn of_two_workers_that_wait_for_queued_tasks_one_runs_its_own() {
+    check(1, || {
+        let pool = Plan::threads(2, 2).build();
+        on_two_workers(&pool, join_child, join_child);
+        pool.clean_up();
+    });
+}
+
+#[test]
+fn the_last_worker_to_wait_has_nothing_to_run_and_wakes_one_that_has() {
+    check(2, || {
+        let (pool, start) = (Plan::threads(2, 2).build(), Gate::default());
+        settled(|| {
+            let (first_start, second_start) = (start.clone(), start.clone());
+            let inner = pool.clone();
+            let first = pool.submit(move || {
+                first_start.wait();
+                join_child(&inner);
+            });
+            let second = pool.task(move |pool| {
+                second_start.wait();
+                pool.join_helping(first, LastResort).unwrap();
+            });
+            pool.execute(second).unwrap();
         });
-    }
-}
-
-/// Futures in line for places.
-struct Counter {
-    line: Waitlist,
-    places: AtomicUsize,
-}
-
-impl Counter {
-    fn new() -> Arc<Self> {
-        Arc::new(Self { line: Waitlist::new(None), places: AtomicUsize::new(0) })
-    }
-
-    fn poll(&self, ticket: &mut PlaceInLine, waker: &Waker) -> Poll<()> {
-        let take = || match self.places.fetch_update(Relaxed, Relaxed, |places| places.checked_sub(1)) {
-            Ok(_) => Poll::Ready(()),
-            Err(_) => Poll::Pending,
-        };
-        self.line.poll(ticket, waker, || false, take)
-    }
-
-    fn await_place(&self) {
-        let mut ticket = PlaceInLine::default();
-        block_on(None, |waker| self.poll(&mut ticket, waker));
-    }
-
-    fn free_place(&self) {
-        self.places.fetch_add(1, Relaxed);
-        fence(SeqCst);
-        self.line.first().into_iter().for_each(Waker::wake);
-    }
-}
-
-#[test]
-fn the_first_in_line_is_woken_for_a_place() {
-    check(4, || {
-        let counter = Counter::new();
-        let waiter = Arc::clone(&counter);
-        race(|| counter.free_place(), move || waiter.await_place());
+        start.open();
+        pool.drain_and_expect(3);
     });
 }
 
 #[test]
-fn a_future_that_leaves_the_line_passes_on_its_place() {
-    check(4, || {
-        let counter = Counter::new();
-        let mut ticket = PlaceInLine::default();
-        assert!(counter.poll(&mut ticket, Waker::noop()).is_pending());
-        let waiter = Arc::clone(&counter);
-        let free_and_leave = || {
-            counter.free_place();
-            counter.line.leave(&mut ticket);
-        };
-        race(free_and_leave, move || waiter.await_place());
+fn a_worker_that_has_been_woken_does_not_count_as_waiting() {
+    check(1, || {
+        let (pool, start, nested) = (Plan::threads(2, 2).build(), Gate::default(), Count::default());
+        settled(|| {
+            let gate = start.clone();
+            let first = pool.submit(move || gate.wait());
+            pool.execute(pool.task(|pool| pool.join_helping(first, LastResort).unwrap())).unwrap();
+        });
+        // The first worker takes this next, just after it has ended the second one's wait.
+        let count = nested.clone();
+        let parent = pool.task(move |pool| {
+            let here = loom::thread::current().id();
+            let child = pool.submit(move || loom::thread::current().id() == here);
+            if pool.join_helping(child, LastResort).unwrap() {
+                count.add();
+            }
+        });
+        settled(|| pool.execute(parent).unwrap());
+        start.open();
+        pool.drain_and_expect(4);
+        assert_eq!(nested.get(), 0);
     });
 }
 
-loom::lazy_static!(static ref SLOT: ReplySlot<u32> = ReplySlot::new(););
-
 #[test]
-fn a_reply_reaches_its_joiner() {
-    check(4, || {
-        let (reply, pending) = SLOT.claim(&StdPlatform).unwrap();
-        assert_eq!(race(|| pending.join(), || reply.send(7)).0, Ok(7));
+fn a_waiting_worker_runs_its_task_once_the_only_other_has_left() {
+    check(1, || {
+        let pool = Plan { keep_alive: BRIEF, ..Plan::threads(2, 2) }.build();
+        // The second worker finds itself above the maximum, and leaves without taking a task.
+        on_two_workers(&pool, join_child, |pool| {
+            pool.reconfigure(|sizing| (sizing.core, sizing.max) = (1, 1), |_| ()).unwrap();
+        });
+        pool.clean_up();
     });
 }
 
 #[test]
-fn a_reply_that_nobody_takes_is_gone_before_its_slot_is_used_again() {
-    check(4, || {
-        let (reply, pending) = SLOT.claim(&StdPlatform).unwrap();
-        let reuse = || {
-            drop(pending);
-            SLOT.claim(&StdPlatform).map(|(reply, pending)| {
-                drop(reply);
-                pending.join()
-            })
-        };
-        assert!(race(reuse, || reply.send(7)).0.is_none_or(|outcome| outcome.is_err()));
+fn a_worker_does_not_wait_for_a_task_that_its_stopped_pool_has_handed_back() {
+    check(2, || {
+        let (pool, queued) = (Plan::threads(1, 1).build(), Gate::default());
+        let announce = queued.clone();
+        let parent = pool.task(move |pool| {
+            let child = pool.submit(|| ());
+            announce.open();
+            let _ = pool.join_helping(child, crate::engine::Helping::Never { deadline: None });
+        });
+        pool.execute(parent).unwrap();
+        queued.wait();
+        let mut kept = Vec::new();
+        pool.stop(|task| kept.push(task));
+        pool.await_end();
+        assert_eq!(kept.len(), 1);
     });
 }

@@ -124,7 +124,8 @@ impl<T> Completions<T> {
                 let Some(worker) = worker else {
                     return block_on(deadline, |waker| self.poll_any(waker)).is_some();
                 };
-                let helping = if deadline.is_some() { Helping::Never { deadline } } else { Helping::LastResort };
+                let helping =
+                    if deadline.is_some() { Helping::Never { deadline } } else { Helping::LastResort };
                 worker.wait_for(&mut AnyOf { set: self, worker, handed_back: &mut handed_back }, helping)
             });
             if let Some(key) = handed_back {
@@ -157,9 +158,10 @@ impl<T> AnyOf<'_, T> {
     fn candidates(&mut self) -> impl Iterator<Item = (&Key, &mut TaskHandle<T>)> {
         let (pool, set) = (&*self.worker.pool, &mut *self.set);
         let known = set.foreign_before.filter(|&(id, _)| id == pool.host.id).map_or(0, |(_, key)| key);
-        let first = set.handles.range_mut(known..).find_map(|(&key, handle)| {
-            (handle.whereabouts(pool) != Whereabouts::Elsewhere).then_some(key)
-        });
+        let first = set
+            .handles
+            .range_mut(known..)
+            .find_map(|(&key, handle)| (handle.whereabouts(pool) != Whereabouts::Elsewhere).then_some(key));
         let first = first.unwrap_or(set.next_key);
         set.foreign_before = Some((pool.host.id, first));
         set.handles.range_mut(first..)
@@ -171,7 +173,8 @@ impl<T> Awaited for AnyOf<'_, T> {
         let worker = self.worker;
         let any_finished = self.set.poll_any(waker);
         if any_finished.is_pending() && worker.pool.is_stopped() {
-            let key = self.candidates().find_map(|(&key, handle)| handle.is_handed_back(worker).then_some(key));
+            let key =
+                self.candidates().find_map(|(&key, handle)| handle.is_handed_back(worker).then_some(key));
             *self.handed_back = key;
         }
         if self.handed_back.is_some() { Poll::Ready(()) } else { any_finished }

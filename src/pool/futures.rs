@@ -41,7 +41,14 @@ impl<T> Unpin for Admission<'_, T> {}
 impl<'a, T> Admission<'a, T> {
     #[inline]
     pub(super) fn new(pool: &'a PoolHandle, rank: Rank, task: Task, output: T) -> Self {
-        Self { pool, rank, task, output: Some(output), ticket: PlaceInLine::default(), wait: RoomWait::default() }
+        Self {
+            pool,
+            rank,
+            task,
+            output: Some(output),
+            ticket: PlaceInLine::default(),
+            wait: RoomWait::default(),
+        }
     }
 
     /// Gives up waiting, and returns the task unless the wait had ended.
@@ -81,6 +88,8 @@ impl<T> Future for Admission<'_, T> {
             READY_IN_A_ROW.set(ready_in_a_row + 1);
         } else {
             wait.before_sleep();
+            // Only the first in line makes an attempt, and nothing wakes it when a task expires.
+            super::expiry::drop_expired(shared);
         }
         admitted.map_ok(|()| output.take().expect("a task is admitted once"))
     }

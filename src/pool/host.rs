@@ -62,7 +62,7 @@ impl Hosted {
     #[inline(always)]
     pub(super) fn run_task(&self, task: &mut Task, nesting: Nesting) -> (Ending, Option<Receipt>) {
         if task.has_notes() {
-            self.hooks.run_noted(task.take(), nesting, &*self.platform)
+            self.hooks.run_noted(task.take(), nesting, self.platform.now(), &*self.platform)
         } else {
             self.hooks.run(task, nesting.into())
         }
@@ -153,6 +153,15 @@ impl Host for Hosted {
     #[inline]
     fn discard(&self, task: &mut Task) {
         self.hooks.contain(|| task.clear());
+    }
+
+    #[inline]
+    fn drop_expired(pool: &Shared) -> bool {
+        super::expiry::drop_expired(pool)
+    }
+
+    fn next_expiry(pool: &Shared) -> Option<Duration> {
+        super::expiry::next_expiry(pool)
     }
 
     #[inline(always)]

@@ -7,6 +7,7 @@ mod completions;
 mod context;
 pub mod current;
 mod executor;
+mod expiry;
 mod factory;
 mod fork;
 mod futures;

@@ -12,7 +12,7 @@ use super::context::{self, WorkerContext};
 use crate::engine::{Awaited, Ending, Help, Helping, Host, Submission};
 use crate::platform::SPINNER;
 use crate::queue::{Origin, Rank, Took};
-use crate::task::{Group, Home, Listed, Owner, Task, TaskHandle, block_on, report_panic};
+use crate::task::{Group, Home, Listed, Owner, Task, TaskHandle, report_panic};
 
 /// Spawns tasks that may borrow whatever outlives the call to [`PoolHandle::scope`].
 pub struct Scope<'scope, 'env: 'scope> {
@@ -49,7 +49,8 @@ impl PoolHandle {
     pub fn scope<'env, R>(&'env self, body: impl for<'scope> FnOnce(&'scope Scope<'scope, 'env>) -> R) -> R {
         context::with_worker(|any_worker| {
             let worker = any_worker.filter(|worker| std::ptr::eq(&*worker.pool, &*self.shared));
-            let owner = worker.map(|worker| Owner { pool: self.shared.host.id.0, queue: worker.local.index() });
+            let owner =
+                worker.map(|worker| Owner { pool: self.shared.host.id.0, queue: worker.local.index() });
             let scope = Scope {
                 pool: self,
                 // SAFETY: the group is dropped in this closure, for all of which the worker keeps its pool.
@@ -113,7 +114,8 @@ impl<'scope> Scope<'scope, '_> {
             } else {
                 let handle = (self.owner == Origin::Worker).then(|| self.give_handle(task));
                 let admitted = pool.admit(task, Submission::new(&Rank::Scoped, local));
-                admitted.map(|()| handle.into_iter().for_each(|handle| self.group.list(Listed::Handle(handle))))
+                admitted
+                    .map(|()| handle.into_iter().for_each(|handle| self.group.list(Listed::Handle(handle))))
             }
             .is_ok()
         });
@@ -132,16 +134,9 @@ impl<'scope> Scope<'scope, '_> {
 
     /// Waits on a thread that is no worker of the pool, and so runs only what the pool has dropped.
     fn finish_outside(&self) {
-        if self.group.is_finished() || self.spin(|| self.group.is_finished().then_some(())).is_some() {
-            return;
+        if !self.group.is_finished() && self.spin(|| self.group.is_finished().then_some(())).is_none() {
+            self.group.wait_and_run_orphans();
         }
-        block_on(None, |waker| {
-            while self.group.poll_finished(waker).is_pending() {
-                let Some(Listed::Orphan(orphan)) = self.group.take_listed() else { return Poll::Pending };
-                orphan.run();
-            }
-            Poll::Ready(())
-        });
     }
 
     #[inline]
@@ -216,7 +211,9 @@ impl ScopeWait<'_, '_, '_> {
     fn take(&mut self, into: &mut Task) -> Option<Found> {
         let (pool, group) = (&self.worker.pool, &self.scope.group);
         if self.may_have_own_tasks {
-            if pool.host.store.pop_scoped(into, &self.worker.local, |task| group.waits_for(task)) == Took::Task {
+            if pool.host.store.pop_scoped(into, &self.worker.local, |task| group.waits_for(task))
+                == Took::Task
+            {
                 pool.after_nested_take();
                 return Some(Found::FromQueue);
             }

@@ -64,7 +64,11 @@ fn stack_pointer() -> usize {
     unsafe {
         std::arch::asm!("mov {}, sp", out(reg) pointer, options(nomem, nostack, preserves_flags));
     }
-    #[cfg(not(all(any(target_arch = "x86_64", target_arch = "aarch64"), target_pointer_width = "64", not(miri))))]
+    #[cfg(not(all(
+        any(target_arch = "x86_64", target_arch = "aarch64"),
+        target_pointer_width = "64",
+        not(miri)
+    )))]
     {
         let local = 0_u8;
         pointer = std::ptr::from_ref(std::hint::black_box(&local)).addr();

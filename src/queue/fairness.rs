@@ -20,8 +20,12 @@ use crate::tuning::{DEEPEST_RECURSION, MOST_PATIENCE, NEGLECT, PATIENCE_PER_TASK
 enum Slice {
     /// The shared queue was empty at the last look, so nothing is being timed.
     Uncontested,
-    Deques { since: Duration },
-    Shared { until: Duration },
+    Deques {
+        since: Duration,
+    },
+    Shared {
+        until: Duration,
+    },
 }
 
 /// Which task of the deques is next under the second rule.

@@ -166,7 +166,14 @@ impl LocalQueues {
                 credit: CachePadded::new(Credit::new()),
             });
             let index = self.all.push(Arc::clone(&remote));
-            LocalQueue { submitted, scoped, remote, index, victim: Cell::new(index), fairness: Fairness::new() }
+            LocalQueue {
+                submitted,
+                scoped,
+                remote,
+                index,
+                victim: Cell::new(index),
+                fairness: Fairness::new(),
+            }
         })
     }
 
@@ -232,9 +239,8 @@ impl LocalQueues {
             return Some(Source::Own);
         }
         let now = wrapping_millis(real_time::coarse());
-        let is_neglected = |remote: &Remote| {
-            now.wrapping_sub(remote.last_take.load(Acquire)) >= wrapping_millis(NEGLECT)
-        };
+        let is_neglected =
+            |remote: &Remote| now.wrapping_sub(remote.last_take.load(Acquire)) >= wrapping_millis(NEGLECT);
         let Some(mut task) = self.steal_where(local, is_neglected) else {
             local.fairness.found_no_neglect();
             return self.take_fairly(into, local, len);

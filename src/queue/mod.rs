@@ -1,7 +1,11 @@
 //! Where tasks wait.
 
 #[cfg(feature = "std")]
+mod chunked;
+#[cfg(feature = "std")]
 mod credit;
+#[cfg(feature = "std")]
+mod deadline;
 #[cfg(feature = "std")]
 mod deque;
 #[cfg(feature = "std")]
@@ -24,9 +28,9 @@ mod slot;
 #[cfg(feature = "std")]
 mod spill;
 #[cfg(feature = "std")]
-mod timers;
+mod timer_heap;
 #[cfg(feature = "std")]
-mod wheel;
+mod timers;
 
 use core::time::Duration;
 
@@ -38,6 +42,7 @@ pub(crate) use fixed_sorted::{FixedSorted, Tenure};
 pub(crate) use places::{Grant, Origin, Places, Refusal, Standing, UNLIMITED};
 #[cfg(feature = "std")]
 pub(crate) use {
+    deadline::Bound,
     heap_store::HeapStore,
     local::LocalQueue,
     shared::Layout,
@@ -120,6 +125,9 @@ impl Took {
 pub(crate) enum Queued {
     /// It can be taken now.
     Ready(Grant),
+    /// As `Ready`, and its start deadline is the earliest, which blocked submitters must learn.
+    #[cfg(feature = "std")]
+    ExpiresFirst(Grant),
     /// It is the earliest timer.
     Earliest(Duration),
     /// An earlier timer is being waited for.

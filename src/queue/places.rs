@@ -33,7 +33,10 @@ pub(crate) enum Origin {
 pub(crate) enum Standing {
     /// Those that nobody has booked.
     Ordinary,
-    /// Any: it has booked one.
+    /// The same, for a submitter that will be woken to try again, so that it need not wait here.
+    #[cfg(feature = "std")]
+    Waiting,
+    /// Any: it is such a submitter, and has booked one.
     #[cfg(feature = "std")]
     Booked,
 }
@@ -229,7 +232,7 @@ impl Places<'_> {
     pub(crate) fn booked_from(self, standing: Standing) -> usize {
         match standing {
             #[cfg(feature = "std")]
-            Standing::Ordinary => self.intake.booked.load(Relaxed),
+            Standing::Ordinary | Standing::Waiting => self.intake.booked.load(Relaxed),
             _ => 0,
         }
     }

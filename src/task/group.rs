@@ -24,7 +24,7 @@ use std::task::{Poll, Waker};
 use crossbeam_utils::CachePadded;
 
 use super::error::Payload;
-use super::{Home, Span, Task, TaskHandle, interrupt};
+use super::{Home, Span, Task, TaskHandle, block_on, interrupt};
 use crate::sync::{AcqRel, Acquire, AtomicBool, AtomicUsize, Lock, Relaxed, Release, SeqCst, fence};
 
 /// In the count: the waiter has left a waker. The last member clears this once it has that waker.
@@ -113,7 +113,11 @@ impl Group {
     ///
     /// As for `new`, and `parent` must outlive the group too.
     #[inline]
-    pub(crate) unsafe fn within(parent: Option<&Self>, owner: Option<Owner>, pool: Option<&(dyn Home + 'static)>) -> Self {
+    pub(crate) unsafe fn within(
+        parent: Option<&Self>,
+        owner: Option<Owner>,
+        pool: Option<&(dyn Home + 'static)>,
+    ) -> Self {
         let helper = match (parent, parent.and_then(|parent| parent.owner).zip(owner)) {
             (Some(parent), Some((theirs, ours))) if theirs == ours => parent.helper,
             (Some(parent), Some((theirs, ours))) if theirs.pool == ours.pool => parent,
@@ -204,6 +208,17 @@ impl Group {
         if is_finished { Poll::Ready(()) } else { Poll::Pending }
     }
 
+    /// Waits for a group that has no owner, and so is left no work but its orphans.
+    pub(crate) fn wait_and_run_orphans(&self) {
+        block_on(None, |waker| {
+            while self.poll_finished(waker).is_pending() {
+                let Some(Listed::Orphan(orphan)) = self.take_listed() else { return Poll::Pending };
+                orphan.run();
+            }
+            Poll::Ready(())
+        });
+    }
+
     /// Call after making work available and passing a full barrier.
     #[inline]
     fn wake_for_work(&self) {
@@ -239,7 +254,11 @@ impl Group {
     pub(crate) fn take_listed(&self) -> Option<Listed> {
         self.has_listed_work.load(Acquire).then(|| {
             let mut lists = self.lists.lock();
-            let work = lists.orphans.pop().map(Listed::Orphan).or_else(|| lists.handles.pop_back().map(Listed::Handle));
+            let work = lists
+                .orphans
+                .pop()
+                .map(Listed::Orphan)
+                .or_else(|| lists.handles.pop_back().map(Listed::Handle));
             self.has_listed_work.store(work.is_some(), Relaxed);
             work
         })?
@@ -265,7 +284,8 @@ impl Group {
         let (word, bit) = (queue / WORD_BITS, 1 << (queue % WORD_BITS));
         let words = move || self.helpers().map_while(move |group| group.thieves.get(word));
         // Where the bit is set already, an outer scope of this worker has set it, from there on.
-        let is_new = |word: &&AtomicUsize| word.load(Relaxed) & bit == 0 && word.fetch_or(bit, Relaxed) & bit == 0;
+        let is_new =
+            |word: &&AtomicUsize| word.load(Relaxed) & bit == 0 && word.fetch_or(bit, Relaxed) & bit == 0;
         scopeguard::guard(words().take_while(is_new).count(), move |entered| {
             words().take(entered).for_each(|word| _ = word.fetch_and(!bit, Relaxed));
         })

@@ -86,7 +86,8 @@ impl<T> TaskHandle<T> {
             SPINNER.with(|spinner| spinner.extend_streak(1));
             return true;
         }
-        self.0.allows_spinning() && SPINNER.with(|spinner| spinner.spin(|| self.is_finished().then_some(()))).is_some()
+        self.0.allows_spinning()
+            && SPINNER.with(|spinner| spinner.spin(|| self.is_finished().then_some(()))).is_some()
     }
 
     /// Waits until the task ends, or returns `None` at the deadline. It never runs the task.

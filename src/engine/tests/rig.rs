@@ -7,7 +7,7 @@ use std::sync::{Arc, Mutex, Weak};
 use super::actor::{Scene, pass};
 use super::*;
 use crate::engine::{Ending, Engine, Host, RowOf, Sizing, Submission, Ticket};
-use crate::queue::{HeapStore, LocalQueue, Layout, Origin, Places, Queued, Rank, Refusal, Took, UNLIMITED};
+use crate::queue::{HeapStore, Layout, LocalQueue, Origin, Places, Queued, Rank, Refusal, Took, UNLIMITED};
 use crate::{Platform, Task};
 
 pub(super) const KEEP_ALIVE: Duration = Duration::from_secs(60);

@@ -136,7 +136,8 @@ impl<T> Receiver<T> {
     pub(in crate::task) fn whereabouts<H>(&mut self, pool: &H) -> Whereabouts {
         // SAFETY: this is called for a task that is pinned, or is bound and no longer pending.
         // Neither can change its home.
-        let by_home = || if unsafe { self.hold.has_home(pool) } { Whereabouts::InPool } else { Whereabouts::Elsewhere };
+        let by_home =
+            || if unsafe { self.hold.has_home(pool) } { Whereabouts::InPool } else { Whereabouts::Elsewhere };
         loop {
             if let Some(whereabouts) = self.hold.state.pinned(by_home) {
                 return whereabouts;
