@@ -1,0 +1,163 @@
+//! Makes a program from a seed. Every program made here must end on a correct pool.
+
+use std::sync::Arc;
+
+use fastrand::Rng;
+
+use crate::program::{Child, Micros, Order, Program, QueueKind, Settings, Step, Stop, Task, Wait};
+
+const MOST_THREADS: usize = 8;
+
+/// What a program dwells on. The seed decides it, so a seed alone names a program.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Theme {
+    /// Work arrives while repeating tasks keep the workers busy.
+    Crowds,
+    /// Workers call `invoke_any` with tasks that run until they are cancelled.
+    Races,
+    /// Chains of joins too long for one stack.
+    Chains,
+    /// Every kind of step, nested at random.
+    Mixtures,
+}
+
+const THEMES: [Theme; 4] = [Theme::Crowds, Theme::Races, Theme::Chains, Theme::Mixtures];
+
+impl Theme {
+    pub fn of(seed: u64) -> Self {
+        THEMES[(seed % THEMES.len() as u64) as usize]
+    }
+}
+
+pub fn program(seed: u64) -> Program {
+    let mut dice = Dice(Rng::with_seed(seed));
+    loop {
+        let program = dice.program(seed);
+        // A task that runs until it is cancelled is not waiting, so while it runs no wait comes to
+        // its last resort. The race's winner then needs a worker that is certain to be free.
+        let has_race = program.has_step(|step| matches!(step, Step::Race { .. }));
+        if !has_race || program.demand(Order::Any) < program.pool.core {
+            return program;
+        }
+    }
+}
+
+struct Dice(Rng);
+
+impl Dice {
+    fn pick<T: Copy>(&mut self, choices: &[T]) -> T {
+        choices[self.0.usize(..choices.len())]
+    }
+
+    fn one_in(&mut self, times: u32) -> bool {
+        self.0.u32(..times) == 0
+    }
+
+    fn program(&mut self, seed: u64) -> Program {
+        let pool = self.settings();
+        let mut steps = match Theme::of(seed) {
+            Theme::Crowds => {
+                let crowd = self.repeat(pool.max);
+                vec![self.maybe_on_a_worker(crowd), self.fan(0), Step::Urgent]
+            }
+            Theme::Races => (0..self.0.usize(1..=2)).map(|_| on_a_worker(self.race())).collect(),
+            Theme::Chains => {
+                let links = if self.one_in(50) { 100_000 } else { self.0.u64(1_000..6_000) };
+                let chain = self.chain(links);
+                vec![self.maybe_on_a_worker(chain)]
+            }
+            Theme::Mixtures => vec![self.fan(2)],
+        };
+        steps.extend(self.steps(1));
+        let mut outsiders = vec![Task { cost: 0, steps }];
+        for _ in 0..self.0.usize(..=3) {
+            outsiders.push(Task { cost: self.0.u64(..5_000), steps: self.steps(1) });
+        }
+        let stop = self.pick(&[Stop::Shutdown, Stop::ShutdownNow, Stop::Drop]);
+        let latest = self.pick(&[10, 100, 1_000]);
+        let stop_after = if self.0.bool() { self.0.u64(..latest) } else { u32::MAX.into() };
+        Program { seed, pool, outsiders, stop, stop_after }
+    }
+
+    fn settings(&mut self) -> Settings {
+        let limit = self.pick(&[1, 4, 100, 1024, 1024]);
+        let queue = self.pick(&[
+            QueueKind::Bounded(limit),
+            QueueKind::Linked(limit),
+            QueueKind::Unbounded,
+            QueueKind::Priority(limit),
+            QueueKind::PriorityUnbounded,
+            QueueKind::Handoff,
+        ]);
+        let max = self.0.usize(1..=MOST_THREADS);
+        let core = if self.one_in(4) { self.0.usize(..=max) } else { max };
+        let (has_hooks, is_strict_fifo, blocks) = (self.one_in(3), self.one_in(8), self.one_in(6));
+        Settings { queue, core, max, has_hooks, is_strict_fifo, blocks }
+    }
+
+    fn cost(&mut self) -> Micros {
+        self.pick(&[0, 0, 0, 20, 20, 300, 300, 1_000, 3_000])
+    }
+
+    /// For steps of many tasks.
+    fn small_cost(&mut self) -> Micros {
+        self.pick(&[0, 0, 20, 200])
+    }
+
+    /// Up to two steps, whose tasks nest at most `levels` deep.
+    fn steps(&mut self, levels: u32) -> Vec<Step> {
+        (0..self.0.usize(..=2)).map(|_| self.step(levels)).collect()
+    }
+
+    fn step(&mut self, levels: u32) -> Step {
+        match self.0.u32(..14) {
+            0 => self.race(),
+            1 | 2 => {
+                let links = self.pick(&[1, 2, 3, 10, 100]);
+                self.chain(links)
+            }
+            3 => Step::Tree { depth: self.0.u32(..6), cost: self.small_cost() },
+            4 => self.repeat(1),
+            5 => Step::Urgent,
+            6 => Step::ScopeTree { depth: self.0.u32(..6), cost: self.small_cost() },
+            7 => Step::SpawnFromThreads { threads: self.0.usize(1..=2), width: self.0.usize(1..10) },
+            8 => Step::SpawnUnderLock { width: self.pick(&[1, 5, 70]) },
+            _ => self.fan(levels),
+        }
+    }
+
+    fn fan(&mut self, levels: u32) -> Step {
+        let steps = levels.checked_sub(1).map(|levels| self.steps(levels)).unwrap_or_default();
+        Step::Fan {
+            wait: self.pick(&[Wait::Join, Wait::InvokeAll, Wait::Completions, Wait::Scope]),
+            width: self.0.usize(1..=3),
+            task: Arc::new(Task { cost: self.cost(), steps }),
+        }
+    }
+
+    fn race(&mut self) -> Step {
+        let losers = self.0.usize(1..=2);
+        Step::Race { losers, winner: self.0.usize(..=losers), cost: self.cost() }
+    }
+
+    fn chain(&mut self, links: u64) -> Step {
+        if self.0.bool() { Step::Backward { links } } else { Step::Forward { links } }
+    }
+
+    fn repeat(&mut self, at_least: usize) -> Step {
+        let count = at_least * self.pick(&[1, 1, 2, 5]);
+        Step::Repeat {
+            count,
+            cost: self.cost(),
+            child: self.pick(&[Child::None, Child::Before, Child::After]),
+        }
+    }
+
+    fn maybe_on_a_worker(&mut self, step: Step) -> Step {
+        if self.one_in(3) { step } else { on_a_worker(step) }
+    }
+}
+
+fn on_a_worker(step: Step) -> Step {
+    Step::Fan { wait: Wait::Join, width: 1, task: Arc::new(Task { cost: 0, steps: vec![step] }) }
+}
