@@ -13,6 +13,7 @@ mod deadlines;
 mod dropping;
 mod executor;
 mod factory;
+mod fairness;
 mod fates;
 mod handles;
 mod hooks;
@@ -29,6 +30,7 @@ mod self_waits;
 mod shutdown;
 mod stalled_waker;
 mod stealing;
+mod waiting;
 #[cfg(target_os = "linux")]
 mod wakeups;
 mod workers;
