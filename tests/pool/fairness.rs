@@ -294,8 +294,9 @@ fn a_free_owner_gets_to_its_scoped_task_under_others_in_a_busy_workers_deque() {
 }
 
 /// Calls `submit` many times on each queue, while another thread grabs every place that comes free.
+/// A pause can make any one call look bad, so the median is judged.
 fn gets_turns_beside_a_retrying_submitter(submit: fn(&PoolHandle)) {
-    for (queue, _) in refusing_queues(2) {
+    for (queue, _) in refusing_queues(16) {
         let pool = sized(1, 1).queue(queue).build().unwrap();
         let (rival, wanted) = (pool.handle(), Arc::new(()));
         let still_wanted = Arc::downgrade(&wanted);
@@ -306,16 +307,20 @@ fn gets_turns_beside_a_retrying_submitter(submit: fn(&PoolHandle)) {
         });
         let handle = pool.handle();
         let waiting = background(move || {
-            for _ in 0..20 {
+            [(); 21].map(|()| {
                 // Only a pool that is full again makes the next call wait.
                 let refused = handle.stats().rejected;
                 eventually(|| handle.stats().rejected > refused + 1);
+                let completed = handle.stats().completed;
                 submit(&handle);
-            }
+                handle.stats().completed - completed
+            })
         });
-        waiting.finish();
+        let mut overtaking = waiting.finish();
         drop(wanted);
         retrying.finish();
+        overtaking.sort_unstable();
+        assert!(overtaking[overtaking.len() / 2] <= 20, "tasks that ended during each wait: {overtaking:?}");
     }
 }
 
@@ -329,6 +334,44 @@ fn a_blocked_submitter_gets_its_turn_beside_one_that_retries_without_pause() {
 #[test]
 fn an_async_submitter_gets_its_turn_beside_one_that_retries_without_pause() {
     gets_turns_beside_a_retrying_submitter(|pool| block_on(pool.execute_async(|| ())).unwrap());
+}
+
+#[test]
+fn an_async_submitter_gets_its_turn_though_a_rival_is_always_first_to_a_free_place() {
+    for (queue, _) in refusing_queues(2) {
+        let (pool, (permit, permits)) = (sized(1, 1).queue(queue).build().unwrap(), mpsc::channel::<()>());
+        let permits = Arc::new(Mutex::new(permits));
+        let fill = || {
+            let task = |permits: Arc<Mutex<mpsc::Receiver<()>>>| move || _ = permits.lock().unwrap().recv();
+            while pool.execute(task(permits.clone())).is_ok() {}
+        };
+        fill();
+        let mut waiter = waiting(pool.execute_async(|| ()));
+        let is_admitted = (0..100).any(|_| {
+            let completed = pool.stats().completed;
+            permit.send(()).unwrap();
+            eventually(|| pool.stats().completed > completed || waiter.is_woken());
+            // The worker frees the place, and the rival tries for it before the waiter is polled.
+            thread::sleep(MOMENT);
+            fill();
+            waiter.is_woken() && waiter.poll().is_ready()
+        });
+        drop(permit);
+        assert!(is_admitted, "the rival took every place");
+    }
+}
+
+#[test]
+fn a_blocked_submitter_gets_its_turn_though_resubmitting_tasks_hold_every_place() {
+    for queue in limited_queues(2) {
+        let pool = Held::new(sized(2, 2).queue(queue), 2);
+        let _pollers = [(); 2].map(|()| repeating(&pool, || ()));
+        let handle = pool.handle();
+        let blocked = background(move || handle.options().policy(Policy::Block).execute(|| ()));
+        stays(|| !blocked.is_finished());
+        pool.gate.open();
+        blocked.finish().unwrap();
+    }
 }
 
 #[tokio::test]
