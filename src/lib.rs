@@ -52,9 +52,12 @@ mod queue;
 #[cfg(all(feature = "std", not(ctlpool_loom)))]
 mod scheduled;
 #[cfg(not(ctlpool_loom))]
+mod series;
+#[cfg(not(ctlpool_loom))]
 pub mod static_pool;
 mod sync;
 mod task;
+mod tuning;
 
 pub use engine::{Growth, RunState, Stats};
 pub use error::{BuildError, Reason, Rejected};

@@ -4,16 +4,16 @@ use super::idle::Urgency;
 use super::roster::{NotAdded, UpTo};
 use super::{Engine, Host, Local};
 use crate::error::Reason;
-use crate::platform::Platform;
-use crate::queue::{Grant, Origin, Queued, Rank, Refusal, Store};
+use crate::queue::{Grant, Origin, Queued, Rank, Refusal, Standing, Store};
 use crate::sync::Acquire;
 use crate::task::Task;
 
-/// Everything about a submission but the task. It is two words, to travel in registers.
+/// Everything about a submission but the task.
 pub(crate) struct Submission<'a, H: Host> {
     pub(crate) rank: &'a Rank,
     /// The submitter's own, if it is one of this pool's workers.
     pub(crate) local: Option<&'a Local<H>>,
+    pub(super) standing: Standing,
 }
 
 impl<H: Host> Clone for Submission<'_, H> {
@@ -24,7 +24,12 @@ impl<H: Host> Clone for Submission<'_, H> {
 
 impl<H: Host> Copy for Submission<'_, H> {}
 
-impl<H: Host> Submission<'_, H> {
+impl<'a, H: Host> Submission<'a, H> {
+    #[inline(always)]
+    pub(crate) fn new(rank: &'a Rank, local: Option<&'a Local<H>>) -> Self {
+        Self { rank, local, standing: Standing::Ordinary }
+    }
+
     #[inline]
     pub(super) fn origin(self) -> Origin {
         if self.local.is_some() { Origin::Worker } else { Origin::Outside }
@@ -43,8 +48,10 @@ impl<H: Host> Engine<H> {
     /// Accepts `task` and leaves it empty, or says why not. Policies are the caller's business.
     #[cfg_attr(feature = "std", inline(always))]
     pub(crate) fn admit(&self, task: &mut Task, submission: Submission<'_, H>) -> Result<(), Reason> {
-        let is_steady =
-            self.ctl.load().admits(submission.origin()) && !self.is_below_core() && !self.counts_spare();
+        let is_steady = self.ctl.load().admits(submission.origin())
+            && !self.is_below_core()
+            && !self.counts_free_workers()
+            && !self.host.is_forked();
         if !is_steady {
             return self.admit_in_full(None, task, submission);
         } else if let Err(refusal) = self.enqueue(task, submission) {
@@ -54,7 +61,7 @@ impl<H: Host> Engine<H> {
                 return Err(self.refuse(submission.origin()));
             }
             return self.admit_in_full(Some(refusal), task, submission);
-        } else if self.is_below_core() {
+        } else if self.is_short_of_workers() {
             self.replace_departed();
         }
         Ok(())
@@ -89,7 +96,9 @@ impl<H: Host> Engine<H> {
 
     /// The three rules, in order.
     fn try_rules(&self, task: &mut Task, submission: Submission<'_, H>) -> Verdict {
-        if !self.ctl.load().admits(submission.origin()) {
+        if self.host.is_forked() {
+            return Verdict::Refused(Reason::Forked);
+        } else if !self.ctl.load().admits(submission.origin()) {
             return Verdict::Refused(Reason::Shutdown);
         }
         let started = if self.is_below_core() {
@@ -99,12 +108,12 @@ impl<H: Host> Engine<H> {
         };
         if started.is_ok() {
             Verdict::Admitted
-        } else if self.counts_spare() {
-            self.try_spare_then_thread(task, submission)
+        } else if self.counts_free_workers() {
+            self.try_free_worker_then_thread(task, submission)
         } else if let Err(refusal) = self.enqueue(task, submission) {
             self.overflow(refusal, task, submission)
         } else {
-            if started == Err(NotAdded::AtLimit) && self.is_below_core() {
+            if self.enlisted() == 0 || (started == Err(NotAdded::AtLimit) && self.is_below_core()) {
                 self.replace_departed();
             }
             Verdict::Admitted
@@ -112,24 +121,27 @@ impl<H: Host> Engine<H> {
     }
 
     /// The order of the pools that prefer a thread to the queue.
-    fn try_spare_then_thread(&self, task: &mut Task, submission: Submission<'_, H>) -> Verdict {
+    fn try_free_worker_then_thread(&self, task: &mut Task, submission: Submission<'_, H>) -> Verdict {
         let retirements = self.retirements.load(Acquire);
-        if !self.borrow_at_max() && !self.spare.try_take() {
+        // What a hand-off pool's waiters book is a free worker.
+        let booked = if self.is_handoff() { self.store().places().booked_from(submission.standing) } else { 0 };
+        if !self.borrow_at_max() && !self.free_workers.try_take_leaving(booked) && !self.await_free_worker() {
             let Err(why) = self.start_with(task, submission, UpTo::Max) else { return Verdict::Admitted };
             let is_deserted = self.enlisted() == 0;
             let may_queue = !is_deserted && !self.is_handoff();
             if may_queue {
                 // A worker that retires from here on has allowed for this task.
-                self.spare.borrow();
+                self.free_workers.borrow();
             }
             if why == NotAdded::AtLimit
                 && (retirements % 2 == 1 || self.retirements.load(Acquire) != retirements)
             {
-                // A retiring worker is no longer spare, but may still have counted against max.
+                // A retiring worker is no longer free, but may still have counted against max.
                 if may_queue {
-                    self.spare.give();
+                    self.free_workers.give();
                 }
-                self.platform().yield_now();
+                // It holds this lock until it has gone.
+                drop(self.roster.lock());
                 return Verdict::Again;
             } else if is_deserted {
                 return self.without_worker(why, submission);
@@ -137,8 +149,13 @@ impl<H: Host> Engine<H> {
                 return Verdict::Refused(self.refuse(submission.origin()));
             }
         }
-        let Err(refusal) = self.enqueue(task, submission) else { return Verdict::Admitted };
-        self.spare.give();
+        let Err(refusal) = self.enqueue(task, submission) else {
+            if self.enlisted() == 0 {
+                self.replace_departed();
+            }
+            return Verdict::Admitted;
+        };
+        self.free_workers.give();
         self.overflow(refusal, task, submission)
     }
 
@@ -148,19 +165,24 @@ impl<H: Host> Engine<H> {
         if self.is_handoff() || !is_at_max() {
             return false;
         }
-        self.spare.borrow();
+        self.free_workers.borrow();
         // A worker that retires from here on has allowed for this task.
         let is_still_at_max = self.retirements.load(Acquire).is_multiple_of(2) && is_at_max();
         if !is_still_at_max {
-            self.spare.give();
+            self.free_workers.give();
         }
         is_still_at_max
     }
 
     #[cfg_attr(feature = "std", inline(always))]
     pub(super) fn enqueue(&self, task: &mut Task, submission: Submission<'_, H>) -> Result<(), Refusal> {
-        let queued = self.store().offer(task, submission.rank, submission.local)?;
-        self.attend(queued);
+        let queued = match submission.standing {
+            Standing::Ordinary => self.store().offer(task, submission.rank, submission.local),
+            #[cfg(feature = "std")]
+            Standing::Booked => self.store().offer_booked(task, submission.rank),
+        };
+        self.attend(queued?);
+        self.tell_stopper();
         Ok(())
     }
 
@@ -179,11 +201,7 @@ impl<H: Host> Engine<H> {
     /// A searcher or waker that has stalled would otherwise hold up all wake-ups.
     #[cold]
     fn check_backlog(&self) {
-        let held = self.store().places().held();
-        if held > Grant::CHECKPOINT_INTERVAL / 2 && self.idle.sleepers() >= self.enlisted() {
-            // The first worker is still waking, and would wake the next before it ran any task.
-            self.wake(Urgency::Forced);
-        } else if held > Grant::CHECKPOINT_INTERVAL {
+        if self.store().places().held() > Grant::CHECKPOINT_INTERVAL {
             self.wake_for_backlog();
         } else {
             self.wake(Urgency::Ordinary);

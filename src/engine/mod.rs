@@ -9,18 +9,20 @@ mod alarm;
 #[cfg(feature = "std")]
 mod blocking;
 mod ctl;
+mod free_workers;
+mod handoff;
 mod idle;
+mod launch;
 mod lending;
 mod limits;
-mod linger;
-mod pace;
 mod rejection;
 mod roster;
 mod seat;
-mod spare;
 mod stats;
 mod termination;
-mod trail;
+mod timers;
+#[cfg(feature = "std")]
+mod waiting;
 mod worker;
 
 use crate::platform::{Platform, Signal};
@@ -29,9 +31,9 @@ use crate::sync::{AtomicUsize, Lock, const_fn};
 use crate::task::Task;
 use alarm::Alarm;
 use ctl::{Ctl, Phase};
+use free_workers::FreeWorkers;
 use idle::{Idle, Urgency};
 use limits::Limits;
-use spare::Spare;
 use stats::Tally;
 
 pub(crate) use admission::Submission;
@@ -41,10 +43,13 @@ pub use limits::Growth;
 pub use stats::Stats;
 #[cfg(feature = "std")]
 pub(crate) use {
+    blocking::RoomWait,
     ctl::MOST_THREADS,
     seat::{Row, SeatId},
+    waiting::{Awaited, Help, Helping},
 };
 pub(crate) use {
+    launch::Launch,
     limits::{Dispatch, Sizing},
     rejection::{Fallback, MOST_INLINE_DEPTH},
     roster::Ticket,
@@ -67,6 +72,9 @@ pub(crate) trait Host: Sized {
     const STARTS_THREADS: bool = true;
     /// False where the store has no timers, which compiles waiting for them away.
     const HAS_TIMERS: bool = true;
+    /// True where every task is a timer, so the engine calls `start_worker_for_timers` before each.
+    /// Elsewhere a timer's own closure calls it, which spares the other tasks the check.
+    const HAS_ONLY_TIMERS: bool = false;
 
     fn platform(&self) -> &Self::Platform;
 
@@ -77,9 +85,27 @@ pub(crate) trait Host: Sized {
     /// Starts a thread that will call [`Engine::run_worker`], or else [`Engine::abandon`].
     fn start_thread(&self, ticket: Ticket) -> bool;
 
+    /// How many workers may spin at once. With none, submitters do not spin either.
+    #[cfg(feature = "std")]
+    fn most_spinners(&self) -> usize {
+        0
+    }
+
     /// Whether this thread is inside `start_thread`, and so must not wait for a start.
     fn is_starting_thread(&self) -> bool {
         false
+    }
+
+    /// Whether the pool's threads are in a process that this one was forked from.
+    #[inline]
+    fn is_forked(&self) -> bool {
+        false
+    }
+
+    /// Why `start_thread` last failed.
+    #[cfg(feature = "std")]
+    fn start_error(&self) -> Option<std::sync::Arc<std::io::Error>> {
+        None
     }
 
     /// Runs a task on a worker, and leaves it empty.
@@ -118,20 +144,24 @@ pub(crate) struct Engine<H> {
     limits: Limits,
     dispatch: Dispatch,
     idle: Idle,
-    spare: Spare,
+    free_workers: FreeWorkers,
     alarm: Alarm,
     /// Held to change who the workers are, or the limits on them.
     roster: Lock<()>,
     /// The workers that did start. Written under the roster's lock.
     enlisted: AtomicUsize,
-    /// Odd while a worker is retiring.
+    /// Odd while a worker is retiring. It also changes with the limits.
     retirements: AtomicUsize,
     /// Submitters wait here for room.
     room: Signal,
+    /// Submitters to a hand-off pool wait here for workers to pick up their tasks.
+    pickups: Signal,
     #[cfg(feature = "std")]
-    outflow: blocking::Outflow,
-    /// Threads wait here for a worker to start, or for the pool to be idle or terminated.
+    waiters: waiting::Waiters,
+    /// Threads wait here for a worker to start, for a task to arrive in a stopped pool, or for the pool
+    /// to be idle or terminated.
     changes: Signal,
+    idle_waits: termination::IdleWaits,
     tally: Tally,
     pub(crate) host: H,
 }
@@ -145,15 +175,17 @@ impl<H: Host> Engine<H> {
                 limits: Limits::new(sizing),
                 dispatch,
                 idle: Idle::new(),
-                spare: Spare::new(),
+                free_workers: FreeWorkers::new(),
                 alarm: Alarm::new(),
                 roster: Lock::new(()),
                 enlisted: AtomicUsize::new(0),
                 retirements: AtomicUsize::new(0),
                 room: Signal::new(),
+                pickups: Signal::new(),
                 #[cfg(feature = "std")]
-                outflow: blocking::Outflow::new(),
+                waiters: waiting::Waiters::new(),
                 changes: Signal::new(),
+                idle_waits: termination::IdleWaits::new(),
                 tally: Tally::new(),
                 host,
             }
@@ -161,7 +193,7 @@ impl<H: Host> Engine<H> {
     }
 
     pub(crate) fn state(&self) -> RunState {
-        self.ctl.load().phase().into()
+        if self.host.is_forked() { RunState::Terminated } else { self.ctl.load().phase().into() }
     }
 
     #[inline]
@@ -175,7 +207,7 @@ impl<H: Host> Engine<H> {
     }
 
     #[inline]
-    fn counts_spare(&self) -> bool {
+    fn counts_free_workers(&self) -> bool {
         H::STARTS_THREADS && self.dispatch != Dispatch::QueueFirst
     }
 
@@ -204,6 +236,7 @@ impl<H: Host> Engine<H> {
     #[inline]
     fn announce_room(&self) {
         self.room.notify_one(self.platform());
+        self.announce_pickup();
         self.host.on_room();
     }
 
@@ -215,30 +248,27 @@ impl<H: Host> Engine<H> {
 
     /// Notes that a worker was free, or a task left the queue without one.
     #[inline]
-    fn give_spare(&self) {
-        if self.counts_spare() {
-            self.spare.give();
+    fn give_free_worker(&self) {
+        if self.counts_free_workers() {
+            self.free_workers.give();
             self.announce_room();
         }
     }
 
     /// Does what must follow when a task leaves the queue other than through a worker's take.
     pub(crate) fn after_removal(&self) {
-        self.give_spare();
+        self.give_free_worker();
         self.announce_room();
         self.after_place_freed();
     }
 
-    /// As `after_removal`, when a running worker has dug a task out of the deques.
+    /// As `after_removal`, when a running worker has taken a task from its own deque and kept the place.
     #[cfg(feature = "std")]
     #[inline]
-    pub(crate) fn after_pick(&self, own_deque_len: usize) {
-        self.give_spare();
+    pub(crate) fn after_nested_take(&self) {
+        self.give_free_worker();
         self.announce_room();
-        if own_deque_len > 0 {
-            // The tasks that were passed over were out of sight for a moment.
-            self.wake(Urgency::Ordinary);
-        }
+        self.tell_stopper();
     }
 
     /// Does what must follow when a place is freed, other than telling submitters.

@@ -58,9 +58,11 @@ impl<H: Host> Engine<H> {
             Fallback::DiscardOldest if reason == Reason::Full => self.discard_oldest(task, submission),
             #[cfg(feature = "std")]
             Fallback::BlockFor(limit) if reason == Reason::Full => self.block(task, submission, limit),
+            // A saturated pool comes here for most tasks. The constant compiles the other reasons away.
+            _ if reason == Reason::Full => return Err(self.turn_away(Reason::Full, task, submission)),
             _ => return Err(self.turn_away(reason, task, submission)),
         };
-        outcome.map_err(|reason| give_back(reason, task, submission))
+        outcome.map_err(|reason| self.give_back(reason, task, submission))
     }
 
     /// Counts a rejection, and moves the task into it.
@@ -72,7 +74,19 @@ impl<H: Host> Engine<H> {
         submission: Submission<'_, H>,
     ) -> Rejected {
         self.tally.rejected.increment();
-        give_back(reason, task, submission)
+        self.give_back(reason, task, submission)
+    }
+
+    #[inline(always)]
+    fn give_back(&self, reason: Reason, task: &mut Task, submission: Submission<'_, H>) -> Rejected {
+        task.unbind();
+        #[cfg(feature = "std")]
+        if reason == Reason::NoThread
+            && let Some(error) = self.host.start_error()
+        {
+            return Rejected::no_thread(error, task, submission.rank.priority());
+        }
+        Rejected::new(reason, task, submission.rank.priority())
     }
 
     /// As `discard`, and counts a rejection too.
@@ -123,7 +137,10 @@ impl<H: Host> Engine<H> {
                 Victim::Nobody => {
                     retries += 1;
                     // A pool with lent workers may be in an interrupt here.
-                    if H::STARTS_THREADS {
+                    if H::STARTS_THREADS && retries + 1 == Self::EVICTION_RETRIES {
+                        // A yield does not let a thread of lower priority run.
+                        self.platform().nap();
+                    } else if H::STARTS_THREADS {
                         self.platform().yield_now();
                     }
                 }
@@ -135,10 +152,4 @@ impl<H: Host> Engine<H> {
         }
         Err(Reason::Full)
     }
-}
-
-#[inline(always)]
-fn give_back<H: Host>(reason: Reason, task: &mut Task, submission: Submission<'_, H>) -> Rejected {
-    task.unbind();
-    Rejected::new(reason, task, submission.rank.priority())
 }

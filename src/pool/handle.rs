@@ -2,12 +2,13 @@
 
 use std::fmt;
 use std::sync::Arc;
+use std::task::{Poll, Waker};
 use std::time::Duration;
 
 use super::host::{Hosted, Shared, Sizes};
 use super::options::Marks;
 use super::{Admission, Histograms, Options, Policy, Terminated, context};
-use crate::engine::{RunState, Sizing, Stats, Submission};
+use crate::engine::{Awaited, Help, Helping, RunState, Sizing, Stats, Submission};
 use crate::error::{BuildError, Invalid, Reason, Rejected};
 use crate::platform::{StdPlatform, deadline_after};
 use crate::queue::{Kept, Rank};
@@ -117,7 +118,7 @@ impl PoolHandle {
     }
 
     #[cold]
-    fn attach_notes(&self, task: &mut Task, rank: &Rank, marks: &Marks, span: Span) {
+    pub(super) fn attach_notes(&self, task: &mut Task, rank: &Rank, marks: &Marks, span: Span) {
         let host = &self.shared.host;
         let since = rank.due().unwrap_or_else(|| host.platform.now());
         let deadline = marks.start_deadline.or(host.start_deadline).map(|limit| since.saturating_add(limit));
@@ -140,7 +141,7 @@ impl PoolHandle {
                 // Each arm is compiled for its own kind of submitter.
                 let admitted = match submission.local {
                     Some(_) => self.shared.admit(task, submission),
-                    None => self.shared.admit(task, Submission { rank, local: None }),
+                    None => self.shared.admit(task, Submission::new(rank, None)),
                 };
                 admitted.or_else(|reason| self.refuse(reason, task, submission, policy))
             },
@@ -164,6 +165,9 @@ impl PoolHandle {
 
     /// Refuses new tasks, and lets the accepted ones finish. It does not wait.
     pub fn shutdown(&self) {
+        if self.shared.host.launcher.is_forked() {
+            return;
+        }
         self.shared.shutdown();
         self.keep_after_shutdown(|_| ());
     }
@@ -172,6 +176,9 @@ impl PoolHandle {
     /// returns the queued ones in the order in which they would have left the queue. It does not wait.
     #[doc(alias = "shutdownNow")]
     pub fn shutdown_now(&self) -> Vec<Task> {
+        if self.shared.host.launcher.is_forked() {
+            return Vec::new();
+        }
         self.shared
             .host
             .store
@@ -185,9 +192,17 @@ impl PoolHandle {
     /// Shuts down, lets the accepted tasks run for at most `limit`, then stops the pool as
     /// [`shutdown_now`](Self::shutdown_now) does and returns what is left. It never waits longer,
     /// so tasks may still be running.
+    ///
+    /// Called from one of the pool's tasks, it waits for the other workers.
     pub fn shutdown_within(&self, limit: Duration) -> Vec<Task> {
         self.shutdown();
-        self.has_terminated_within(limit);
+        context::with_worker_of(&self.shared, |worker| match worker {
+            Some(worker) => {
+                let deadline = deadline_after(&StdPlatform, limit);
+                worker.wait_for(&mut OtherWorkers(&self.shared), Helping::Never { deadline })
+            }
+            None => self.has_terminated_within(limit),
+        });
         self.shutdown_now()
     }
 
@@ -203,16 +218,16 @@ impl PoolHandle {
     }
 
     /// Waits at most `limit` for the pool to terminate, and returns whether it has. If so, every
-    /// thread that it started has exited.
+    /// thread that it started has exited and has run its thread-local destructors.
+    ///
+    /// Once the pool has terminated, its threads get 100 ms to exit even if `limit` is shorter. That
+    /// time counts from the first such call.
     ///
     /// On one of the pool's own threads it returns false at once.
     #[doc(alias = "awaitTermination")]
     pub fn await_termination(&self, limit: Duration) -> bool {
-        let has_terminated = self.has_terminated_within(limit);
-        if has_terminated {
-            self.shared.host.threads.join_all();
-        }
-        has_terminated
+        let deadline = deadline_after(&StdPlatform, limit);
+        self.has_terminated_within(limit) && self.shared.host.launcher.join_all(deadline)
     }
 
     /// Waits until no task is queued or running.
@@ -222,6 +237,9 @@ impl PoolHandle {
     /// On one of the pool's own threads, where it would wait for ever.
     #[track_caller]
     pub fn wait_idle(&self) {
+        if self.shared.host.launcher.is_forked() {
+            return;
+        }
         assert!(
             !context::is_part_of(&self.shared),
             "`wait_idle` on one of the pool's own threads would deadlock"
@@ -321,7 +339,25 @@ impl PoolHandle {
     }
 
     fn reconfigure(&self, change: impl FnOnce(&mut Sizing)) -> Result<(), BuildError> {
-        self.shared.reconfigure(change, |sizing| self.shared.host.choose_lanes(sizing.max))
+        self.shared.reconfigure(change, |sizing| self.shared.host.choose_deques(sizing.max))
+    }
+}
+
+/// The other workers of a pool that is shut down. They leave once they have run what was queued,
+/// and each that leaves wakes the waiting ones.
+struct OtherWorkers<'a>(&'a Shared);
+
+impl Awaited for OtherWorkers<'_> {
+    fn poll(&mut self, _: &Waker) -> Poll<()> {
+        if self.0.has_one_worker() { Poll::Ready(()) } else { Poll::Pending }
+    }
+
+    fn is_in_pool(&mut self) -> bool {
+        true
+    }
+
+    fn help(&mut self) -> Help {
+        Help::NothingQueued
     }
 }
 

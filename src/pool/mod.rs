@@ -1,5 +1,6 @@
 //! `ThreadPool`: the engine with heap storage and operating system threads.
 
+mod affinity;
 mod builder;
 mod cancel_on_drop;
 mod completions;
@@ -7,17 +8,20 @@ mod context;
 pub mod current;
 mod executor;
 mod factory;
+mod fork;
 mod futures;
 mod handle;
 mod histogram;
 mod hooks;
 mod host;
+mod identity;
 mod invoke;
 mod join;
 mod options;
 mod policy;
 mod queue;
 mod scope;
+mod stack;
 mod thread_pool;
 mod threads;
 mod timers;
@@ -39,4 +43,9 @@ pub use {
     histogram::{Histogram, Histograms},
     scope::Scope,
 };
-pub(crate) use {context::PoolId, current::watch_for_stop, executor::forward_executor};
+pub(crate) use {
+    current::watch_for_stop,
+    executor::forward_executor,
+    identity::PoolId,
+    timers::{PeriodicTimer, Timers},
+};

@@ -2,14 +2,18 @@
 
 #[cfg(feature = "std")]
 mod credit;
+#[cfg(feature = "std")]
+mod deque;
+#[cfg(feature = "std")]
+mod fairness;
 mod fixed_ring;
 mod fixed_sorted;
 #[cfg(feature = "std")]
 mod heap_store;
 #[cfg(feature = "std")]
-mod lanes;
-#[cfg(feature = "std")]
 mod lists;
+#[cfg(feature = "std")]
+mod local;
 mod places;
 #[cfg(feature = "std")]
 mod priority;
@@ -22,8 +26,6 @@ mod spill;
 #[cfg(feature = "std")]
 mod timers;
 #[cfg(feature = "std")]
-mod turn;
-#[cfg(feature = "std")]
 mod wheel;
 
 use core::time::Duration;
@@ -33,11 +35,11 @@ use crate::task::Task;
 
 pub(crate) use fixed_ring::FixedRing;
 pub(crate) use fixed_sorted::{FixedSorted, Tenure};
-pub(crate) use places::{Grant, Origin, Places, Refusal, UNLIMITED};
+pub(crate) use places::{Grant, Origin, Places, Refusal, Standing, UNLIMITED};
 #[cfg(feature = "std")]
 pub(crate) use {
     heap_store::HeapStore,
-    lanes::LaneOwner,
+    local::LocalQueue,
     shared::Layout,
     timers::{Kept, Serial},
 };
@@ -56,9 +58,12 @@ pub(crate) enum Rank {
     /// As `Due`, for a run of a series.
     #[cfg(feature = "std")]
     Periodic(Duration, Serial),
-    /// A task of a scope, which has no place in any order.
+    /// A task of a scope. It has no place in any order, so a worker always keeps it in its deque.
     #[cfg(feature = "std")]
     Scoped,
+    /// As `Scoped`, from the worker whose innermost open scope it belongs to.
+    #[cfg(feature = "std")]
+    OwnScope,
 }
 
 impl Rank {
@@ -86,8 +91,6 @@ impl Rank {
 /// How hard to look for a task.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Effort {
-    /// As `Quick`, and give up at the first sign of another taker.
-    Glance,
     /// Stay off the submitters' cache line, at the price of missing tasks behind a stalled one.
     Quick,
     Thorough,
@@ -99,8 +102,6 @@ pub(crate) enum Effort {
 pub(crate) enum Took {
     Task,
     Nothing,
-    /// A glance met another taker.
-    Lost,
 }
 
 impl Took {
@@ -124,10 +125,6 @@ pub(crate) enum Queued {
     /// An earlier timer is being waited for.
     Later,
 }
-
-/// A reading that changes with each burst that needs extra memory.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) struct Bursts(u64);
 
 /// Whom discard-oldest drops.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -159,6 +156,12 @@ pub(crate) trait Store {
     /// Takes a place and queues `task`, which is left empty. `local` is that of the submitter, if it
     /// is a worker.
     fn offer(&self, task: &mut Task, rank: &Rank, local: Option<&Self::Local>) -> Result<Queued, Refusal>;
+
+    /// As `offer`, for a submitter that has booked a place.
+    #[cfg(feature = "std")]
+    fn offer_booked(&self, task: &mut Task, rank: &Rank) -> Result<Queued, Refusal> {
+        self.offer(task, rank, None)
+    }
 
     /// Moves a worker's next task `into` an empty one, and calls `on_taken` before it frees the place.
     fn take(
@@ -197,14 +200,6 @@ pub(crate) trait Store {
     fn rest(&self, _local: &Self::Local) -> bool {
         false
     }
-
-    /// The bursts so far, if memory is being kept for another.
-    fn untrimmed(&self) -> Option<Bursts> {
-        None
-    }
-
-    /// Gives that memory back, unless it would have to wait.
-    fn trim(&self) {}
 
     /// The tasks queued or on their way in: never too few, and exact when nothing moves.
     fn len(&self) -> usize {

@@ -3,7 +3,7 @@
 use super::queue::Storage;
 use super::workers::{Staffing, Starter};
 use crate::engine::{Ending, Engine, Host, MOST_INLINE_DEPTH, SEATS_PER_ROW, Ticket};
-use crate::platform::{Employer, Platform};
+use crate::platform::{Platform, WorkerPool};
 use crate::queue::UNLIMITED;
 use crate::sync::{AtomicU32, Relaxed};
 use crate::task::Task;
@@ -51,6 +51,7 @@ impl<P: Platform, Q: Storage, W: Staffing> Host for Fixed<P, Q, W> {
 
     const STARTS_THREADS: bool = W::STARTS_THREADS;
     const HAS_TIMERS: bool = Q::HAS_TIMERS;
+    const HAS_ONLY_TIMERS: bool = Q::HAS_TIMERS;
 
     #[inline]
     fn platform(&self) -> &P {
@@ -67,11 +68,16 @@ impl<P: Platform, Q: Storage, W: Staffing> Host for Fixed<P, Q, W> {
         &self.seats
     }
 
+    #[cfg(feature = "std")]
+    fn most_spinners(&self) -> usize {
+        (!cfg!(ctlpool_no_spin)).into()
+    }
+
     fn start_thread(&self, ticket: Ticket) -> bool {
         self.starter.start(&self.platform, ticket)
     }
 
-    /// A thread may be borrowed, so it carries on after a panic instead of being replaced.
+    /// The thread may be one that a caller has lent, so it carries on after a panic instead of being replaced.
     #[inline]
     fn run(&self, task: &mut Task) -> (Ending, ()) {
         (contain(|| task.run_in_place()).map_or(Ending::Panicked, |()| Ending::Returned), ())
@@ -88,8 +94,8 @@ impl<P: Platform, Q: Storage, W: Staffing> Host for Fixed<P, Q, W> {
     }
 }
 
-impl<P: Platform, Q: Storage, W: Staffing> Employer for Engine<Fixed<P, Q, W>> {
-    fn employ(&'static self, seat: usize) {
+impl<P: Platform, Q: Storage, W: Staffing> WorkerPool for Engine<Fixed<P, Q, W>> {
+    fn run_seat(&'static self, seat: usize) {
         if let Some(ticket) = self.host.starter.take_ticket(seat) {
             self.run_worker(ticket, &Default::default());
         }
