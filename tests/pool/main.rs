@@ -24,6 +24,7 @@ mod panics;
 mod presets;
 mod reconfigure;
 mod rejection;
+mod run_on_join;
 mod scheduled;
 mod scope;
 mod self_waits;
