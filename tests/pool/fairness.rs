@@ -250,6 +250,31 @@ fn a_scoped_tree_does_not_hold_up_a_fifo_queue() {
 }
 
 #[test]
+fn a_worker_that_was_idle_does_not_owe_that_time_to_the_shared_queue() {
+    let overtaking = |queue| {
+        // With one thread, the poller goes through the shared queue and keeps it from being empty.
+        let (pool, starts) = (sized(1, 1).queue(queue).build().unwrap(), Starts::default());
+        pool.prestart_core_threads();
+        thread::sleep(20 * MOMENT);
+        let load = starts.clone();
+        let _poller = repeating(&pool, move || load.work(MILLISECOND));
+        let (spawned_at, started_at) = (AtomicUsize::new(0), AtomicUsize::new(0));
+        let rounds = || starts.by_thread().values().sum();
+        pool.scope(|scope| {
+            scope.spawn(|| {
+                spawned_at.store(rounds(), SeqCst);
+                scope.spawn(|| started_at.store(rounds(), SeqCst));
+            });
+        });
+        started_at.into_inner() - spawned_at.into_inner()
+    };
+    for queue in cases([Queue::default(), Queue::priority_unbounded()]) {
+        // A pause in a deque's turn does earn the queue as long a one, so one good try is enough.
+        assert!((0..3).any(|_| overtaking(queue) <= 20), "a scoped task waited for many rounds of a poller");
+    }
+}
+
+#[test]
 fn scoped_tasks_rank_as_priority_zero() {
     let (pool, log) = (Held::single(Queue::priority(8)), Log::default());
     pool.scope(|scope| {
