@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::pool::{Plan, Pool, crash};
-use super::{Count, Gate, check};
+use super::{Count, Gate, check, settled};
 use crate::Reason;
 use crate::engine::Host;
 use crate::sync::{AtomicBool, Relaxed};

@@ -15,8 +15,7 @@ pub(super) fn timer_pool(threads: usize) -> Plan {
 }
 
 pub(super) fn schedule(pool: &Pool, seconds: u64, mut task: Task) {
-    let submission = Submission::new(&Rank::Due(Duration::from_secs(seconds)), None);
-    pool.admit(&mut task, submission).unwrap();
+    pool.admit(&mut task, Submission::new(&Rank::Due(Duration::from_secs(seconds)), None)).unwrap();
 }
 
 #[test]

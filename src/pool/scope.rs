@@ -9,7 +9,8 @@ use std::task::{Poll, Waker};
 
 use super::PoolHandle;
 use super::context::{self, WorkerContext};
-use crate::engine::{Awaited, Ending, Help, Helping, Host, Submission};
+use super::hooks::Nesting;
+use crate::engine::{Awaited, Help, Helping, Host, Submission};
 use crate::platform::SPINNER;
 use crate::queue::{Origin, Rank, Took};
 use crate::task::{Group, Home, Listed, Owner, Task, TaskHandle, report_panic};
@@ -27,7 +28,8 @@ impl PoolHandle {
     /// Calls `body`, and returns once every task that was spawned on the scope has run.
     ///
     /// On a worker of this pool, the wait runs the scope's own tasks, and those of the scopes that
-    /// they open, but no others. They run there as a part of the waiting task, without the hooks.
+    /// they open, but no others. With [`run_on_join`](crate::Builder::run_on_join) off, those that
+    /// it runs are a part of the waiting task: they pass no hook and are not counted.
     ///
     /// ```
     /// # fn main() -> Result<(), ctlpool::BuildError> {
@@ -196,13 +198,12 @@ impl ScopeWait<'_, '_, '_> {
     #[inline]
     fn run(&mut self, found: Found, task: &mut Task) {
         self.may_have_own_tasks = true;
-        match found {
-            Found::Orphan => task.run_in_place(),
-            // A scoped task keeps its panic for the scope.
-            Found::FromQueue => self.worker.pool.run_nested(self.worker.seat, || {
-                task.run_in_place();
-                (Ending::Returned, None)
-            }),
+        let pool = &self.worker.pool;
+        if found == Found::FromQueue && pool.host.runs_on_join {
+            pool.run_nested(self.worker.seat, || pool.host.run_task(task, Nesting::Nested));
+        } else {
+            // This cannot unwind: a scoped task keeps its panic for the scope.
+            task.run_in_place();
         }
     }
 

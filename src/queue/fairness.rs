@@ -50,9 +50,10 @@ enum Neglect {
 
 /// One worker's place in both rules.
 pub(super) struct Fairness {
-    /// The coarse time of this take, and of the one before.
+    /// The coarse time of this take.
     now: Cell<Duration>,
-    before: Cell<Duration>,
+    /// The coarse time of the take before, if that was of the worker's own deque.
+    own_task_began: Cell<Option<Duration>>,
     slice: Cell<Slice>,
     neglect: Cell<Neglect>,
     /// The deque's length once the last oldest task has left one successor at most. Anything above
@@ -69,7 +70,7 @@ impl Fairness {
     pub(super) fn new() -> Self {
         Self {
             now: Cell::default(),
-            before: Cell::default(),
+            own_task_began: Cell::new(None),
             slice: Cell::new(Slice::Uncontested),
             neglect: Cell::new(Neglect::None),
             floor: Cell::new(1),
@@ -82,8 +83,7 @@ impl Fairness {
     /// Begins a take at this time on the coarse clock. Returns whether that clock has moved.
     #[inline]
     pub(super) fn begin_take(&self, now: Duration) -> bool {
-        self.before.set(self.now.replace(now));
-        let has_ticked = now != self.before.get();
+        let has_ticked = self.now.replace(now) != now;
         if has_ticked && self.neglect.get() == Neglect::None {
             self.neglect.set(Neglect::Next);
         }
@@ -98,6 +98,7 @@ impl Fairness {
 
     /// For a worker that finds a task in the shared queue: whether to take it.
     pub(super) fn is_shared_turn(&self, deque_len: usize, precise_now: impl FnOnce() -> Duration) -> bool {
+        let own_task_began = self.own_task_began.take();
         let has_rival = deque_len > 0 || self.neglect.get() != Neglect::None;
         let slice = self.slice.get();
         if !has_rival && !matches!(slice, Slice::Deques { .. }) {
@@ -107,8 +108,8 @@ impl Fairness {
         let next = match slice {
             Slice::Uncontested => {
                 // The last task was not timed, but the coarse clock shows whether it was long.
-                let last_task = self.now.get().saturating_sub(self.before.get());
-                Slice::Shared { until: now + last_task.clamp(TIME_SLICE, MOST_PATIENCE) }
+                let last_task = own_task_began.map_or(Duration::ZERO, |began| self.now.get() - began);
+                Slice::Shared { until: now + last_task.max(TIME_SLICE) }
             }
             Slice::Deques { since } if !has_rival || now - since >= TIME_SLICE => {
                 Slice::Shared { until: now + (now - since) }
@@ -122,6 +123,7 @@ impl Fairness {
 
     #[inline]
     pub(super) fn pick(&self, deque_len: usize) -> Pick {
+        self.own_task_began.set((deque_len > 0).then(|| self.now.get()));
         if deque_len > self.floor.get() && self.recursion_may_go_on(deque_len) {
             return Pick::OwnNewest;
         }

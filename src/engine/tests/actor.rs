@@ -20,6 +20,7 @@ pub(super) enum Point {
     Take(Effort),
     HasReady(Effort),
     Len,
+    Remove,
     Wake,
     Yield,
     Nap,
@@ -125,15 +126,21 @@ impl Actor {
         assert_eq!(self.take_turn(Some(point)), Stop::At(point));
     }
 
-    /// Runs to `point`, unless it sleeps or is done first.
-    #[track_caller]
-    pub(super) fn reaches(&self, point: Point) -> bool {
-        self.take_turn(Some(point)) == Stop::At(point)
-    }
-
     #[track_caller]
     pub(super) fn finish(&self) {
         assert_eq!(self.run(), Stop::Done);
+    }
+
+    /// For an actor that is to wait for a lock that a stopped one holds, until `unlock` has run.
+    #[track_caller]
+    pub(super) fn finish_once_unlocked(&self, unlock: impl FnOnce()) {
+        thread::scope(|threads| {
+            let turn = threads.spawn(|| self.finish());
+            // It cannot say that it has got to the lock. A slow machine only makes this miss a fault.
+            thread::sleep(Duration::from_millis(20));
+            assert!(!turn.is_finished());
+            unlock();
+        });
     }
 
     /// Whether it has been woken, and has not run since.

@@ -42,9 +42,7 @@ fn submit_while_it_retires(pool: &Rig, worker: &actor::Actor) {
     pool.advance(KEEP_ALIVE);
     worker.run_to(Point::Places);
     let submitter = pool.submitter(Ok(()));
-    submitter.run_to(Point::Yield);
-    worker.finish();
-    submitter.finish();
+    submitter.finish_once_unlocked(|| worker.finish());
 }
 
 #[test]
@@ -104,7 +102,10 @@ fn discard_oldest_does_not_wait_for_a_stalled_submitter() {
     pool.hold_a_place();
     let evictor = pool.caller(|pool| assert_eq!(pool.execute_or(Fallback::DiscardOldest), Err(Reason::Full)));
     evictor.finish();
-    assert_eq!((evictor.visits(Point::Yield), pool.stats().discarded), (16, 0));
+    assert_eq!(
+        (evictor.visits(Point::Yield), evictor.visits(Point::Nap), pool.stats().discarded),
+        (15, 1, 0)
+    );
 }
 
 #[test]

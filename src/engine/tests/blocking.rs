@@ -33,37 +33,17 @@ fn a_submitter_that_gets_in_wakes_the_next_only_if_there_is_more_room() {
 }
 
 #[test]
-fn a_submitter_that_polls_and_loses_the_place_goes_on_waiting() {
+fn a_submitter_that_is_overtaken_once_gets_the_next_place() {
     let (pool, _) = saturated(1);
-    // A short sleep makes the next submitter poll.
-    let first = blocked(&pool);
+    let submitter = blocked(&pool);
     pool.cancel_first();
-    first.finish();
-
-    let second = pool.caller(|pool| pool.execute_or(BLOCK).unwrap());
-    second.run_to(Point::Len);
-    pool.cancel_first();
-    second.run_to(Point::Offer);
     pool.execute().unwrap();
-    assert_eq!(second.run(), AT_REST);
+    assert_eq!(submitter.run(), AT_REST);
     pool.cancel_first();
-    second.finish();
-}
-
-#[test]
-fn a_submitter_naps_only_without_a_limit_and_while_a_long_queue_empties_fast() {
-    let naps = |fallback, capacity, micros_for_64_tasks| {
-        let (pool, _) = saturated(capacity);
-        for _ in 0..64 {
-            pool.cancel_first();
-            pool.execute().unwrap();
-        }
-        pool.advance(Duration::from_micros(micros_for_64_tasks));
-        pool.caller(move |pool| _ = pool.execute_or(fallback)).reaches(Point::Nap)
-    };
-    assert_eq!([naps(BLOCK, 250, 64), naps(BLOCK, 251, 64)], [false, true]);
-    assert_eq!([naps(BLOCK, 8, 2559), naps(BLOCK, 8, 2560)], [true, false]);
-    assert!(!naps(Fallback::BlockFor(SECOND), 251, 64));
+    assert_eq!(pool.execute(), Err(Reason::Full));
+    submitter.finish();
+    pool.cancel_first();
+    pool.execute().unwrap();
 }
 
 #[test]

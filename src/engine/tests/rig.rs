@@ -96,6 +96,11 @@ impl Store for Staged {
         self.store.offer(task, rank, local)
     }
 
+    fn offer_booked(&self, task: &mut Task, rank: &Rank) -> Result<Queued, Refusal> {
+        pass(Point::Offer);
+        self.store.offer_booked(task, rank)
+    }
+
     fn take(
         &self,
         into: &mut Task,
@@ -109,6 +114,7 @@ impl Store for Staged {
     }
 
     fn remove(&self) -> Option<Task> {
+        pass(Point::Remove);
         self.store.remove()
     }
 

@@ -31,13 +31,12 @@ fn a_worker_on_its_way_to_sleep_sees_the_shutdown() {
 #[test]
 fn once_the_pool_stops_no_worker_takes_a_queued_task() {
     let pool = Rig::bounded(1, 1, 1);
-    // A short sleep makes it poll, too.
     let [worker] = pool.sleepers();
     pool.execute().unwrap();
     worker.run_to(Point::Run);
     pool.execute().unwrap();
     let stopper = pool.caller(|pool| pool.stop(drop));
-    stopper.run_to(Point::Len);
+    stopper.run_to(Point::Remove);
     worker.finish();
     assert_eq!((pool.state(), pool.shape()), (RunState::Stop, (0, 1)));
     stopper.finish();

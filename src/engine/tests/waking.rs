@@ -69,13 +69,11 @@ fn a_cancellation_wakes_a_worker_only_for_a_task_behind_it() {
 }
 
 #[test]
-fn a_refusal_wakes_one_more_worker_unless_a_task_has_ended_since_the_last() {
+fn a_refusal_wakes_one_more_worker_while_none_is_getting_on() {
     let pool = Rig::bounded(4, 4, 1);
     let workers = pool.sleepers::<4>();
     pool.execute().unwrap();
-    assert_eq!(workers[0].run(), AT_REST);
-    pool.execute().unwrap();
-    for awake in 1..=4 {
+    for awake in 2..=4 {
         assert_eq!(pool.execute(), Err(Reason::Full));
         assert_eq!(woken(&workers), [0, 1, 2, 3].map(|seat| seat < awake));
     }
@@ -95,39 +93,6 @@ fn a_backlog_behind_a_stalled_searcher_wakes_another_worker() {
         stalled.run_to(Point::Take(Effort::Thorough));
         assert_eq!((2..).find(|_| pool.execute().is_err() || other.is_woken()), Some(backlog));
     }
-}
-
-#[test]
-fn a_burst_wakes_a_second_worker_before_the_first_is_running() {
-    for (ended, backlog) in [(1, 64), (32, 33), (33, 96)] {
-        let pool = Rig::bounded(2, 2, 256);
-        let [first, second] = pool.sleepers();
-        (0..ended).for_each(|_| assert_eq!((pool.execute(), first.run()), (Ok(()), AT_REST)));
-        assert_eq!((1..).find(|_| pool.execute().is_err() || second.is_woken()), Some(backlog));
-    }
-}
-
-#[test]
-fn a_worker_that_is_woken_in_vain_polls_before_it_sleeps_again_unless_it_slept_long() {
-    for slept in [Duration::ZERO, SECOND] {
-        let pool = Rig::bounded(1, 1, 4);
-        let [worker] = pool.sleepers();
-        pool.advance(slept);
-        pool.execute().unwrap();
-        pool.cancel_first();
-        assert_eq!((worker.run(), worker.visits(Point::Yield) > 0), (AT_REST, slept.is_zero()));
-    }
-}
-
-#[test]
-fn a_worker_does_not_poll_in_a_pool_that_is_shut_down() {
-    let pool = Rig::bounded(1, 1, 4);
-    let [worker] = pool.sleepers();
-    pool.execute().unwrap();
-    worker.run_to(Point::Run);
-    pool.shutdown();
-    worker.finish();
-    assert_eq!(worker.visits(Point::Yield), 0);
 }
 
 #[test]
@@ -183,19 +148,6 @@ fn a_worker_that_runs_a_timer_passes_on_the_watch_for_the_next() {
     pool.advance(SECOND);
     first.run_to(Point::Run);
     assert_eq!(second.run(), Stop::Asleep(Some(2 * SECOND)));
-}
-
-#[test]
-fn after_a_short_sleep_a_worker_polls_and_so_needs_no_wake_up() {
-    let pool = Rig::bounded(2, 2, 1);
-    let [poller, other] = pool.sleepers();
-    pool.execute().unwrap();
-    poller.run_to(Point::Run);
-    poller.run_to(Point::Yield);
-    let submitter = pool.submitter(Ok(()));
-    submitter.finish();
-    poller.run_to(Point::Run);
-    assert_eq!((submitter.visits(Point::Wake), other.is_woken()), (0, false));
 }
 
 #[test]

@@ -87,7 +87,7 @@ impl Simulation {
 fn the_shared_queue_waits_for_one_slice_or_one_task_and_gets_as_long() {
     for own_cost in [MICROSECOND, 70 * MICROSECOND, 10 * MILLISECOND] {
         let mut worker = Simulation::new([Job::Chain(0)]);
-        worker.shared.extend([Job::Leaf; 100_000]);
+        worker.shared.extend(std::iter::repeat_n(Job::Leaf, 100_000));
         let (mut own, mut own_in_a_row) = (Duration::ZERO, Duration::ZERO);
         while !worker.shared.is_empty() {
             let is_own =
@@ -137,8 +137,8 @@ fn the_oldest_task_of_each_deque_gets_its_turn_during_a_tree_without_end() {
 #[test]
 fn a_neglected_deque_is_emptied_during_a_flood_from_outside() {
     let mut worker = Simulation::new([]);
-    worker.shared.extend([Job::Leaf; 100_000]);
-    worker.neglected.extend([Job::Leaf; 1000]);
+    worker.shared.extend(std::iter::repeat_n(Job::Leaf, 100_000));
+    worker.neglected.extend(std::iter::repeat_n(Job::Leaf, 1000));
     assert!(worker.time_until(MICROSECOND, |worker| worker.neglected.is_empty()) < 2 * NEGLECT);
 }
 
