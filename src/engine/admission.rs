@@ -116,7 +116,7 @@ impl<H: Host> Engine<H> {
         } else if let Err(refusal) = self.enqueue(task, submission) {
             self.overflow(refusal, task, submission)
         } else {
-            if self.enlisted() == 0 || (started == Err(NotAdded::AtLimit) && self.is_below_core()) {
+            if self.live_workers() == 0 || (started == Err(NotAdded::AtLimit) && self.is_below_core()) {
                 self.replace_departed();
             }
             Verdict::Admitted
@@ -139,8 +139,8 @@ impl<H: Host> Engine<H> {
         }
         if !has_worker {
             let Err(why) = self.start_with(task, submission, UpTo::Max) else { return Verdict::Admitted };
-            let is_deserted = self.enlisted() == 0;
-            let may_queue = !is_deserted && !self.is_handoff();
+            let has_no_worker = self.live_workers() == 0;
+            let may_queue = !has_no_worker && !self.is_handoff();
             if may_queue {
                 // A worker that retires from here on has allowed for this task.
                 self.free_workers.borrow();
@@ -155,14 +155,14 @@ impl<H: Host> Engine<H> {
                 // It holds this lock until it has gone.
                 drop(self.roster.lock());
                 return Verdict::Again;
-            } else if is_deserted {
+            } else if has_no_worker {
                 return self.without_worker(why, submission);
             } else if !may_queue {
                 return Verdict::Refused(self.refuse(submission.origin()));
             }
         }
         let Err(refusal) = self.enqueue(task, submission) else {
-            if self.enlisted() == 0 {
+            if self.live_workers() == 0 {
                 self.replace_departed();
             }
             return Verdict::Admitted;
@@ -173,7 +173,7 @@ impl<H: Host> Engine<H> {
 
     /// A pool at its maximum queues the task whether or not a worker is free, so it need not ask.
     pub(super) fn borrow_at_max(&self) -> bool {
-        let is_at_max = || self.enlisted() >= self.limits.max();
+        let is_at_max = || self.live_workers() >= self.limits.max();
         if self.is_handoff() || !is_at_max() {
             return false;
         }
@@ -193,14 +193,14 @@ impl<H: Host> Engine<H> {
             Standing::Booked => self.store().offer_booked(task, submission.rank),
             _ => self.store().offer(task, submission.rank, submission.local),
         };
-        self.attend(queued?);
+        self.wake_for(queued?);
         self.tell_stopper();
         Ok(())
     }
 
     /// Sees that a worker will come for a task that has just been queued.
     #[cfg_attr(feature = "std", inline(always))]
-    pub(crate) fn attend(&self, queued: Queued) {
+    pub(crate) fn wake_for(&self, queued: Queued) {
         match queued {
             Queued::Ready(_) if !self.idle.has_sleepers() => {}
             Queued::Ready(Grant::Checkpoint) => self.check_backlog(),
@@ -218,7 +218,7 @@ impl<H: Host> Engine<H> {
     #[inline(never)]
     fn attend_first_to_expire(&self, grant: Grant) {
         self.room.notify_all(self.platform());
-        self.attend(Queued::Ready(grant));
+        self.wake_for(Queued::Ready(grant));
     }
 
     /// A searcher or waker that has stalled would otherwise hold up all wake-ups.
@@ -258,7 +258,7 @@ impl<H: Host> Engine<H> {
     fn after_refusal(&self, refusal: Refusal) {
         if matches!(refusal, Refusal::NoSlot | Refusal::Closed) {
             // The store may have held a place for a moment.
-            self.note_lull();
+            self.check_for_idleness();
         }
     }
 
@@ -276,14 +276,14 @@ impl<H: Host> Engine<H> {
     fn without_worker(&self, why: NotAdded, submission: Submission<'_, H>) -> Verdict {
         let is_decided = || {
             let ctl = self.ctl.load();
-            self.enlisted() > 0 || ctl.workers() == 0 || !ctl.admits(submission.origin())
+            self.live_workers() > 0 || ctl.workers() == 0 || !ctl.admits(submission.origin())
         };
-        if self.enlisted() == 0 && (why == NotAdded::Failed || self.host.is_starting_thread()) {
+        if self.live_workers() == 0 && (why == NotAdded::Failed || self.host.is_starting_thread()) {
             return Verdict::Refused(Reason::NoThread);
         }
         // Somebody else is starting a thread. To queue now would strand the task if that fails.
         self.changes.wait_until(self.platform(), None, is_decided);
-        // A retiring worker shuts the gate while it is still enlisted. Wait for it without spinning.
+        // A retiring worker shuts the gate while it is still live. Wait for it without spinning.
         drop(self.roster.lock());
         Verdict::Again
     }

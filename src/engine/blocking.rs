@@ -71,7 +71,7 @@ impl<H: Host> Engine<H> {
         submission: Submission<'_, H>,
         limit: Duration,
     ) -> Result<(), Reason> {
-        self.tally.rejected.increment();
+        self.counters.rejected.increment();
         if submission.origin() == Origin::Worker || self.host.is_starting_thread() {
             return Err(Reason::WouldDeadlock);
         }

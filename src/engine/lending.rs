@@ -49,7 +49,7 @@ impl<H: Host> Engine<H> {
         } else {
             Step::Idle
         };
-        self.dismiss(seat);
+        self.remove_worker(seat);
         self.after_leaving();
         step
     }
@@ -65,8 +65,8 @@ impl<H: Host> Engine<H> {
         let take_lowest = |taken: u32| Some(taken | taken.wrapping_add(1));
         let (Ok(taken) | Err(taken)) = row.taken.fetch_update(Acquire, Relaxed, take_lowest);
         let seat = SeatId(taken.trailing_ones() as usize);
-        self.tally.note_seat(seat);
-        self.tally.note_threads(self.enlisted.fetch_add(1, AcqRel) + 1);
+        self.counters.note_seat(seat);
+        self.counters.note_threads(self.live_workers.fetch_add(1, AcqRel) + 1);
         Ok(seat)
     }
 }

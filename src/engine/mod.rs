@@ -34,7 +34,7 @@ use ctl::{Ctl, Phase};
 use free_workers::FreeWorkers;
 use idle::{Idle, Urgency};
 use limits::Limits;
-use stats::Tally;
+use stats::PoolCounters;
 
 pub(crate) use admission::Submission;
 pub use ctl::RunState;
@@ -162,7 +162,7 @@ pub(crate) struct Engine<H> {
     /// Held to change who the workers are, or the limits on them.
     roster: Lock<()>,
     /// The workers that did start. Written under the roster's lock.
-    enlisted: AtomicUsize,
+    live_workers: AtomicUsize,
     /// Odd while a worker is retiring. It also changes with the limits.
     retirements: AtomicUsize,
     /// Submitters wait here for room.
@@ -175,7 +175,7 @@ pub(crate) struct Engine<H> {
     /// to be idle or terminated.
     changes: Signal,
     idle_waits: termination::IdleWaits,
-    tally: Tally,
+    counters: PoolCounters,
     pub(crate) host: H,
 }
 
@@ -191,7 +191,7 @@ impl<H: Host> Engine<H> {
                 free_workers: FreeWorkers::new(),
                 alarm: Alarm::new(),
                 roster: Lock::new(()),
-                enlisted: AtomicUsize::new(0),
+                live_workers: AtomicUsize::new(0),
                 retirements: AtomicUsize::new(0),
                 room: Signal::new(),
                 pickups: Signal::new(),
@@ -199,7 +199,7 @@ impl<H: Host> Engine<H> {
                 waiters: waiting::Waiters::new(),
                 changes: Signal::new(),
                 idle_waits: termination::IdleWaits::new(),
-                tally: Tally::new(),
+                counters: PoolCounters::new(),
                 host,
             }
         }
@@ -291,14 +291,14 @@ impl<H: Host> Engine<H> {
             self.wake(Urgency::Ordinary);
         }
         self.wake_if_overdue();
-        self.note_lull();
+        self.check_for_idleness();
     }
 
     /// Wakes a surplus worker, which may have outstayed its keep-alive for a task that is gone.
     fn wake_if_overdue(&self) {
         if H::STARTS_THREADS
             && self.idle.has_sleepers()
-            && self.enlisted() > self.limits.floor()
+            && self.live_workers() > self.limits.floor()
             && self.store().len() == 0
         {
             self.wake(Urgency::Ordinary);
@@ -307,9 +307,9 @@ impl<H: Host> Engine<H> {
 
     /// Called whenever the pool may have run out of work. Call after a full barrier.
     #[inline]
-    fn note_lull(&self) {
+    fn check_for_idleness(&self) {
         if self.changes.has_waiters() || self.ctl.load().has_reached(Phase::Draining) {
-            self.wind_down();
+            self.try_terminate();
         }
     }
 }

@@ -59,21 +59,21 @@ impl<H: Host> Engine<H> {
             #[cfg(feature = "std")]
             Fallback::BlockFor(limit) if reason == Reason::Full => self.block(task, submission, limit),
             // A saturated pool comes here for most tasks. The constant compiles the other reasons away.
-            _ if reason == Reason::Full => return Err(self.turn_away(Reason::Full, task, submission)),
-            _ => return Err(self.turn_away(reason, task, submission)),
+            _ if reason == Reason::Full => return Err(self.count_rejection(Reason::Full, task, submission)),
+            _ => return Err(self.count_rejection(reason, task, submission)),
         };
         outcome.map_err(|reason| self.give_back(reason, task, submission))
     }
 
     /// Counts a rejection, and moves the task into it.
     #[inline(always)]
-    pub(crate) fn turn_away(
+    pub(crate) fn count_rejection(
         &self,
         reason: Reason,
         task: &mut Task,
         submission: Submission<'_, H>,
     ) -> Rejected {
-        self.tally.rejected.increment();
+        self.counters.rejected.increment();
         self.give_back(reason, task, submission)
     }
 
@@ -92,7 +92,7 @@ impl<H: Host> Engine<H> {
     /// As `discard`, and counts a rejection too.
     #[inline]
     fn shed(&self, task: &mut Task) {
-        (if task.unbind() { &self.tally.shed } else { &self.tally.rejected }).increment();
+        (if task.unbind() { &self.counters.shed } else { &self.counters.rejected }).increment();
         self.host.discard(task);
     }
 
@@ -100,7 +100,7 @@ impl<H: Host> Engine<H> {
     #[inline]
     pub(crate) fn discard(&self, task: &mut Task) {
         if task.unbind() {
-            self.tally.discarded.increment();
+            self.counters.discarded.increment();
         }
         self.host.discard(task);
     }
@@ -110,10 +110,10 @@ impl<H: Host> Engine<H> {
     fn run_on_caller(&self, task: &mut Task) -> bool {
         self.host.run_inline(|| {
             if task.unbind() {
-                self.tally.ran_inline.increment();
+                self.counters.ran_inline.increment();
                 task.run_in_place();
             } else {
-                self.tally.rejected.increment();
+                self.counters.rejected.increment();
                 task.clear();
             }
         })
@@ -121,7 +121,7 @@ impl<H: Host> Engine<H> {
 
     #[inline(never)]
     fn discard_oldest(&self, task: &mut Task, submission: Submission<'_, H>) -> Result<(), Reason> {
-        self.tally.rejected.increment();
+        self.counters.rejected.increment();
         let mut retries = 0;
         while !self.is_handoff() && retries < Self::EVICTION_RETRIES {
             let mut oldest = Task::empty();

@@ -2,10 +2,10 @@
 //!
 //! The *roster* is the set of a pool's workers, and each has a *seat*: its slot in the pool's table
 //! of per-worker state. A worker joins in two steps. It is *counted* in the control word before its
-//! thread is asked for, so that racing submitters cannot overshoot a limit. It is *enlisted* once
+//! thread is asked for, so that racing submitters cannot overshoot a limit. It is *live* once
 //! the thread is known to have started.
 //!
-//! The queue takes tasks only while a worker is enlisted, and the last worker retires only from an
+//! The queue takes tasks only while a worker is live, and the last worker retires only from an
 //! empty queue. So no accepted task lacks a worker, unless a thread starts and then never runs its
 //! worker. `abandon` deals with that.
 
@@ -22,16 +22,16 @@ use crate::task::Task;
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct Ticket {
     pub(crate) seat: SeatId,
-    /// How many workers were enlisted in this seat before. Once the seat's own count has moved on,
-    /// this worker has been enlisted.
-    tenant: usize,
+    /// How many workers were live in this seat before. Once the seat's own count has moved on,
+    /// this worker has been marked as live.
+    generation: usize,
     has_first_task: bool,
 }
 
 impl Ticket {
     /// For a caller that lends its own thread, and has taken `seat` already.
     pub(super) fn lent(seat: SeatId) -> Self {
-        Self { seat, tenant: 0, has_first_task: false }
+        Self { seat, generation: 0, has_first_task: false }
     }
 }
 
@@ -62,8 +62,8 @@ pub(super) enum Surplus {
 }
 
 impl<H: Host> Engine<H> {
-    pub(super) fn enlisted(&self) -> usize {
-        self.enlisted.load(Acquire)
+    pub(super) fn live_workers(&self) -> usize {
+        self.live_workers.load(Acquire)
     }
 
     pub(super) fn seat(&self, id: SeatId) -> SeatRef<'_> {
@@ -80,7 +80,7 @@ impl<H: Host> Engine<H> {
     ) -> Result<(), NotAdded> {
         let ticket = self.reserve_seat(up_to, allowed, first)?;
         if self.host.start_thread(ticket) {
-            self.enlist(ticket);
+            self.mark_live(ticket);
             return Ok(());
         }
         let seat = self.seat(ticket.seat);
@@ -89,7 +89,7 @@ impl<H: Host> Engine<H> {
         self.vacate(seat, &self.roster.lock());
         // A submitter may have left its task to this worker, which it saw counted.
         self.discard_stranded();
-        self.note_lull();
+        self.check_for_idleness();
         #[cfg(feature = "std")]
         self.wake_waiting_workers();
         Err(NotAdded::Failed)
@@ -118,7 +118,7 @@ impl<H: Host> Engine<H> {
             seat.progress.enter(Stage::Running);
             *seat.first_task.lock() = Some(first.take());
         }
-        Ok(Ticket { seat: seat.id, tenant: seat.tenants.load(Relaxed), has_first_task })
+        Ok(Ticket { seat: seat.id, generation: seat.generation.load(Relaxed), has_first_task })
     }
 
     /// The lowest seat that has no worker. Call under the roster's lock.
@@ -138,29 +138,29 @@ impl<H: Host> Engine<H> {
 
     /// Notes that the ticket's thread has started. Its starter and the thread both call this, and
     /// the later call does nothing.
-    pub(super) fn enlist(&self, ticket: Ticket) {
+    pub(super) fn mark_live(&self, ticket: Ticket) {
         let seat = self.seat(ticket.seat);
         {
             let _roster = self.roster.lock();
-            if seat.tenants.load(Relaxed) != ticket.tenant {
+            if seat.generation.load(Relaxed) != ticket.generation {
                 return;
             }
-            seat.tenants.store(ticket.tenant.wrapping_add(1), Relaxed);
+            seat.generation.store(ticket.generation.wrapping_add(1), Relaxed);
             self.store().places().end_dormancy();
             if self.counts_free_workers() && !ticket.has_first_task {
                 self.free_workers.give();
             }
-            self.tally.note_seat(ticket.seat);
-            self.tally.note_threads(self.enlisted.fetch_add(1, AcqRel) + 1);
+            self.counters.note_seat(ticket.seat);
+            self.counters.note_threads(self.live_workers.fetch_add(1, AcqRel) + 1);
         }
         fence(SeqCst);
         if !ticket.has_first_task {
             self.announce_room();
         }
-        self.note_lull();
+        self.check_for_idleness();
     }
 
-    /// Gives up a seat that is not enlisted, under the roster's lock.
+    /// Gives up a seat whose worker is not live, under the roster's lock.
     fn vacate<Guard>(&self, seat: SeatRef<'_>, _roster: &Guard) {
         // Releases the seat to `take_seat`, which holds no lock.
         seat.row.taken.fetch_and(!seat.bit(), Release);
@@ -174,14 +174,14 @@ impl<H: Host> Engine<H> {
             Surplus::AboveMax => self.limits.max(),
             Surplus::TimedOut => self.limits.floor(),
         };
-        if self.enlisted() <= keep || (surplus == Surplus::TimedOut && self.is_needed_for_timers()) {
+        if self.live_workers() <= keep || (surplus == Surplus::TimedOut && self.is_needed_for_timers()) {
             return false;
         }
         // While this count is odd, a submitter that finds the pool at its maximum tries again.
         self.retirements.fetch_add(1, AcqRel);
         let retires = self.withdraw_from_submitters(surplus);
         if retires {
-            self.enlisted.fetch_sub(1, AcqRel);
+            self.live_workers.fetch_sub(1, AcqRel);
             self.vacate(seat, &roster);
         }
         self.retirements.fetch_add(1, Release);
@@ -204,7 +204,7 @@ impl<H: Host> Engine<H> {
             }
             self.free_workers.borrow();
         }
-        let may_leave = self.enlisted() > 1 || self.store().places().try_make_dormant();
+        let may_leave = self.live_workers() > 1 || self.store().places().try_make_dormant();
         if !may_leave && self.counts_free_workers() {
             self.free_workers.give();
         }
@@ -212,9 +212,9 @@ impl<H: Host> Engine<H> {
     }
 
     /// Takes a worker off the roster, whatever is queued.
-    pub(super) fn dismiss(&self, seat: SeatRef<'_>) {
+    pub(super) fn remove_worker(&self, seat: SeatRef<'_>) {
         let roster = H::STARTS_THREADS.then(|| self.roster.lock());
-        if self.enlisted.fetch_sub(1, AcqRel) == 1 && H::STARTS_THREADS {
+        if self.live_workers.fetch_sub(1, AcqRel) == 1 && H::STARTS_THREADS {
             self.store().places().make_dormant();
         }
         self.vacate(seat, &roster);
@@ -239,7 +239,7 @@ impl<H: Host> Engine<H> {
         self.wake_if_needed();
         self.wake_if_overdue();
         self.announce_room();
-        self.note_lull();
+        self.check_for_idleness();
     }
 
     /// Whether a submitter that has just queued a task must call `replace_departed`.
@@ -256,7 +256,7 @@ impl<H: Host> Engine<H> {
         }
     }
 
-    /// Discards the queued tasks if no worker is enlisted, so that their handles resolve.
+    /// Discards the queued tasks if no worker is live, so that their handles resolve.
     ///
     /// It does not wait for a submitter that got through the gate and has yet to queue its task.
     /// That one passes a full barrier and then looks whether the pool has a worker. A worker passes
@@ -264,10 +264,10 @@ impl<H: Host> Engine<H> {
     fn discard_stranded(&self) {
         // Only `abandon` leaves tasks without a worker, and it needs `std`.
         #[cfg(feature = "std")]
-        while self.enlisted() == 0 && self.has_task_to_discard() {
+        while self.live_workers() == 0 && self.has_task_to_discard() {
             // The lock keeps a new worker from opening the queue to tasks that are not stranded.
             let roster = self.roster.lock();
-            if self.enlisted() == 0
+            if self.live_workers() == 0
                 && let Some(mut task) = self.store().remove_and_unlock(roster)
             {
                 self.discard(&mut task);
@@ -358,7 +358,7 @@ impl<H: Host> Engine<H> {
     /// No replacement is started, since that might fail in the same way without end. The next
     /// submission asks for a thread as usual.
     pub(crate) fn abandon(&self, ticket: Ticket) {
-        self.enlist(ticket);
+        self.mark_live(ticket);
         let seat = self.seat(ticket.seat);
         let first = seat.first_task.lock().take();
         let submission = super::Submission::new(&crate::queue::Rank::DEFAULT, None);
@@ -377,16 +377,16 @@ impl<H: Host> Engine<H> {
             None => self.free_workers.borrow(),
         }
         seat.progress.enter(Stage::Free);
-        self.dismiss(seat);
+        self.remove_worker(seat);
         self.discard_stranded();
         self.announce_departure();
     }
 
     /// Adds a worker as if its thread had started and had yet to run it.
     #[cfg(all(test, ctlpool_loom))]
-    pub(crate) fn enlist_without_thread(&self) -> Ticket {
+    pub(crate) fn start_without_thread(&self) -> Ticket {
         let ticket = self.reserve_seat(UpTo::One, |_| true, &mut Task::empty()).ok().expect("no worker yet");
-        self.enlist(ticket);
+        self.mark_live(ticket);
         ticket
     }
 

@@ -110,8 +110,8 @@ pub(crate) struct Seat {
     pub(super) progress: Progress,
     pub(super) completed: Counter,
     pub(super) panicked: Counter,
-    /// Counts the workers that have been enlisted here. Written under the roster's lock.
-    pub(super) tenants: AtomicUsize,
+    /// Counts the workers that have been live here. Written under the roster's lock.
+    pub(super) generation: AtomicUsize,
     pub(super) first_task: Lock<Option<Task>>,
 }
 
@@ -123,7 +123,7 @@ impl Seat {
                 progress: Progress(AtomicUsize::new(0)),
                 completed: Counter::new(),
                 panicked: Counter::new(),
-                tenants: AtomicUsize::new(0),
+                generation: AtomicUsize::new(0),
                 first_task: Lock::new(None),
             }
         }

@@ -55,7 +55,7 @@ pub struct Stats {
 }
 
 /// The counts that belong to no worker.
-pub(super) struct Tally(CachePadded<Counts>);
+pub(super) struct PoolCounters(CachePadded<Counts>);
 
 /// Some count two things at once, to save an atomic addition. `stats` adds them up.
 pub(super) struct Counts {
@@ -73,7 +73,7 @@ pub(super) struct Counts {
     seats_used: AtomicUsize,
 }
 
-impl core::ops::Deref for Tally {
+impl core::ops::Deref for PoolCounters {
     type Target = Counts;
 
     fn deref(&self) -> &Counts {
@@ -81,7 +81,7 @@ impl core::ops::Deref for Tally {
     }
 }
 
-impl Tally {
+impl PoolCounters {
     const_fn! {
         pub(super) fn new() -> Self {
             Self(CachePadded::new(Counts {
@@ -115,19 +115,19 @@ impl<H: Host> Engine<H> {
                 seat.completed.increment_alone();
                 seat.panicked.increment_alone();
             }
-            Ending::Expired => self.tally.expired.increment(),
+            Ending::Expired => self.counters.expired.increment(),
             Ending::Skipped => {}
         }
     }
 
     #[cfg(feature = "std")]
     pub(crate) fn count_cancelled(&self) {
-        self.tally.cancelled.increment();
+        self.counters.cancelled.increment();
     }
 
     #[cfg(feature = "std")]
     pub(crate) fn count_expired(&self) {
-        self.tally.expired.increment();
+        self.counters.expired.increment();
     }
 
     /// A reading that moves as the workers that are awake end tasks. Freed places are no sign of that:
@@ -153,17 +153,17 @@ impl<H: Host> Engine<H> {
         let sizing = self.limits.get();
         let limit = self.capacity();
         let (shed, ran_inline, expired) =
-            (self.tally.shed.get(), self.tally.ran_inline.get(), self.tally.expired.get());
-        let threads = self.enlisted();
+            (self.counters.shed.get(), self.counters.ran_inline.get(), self.counters.expired.get());
+        let threads = self.live_workers();
         let mut stats = Stats {
             threads,
-            peak_threads: self.tally.peak_threads.load(Relaxed).max(threads),
+            peak_threads: self.counters.peak_threads.load(Relaxed).max(threads),
             queued: self.queued(),
-            rejected: self.tally.rejected.get() + shed + ran_inline,
-            discarded: self.tally.discarded.get() + shed + expired,
+            rejected: self.counters.rejected.get() + shed + ran_inline,
+            discarded: self.counters.discarded.get() + shed + expired,
             expired,
             ran_inline,
-            cancelled: self.tally.cancelled.get(),
+            cancelled: self.counters.cancelled.get(),
             core_threads: sizing.core,
             max_threads: sizing.max,
             keep_alive: sizing.keep_alive,
@@ -171,7 +171,7 @@ impl<H: Host> Engine<H> {
             queue_limit: (limit < UNLIMITED).then_some(limit),
             ..Stats::default()
         };
-        let mut unread = self.tally.seats_used.load(Relaxed);
+        let mut unread = self.counters.seats_used.load(Relaxed);
         for row in each_row(self.host.rows()) {
             for seat in row.seats.iter().take(unread) {
                 stats.active += usize::from(seat.progress.read().0 == Stage::Running);

@@ -32,14 +32,14 @@ impl<H: Host> Engine<H> {
     /// Refuses new tasks, and lets the accepted ones finish: edge 6, or 2.
     pub(crate) fn shutdown(&self) {
         self.close(Phase::Shutdown);
-        self.wind_down();
+        self.try_terminate();
     }
 
     /// Refuses outside tasks, and shuts down once the workers have run out of their own: edge 1.
     #[cfg(feature = "std")]
     pub(crate) fn drain(&self) {
         self.close(Phase::Draining);
-        self.wind_down();
+        self.try_terminate();
     }
 
     /// Refuses new tasks, tells the running ones to stop, and gives up the queued ones in order:
@@ -54,7 +54,7 @@ impl<H: Host> Engine<H> {
         if H::STARTS_THREADS {
             self.wake_waiting_workers();
         }
-        self.wind_down();
+        self.try_terminate();
     }
 
     /// Takes a task out of a stopped pool, or returns `None` once none is left. A task that was handed
@@ -103,7 +103,7 @@ impl<H: Host> Engine<H> {
     }
 
     /// Whether no task is queued and none can come.
-    fn is_spent(&self) -> bool {
+    fn is_closed_and_empty(&self) -> bool {
         self.ctl.load().has_reached(Phase::Shutdown) && {
             self.close_gate(Phase::Shutdown);
             self.store().len() == 0
@@ -112,12 +112,12 @@ impl<H: Host> Engine<H> {
 
     /// Whether a worker without a task should leave.
     pub(super) fn has_no_more_work(&self) -> bool {
-        (self.ctl.load().has_reached(Phase::Stop) && !self.is_handoff()) || self.is_spent()
+        (self.ctl.load().has_reached(Phase::Stop) && !self.is_handoff()) || self.is_closed_and_empty()
     }
 
     /// Takes whichever steps towards termination are due (edges 2, 4 and 5), and tells those who wait.
     #[cold]
-    pub(super) fn wind_down(&self) {
+    pub(super) fn try_terminate(&self) {
         if cfg!(feature = "std") && self.ctl.load().phase() == Phase::Draining {
             self.close_gate(Phase::Draining);
             if self.is_idle() {
@@ -127,7 +127,7 @@ impl<H: Host> Engine<H> {
         if self.has_no_more_work() {
             self.wake(Urgency::Everyone);
         }
-        if self.is_spent() && self.ctl.begin_tidying() {
+        if self.is_closed_and_empty() && self.ctl.begin_tidying() {
             self.host.on_tidying();
             let _ = self.ctl.advance(Phase::Terminated);
             self.host.on_terminated();
@@ -148,7 +148,7 @@ impl<H: Host> Engine<H> {
         fence(SeqCst);
         loop {
             let Some(before) = progress() else { return false };
-            let is_empty = self.store().len() == 0 && self.enlisted() == self.ctl.load().workers();
+            let is_empty = self.store().len() == 0 && self.live_workers() == self.ctl.load().workers();
             if progress() == Some(before) {
                 return is_empty;
             }

@@ -16,7 +16,7 @@ use crate::queue::Store;
 impl<H: Host> Engine<H> {
     /// Rule 1, for a free worker whose keep-alive has run out.
     pub(super) fn is_needed_for_timers(&self) -> bool {
-        let workers = self.enlisted();
+        let workers = self.live_workers();
         H::HAS_TIMERS
             && workers <= self.limits.core()
             && self.store().next_due().is_some()

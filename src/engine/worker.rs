@@ -70,7 +70,7 @@ impl<H: Host> Engine<H> {
         let worker = Worker::new(self.seat(ticket.seat), local);
         let mut task = Task::empty();
         if H::STARTS_THREADS {
-            self.enlist(ticket);
+            self.mark_live(ticket);
             task = worker.seat.first_task.lock().take().unwrap_or(task);
         }
         while !task.is_empty() || self.next_task(&worker, &mut task) == Found::Task {
@@ -118,8 +118,8 @@ impl<H: Host> Engine<H> {
     fn hand_over(&self, ticket: Ticket, local: &Local<H>) -> bool {
         self.release_kept_places(local);
         fence(SeqCst);
-        self.note_lull();
-        let is_surplus = self.enlisted() > self.limits.max();
+        self.check_for_idleness();
+        let is_surplus = self.live_workers() > self.limits.max();
         H::STARTS_THREADS && !is_surplus && !self.has_no_more_work() && self.host.start_thread(ticket)
     }
 
@@ -139,7 +139,7 @@ impl<H: Host> Engine<H> {
     fn await_task(&self, worker: &Worker<'_, H>, into: &mut Task) -> Found {
         self.release_kept_places(worker.local);
         let other_searchers = self.idle.begin_search();
-        self.note_lull();
+        self.check_for_idleness();
         let found = match self.spin(worker, other_searchers, into) {
             Took::Task => Found::Task,
             Took::Nothing => self.look_and_sleep(worker, into),
@@ -166,7 +166,7 @@ impl<H: Host> Engine<H> {
             self.announce_room();
             if self.ctl.load().has_reached(Phase::Shutdown) {
                 // If this was the last task, idle workers need not stay until it ends.
-                self.wind_down();
+                self.try_terminate();
             }
         }
         took
@@ -206,7 +206,7 @@ impl<H: Host> Engine<H> {
         let mut keep_alive = KeepAlive::NotStarted;
         loop {
             if H::STARTS_THREADS
-                && self.enlisted() > self.limits.max()
+                && self.live_workers() > self.limits.max()
                 && self.try_retire(worker.seat, Surplus::AboveMax)
             {
                 return Found::Retired;
@@ -218,7 +218,7 @@ impl<H: Host> Engine<H> {
                 return Found::Task;
             }
             if self.has_no_more_work() {
-                self.dismiss(worker.seat);
+                self.remove_worker(worker.seat);
                 return Found::Retired;
             }
             let has_run_out = match keep_alive {
@@ -230,7 +230,7 @@ impl<H: Host> Engine<H> {
                 if self.try_retire(worker.seat, Surplus::TimedOut) {
                     return Found::Retired;
                 }
-                let is_needed_by_queue = self.enlisted() > self.limits.floor();
+                let is_needed_by_queue = self.live_workers() > self.limits.floor();
                 keep_alive = if is_needed_by_queue { KeepAlive::Overdue } else { KeepAlive::NotStarted };
             }
             keep_alive = self.sleep(worker, keep_alive);
@@ -265,7 +265,7 @@ impl<H: Host> Engine<H> {
             _ => self.renew(keep_alive),
         };
         let is_above_max = H::STARTS_THREADS
-            && self.enlisted() > self.limits.max()
+            && self.live_workers() > self.limits.max()
             && (!self.is_handoff() || !self.expects_task());
         if !self.store().has_ready(Effort::Thorough) && !self.has_no_more_work() && !is_above_max {
             // A worker that stalled while it woke a submitter must not leave it asleep for good.

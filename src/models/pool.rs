@@ -64,9 +64,9 @@ impl Plan {
         let Self { core, max, keep_alive, core_times_out, dispatch, failing_starts, .. } = self;
         let store = HeapStore::new(self.layout, self.capacity).unwrap();
         store.set_uses_deques(dispatch != Dispatch::Handoff);
-        // Loom cannot see a new lane being published, so they are all made here.
-        let lanes: Vec<_> = (0..=max).map(|_| store.adopt_local_queue()).collect();
-        lanes.into_iter().for_each(|lane| store.disown_local_queue(lane));
+        // Loom cannot see a new local being published, so they are all made here.
+        let locals: Vec<_> = (0..=max).map(|_| store.adopt_local_queue()).collect();
+        locals.into_iter().for_each(|local| store.disown_local_queue(local));
         Pool(Arc::new_cyclic(|this| {
             let host = Modelled {
                 this: this.clone(),
@@ -113,7 +113,7 @@ pub(super) struct Modelled {
 struct Worker {
     pool: Pool,
     seat: SeatId,
-    lane: LocalQueue,
+    local: LocalQueue,
 }
 
 loom::thread_local!(static WORKER: RefCell<Option<Rc<Worker>>> = RefCell::new(None));
@@ -126,12 +126,12 @@ impl Modelled {
 }
 
 fn work(pool: Pool, ticket: Ticket) {
-    let worker = Rc::new(Worker { seat: ticket.seat, lane: pool.host.store.adopt_local_queue(), pool });
+    let worker = Rc::new(Worker { seat: ticket.seat, local: pool.host.store.adopt_local_queue(), pool });
     WORKER.with(|current| current.replace(Some(Rc::clone(&worker))));
-    worker.pool.run_worker(ticket, &worker.lane);
+    worker.pool.run_worker(ticket, &worker.local);
     WORKER.with(RefCell::take);
-    let Worker { pool, lane, .. } = Rc::into_inner(worker).unwrap();
-    pool.host.store.disown_local_queue(lane);
+    let Worker { pool, local, .. } = Rc::into_inner(worker).unwrap();
+    pool.host.store.disown_local_queue(local);
 }
 
 /// The payload of the one panic that is not a model's failure.
@@ -208,7 +208,7 @@ impl Home for Engine<Modelled> {
         let worker = self.host.worker();
         if self.host.dispatch != Dispatch::Handoff
             && Task::filled(|into| {
-                self.host.store.withdraw(task, worker.as_ref().map(|worker| &worker.lane), into)
+                self.host.store.withdraw(task, worker.as_ref().map(|worker| &worker.local), into)
             })
             .is_some()
         {
@@ -235,7 +235,7 @@ impl Deref for Pool {
 impl Pool {
     pub(super) fn execute_or(&self, fallback: Fallback, mut task: Task) -> Result<(), Reason> {
         let worker = self.host.worker();
-        let submission = Submission::new(&Rank::DEFAULT, worker.as_ref().map(|worker| &worker.lane));
+        let submission = Submission::new(&Rank::DEFAULT, worker.as_ref().map(|worker| &worker.local));
         self.admit_or(&mut task, submission, fallback).map_err(|rejected| rejected.reason())
     }
 
@@ -335,8 +335,8 @@ impl<T> Awaited for Joining<'_, T> {
     }
 
     fn help(&mut self) -> Help {
-        let Worker { pool, seat, lane } = self.worker;
-        let withdraw = |hold: &Hold| Task::filled(|into| pool.host.store.withdraw(hold, Some(lane), into));
+        let Worker { pool, seat, local } = self.worker;
+        let withdraw = |hold: &Hold| Task::filled(|into| pool.host.store.withdraw(hold, Some(local), into));
         let Some(mut task) = self.handle.while_pending_in(&*pool.0, withdraw) else {
             return Help::NothingQueued;
         };

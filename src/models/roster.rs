@@ -142,7 +142,7 @@ fn a_task_that_is_queued_as_the_only_worker_is_abandoned_is_not_stranded() {
     {
         check(2, move || {
             let pool = Plan { dispatch, failing_starts: 0..usize::MAX, ..Plan::threads(core, 1) }.build();
-            let ticket = undisturbed(|| pool.enlist_without_thread());
+            let ticket = undisturbed(|| pool.start_without_thread());
             pool.race(|pool| _ = pool.execute(Task::new(|| ())), move |pool| pool.abandon(ticket));
             assert_eq!(pool.stats().queued, 0);
             pool.clean_up();

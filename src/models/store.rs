@@ -39,12 +39,12 @@ impl Shelf {
         move || *ran.lock().unwrap() = Some(number)
     }
 
-    fn offer(&self, task: Task, lane: Option<&LocalQueue>) -> Result<(), Refusal> {
-        self.store.offer(&mut { task }, &Rank::DEFAULT, lane).map(drop)
+    fn offer(&self, task: Task, local: Option<&LocalQueue>) -> Result<(), Refusal> {
+        self.store.offer(&mut { task }, &Rank::DEFAULT, local).map(drop)
     }
 
-    fn push_from(&self, number: u32, lane: Option<&LocalQueue>) -> Result<(), Refusal> {
-        self.offer(Task::new(self.numbered(number)), lane)
+    fn push_from(&self, number: u32, local: Option<&LocalQueue>) -> Result<(), Refusal> {
+        self.offer(Task::new(self.numbered(number)), local)
     }
 
     fn push(&self, number: u32) -> Result<(), Refusal> {
@@ -97,15 +97,15 @@ impl Shelf {
         all
     }
 
-    /// A worker's lane that has one kept place.
+    /// A worker's local that has one kept place.
     fn lane_with_credit(&self) -> LocalQueue {
-        let lane = self.store.adopt_local_queue();
-        self.push_from(0, Some(&lane)).unwrap();
+        let local = self.store.adopt_local_queue();
+        self.push_from(0, Some(&local)).unwrap();
         assert_eq!(
-            self.store.take(&mut Task::empty(), &lane, Effort::Quick, &StdPlatform, || ()),
+            self.store.take(&mut Task::empty(), &local, Effort::Quick, &StdPlatform, || ()),
             crate::queue::Took::Task
         );
-        lane
+        local
     }
 }
 
@@ -322,12 +322,12 @@ fn a_deadline_that_comes_during_a_search_is_not_forgotten() {
 fn a_task_in_a_deque_is_withdrawn_or_stolen_but_not_both() {
     check(4, || {
         let shelf = Shelf::new(Layout::Ring, 2);
-        let lane = shelf.store.adopt_local_queue();
+        let local = shelf.store.adopt_local_queue();
         let (task, mut handle) = TaskHandle::new(&shelf, || ());
-        shelf.offer(task, Some(&lane)).unwrap();
+        shelf.offer(task, Some(&local)).unwrap();
         let withdraw = move |shelf: &Arc<Shelf>| {
             handle.while_pending_in(&**shelf, |hold| {
-                Task::filled(|into| shelf.store.withdraw(hold, Some(&lane), into))
+                Task::filled(|into| shelf.store.withdraw(hold, Some(&local), into))
             })
         };
         // The thief goes first: if it found the deque empty, loom would see no race to explore.
@@ -341,8 +341,8 @@ fn a_task_in_a_deque_is_withdrawn_or_stolen_but_not_both() {
 fn a_kept_place_goes_to_its_worker_or_an_outsider() {
     check(4, || {
         let shelf = Shelf::new(Layout::Ring, 1);
-        let lane = shelf.lane_with_credit();
-        let outcomes = shelf.race(|shelf| shelf.push_from(1, Some(&lane)), |shelf| shelf.push(2));
+        let local = shelf.lane_with_credit();
+        let outcomes = shelf.race(|shelf| shelf.push_from(1, Some(&local)), |shelf| shelf.push(2));
         assert!(matches!(outcomes, (Ok(()), Err(Refusal::Full)) | (Err(Refusal::Full), Ok(()))));
         assert_eq!(shelf.empty_after([]).len(), 1);
     });
@@ -352,8 +352,8 @@ fn a_kept_place_goes_to_its_worker_or_an_outsider() {
 fn a_kept_place_is_freed_or_spent_but_not_both() {
     check(4, || {
         let shelf = Shelf::new(Layout::Ring, 1);
-        let lane = shelf.lane_with_credit();
-        let (_, pushed) = shelf.race(|shelf| shelf.store.rest(&lane), |shelf| shelf.push(1));
+        let local = shelf.lane_with_credit();
+        let (_, pushed) = shelf.race(|shelf| shelf.store.rest(&local), |shelf| shelf.push(1));
         assert_eq!(shelf.empty_after([]).len(), usize::from(pushed.is_ok()));
     });
 }
@@ -363,12 +363,12 @@ fn a_closed_store_that_is_empty_stays_empty() {
     for keeps_place in [false, true] {
         check(4, move || {
             let shelf = Shelf::new(Layout::Ring, 1);
-            let lane = keeps_place.then(|| shelf.lane_with_credit());
+            let local = keeps_place.then(|| shelf.lane_with_credit());
             let close = |shelf: &Arc<Shelf>| {
                 shelf.store.places().close();
                 shelf.store.len()
             };
-            let outcomes = shelf.race(|shelf| shelf.push_from(1, lane.as_ref()), close);
+            let outcomes = shelf.race(|shelf| shelf.push_from(1, local.as_ref()), close);
             assert!(matches!(outcomes, (Ok(()), 1) | (Err(Refusal::Closed), _)), "{outcomes:?}");
         });
     }
@@ -383,7 +383,7 @@ fn a_task_in_a_new_segment_or_the_overflow_list_is_seen_and_taken_once() {
             // The third task does not fit the first segment.
             (0..2).for_each(|number| shelf.push_from(number, Some(&local)).unwrap());
             let push = move |shelf: &Arc<Shelf>| shelf.push_from(2, Some(&local)).unwrap();
-            let (stolen, ()) = shelf.race(|shelf| [shelf.pop(), shelf.pop()], push);
+            let ((), stolen) = shelf.race(push, |shelf| [shelf.pop(), shelf.pop()]);
             assert!(!stolen.contains(&None) && shelf.store.has_ready(Effort::Thorough));
             assert_eq!(sorted(shelf.empty_after(stolen)), [0, 1, 2]);
         });

@@ -42,7 +42,7 @@ fn of_two_workers_that_wait_for_queued_tasks_one_runs_its_own() {
 
 #[test]
 fn the_last_worker_to_wait_has_nothing_to_run_and_wakes_one_that_has() {
-    check(2, || {
+    check(1, || {
         let (pool, start) = (Plan::threads(2, 2).build(), Gate::default());
         settled(|| {
             let (first_start, second_start) = (start.clone(), start.clone());

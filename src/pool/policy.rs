@@ -99,7 +99,7 @@ impl Policy {
             Self::Block => Fallback::BlockFor(Duration::MAX),
             Self::BlockFor(limit) => Fallback::BlockFor(*limit),
             Self::Custom(handler) => {
-                return (handler.0)(pool.shared.turn_away(reason, task, submission), pool);
+                return (handler.0)(pool.shared.count_rejection(reason, task, submission), pool);
             }
         };
         pool.shared.reject(reason, task, submission, fallback)

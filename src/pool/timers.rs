@@ -105,7 +105,7 @@ impl Timers {
         let pool = &self.0;
         match pool.shared.host.store.rearm(task, rank) {
             Ok(queued) => {
-                pool.shared.attend(queued);
+                pool.shared.wake_for(queued);
                 pool.shared.prestart();
             }
             Err(task) => {
