@@ -104,7 +104,7 @@ impl Fairness {
             Slice::Uncontested => {
                 // The last task was not timed, but the coarse clock shows whether it was long.
                 let last_task = self.now.get().saturating_sub(self.before.get());
-                Slice::Shared { until: now + last_task.clamp(TIME_SLICE, MOST_PATIENCE) }
+                Slice::Shared { until: now + last_task.clamp(TIME_SLICE, NEGLECT) }
             }
             Slice::Deques { since } if !has_rival || now - since >= TIME_SLICE => {
                 Slice::Shared { until: now + (now - since) }
