@@ -39,7 +39,9 @@ impl<H: Host> Engine<H> {
         wait: &mut RoomWait,
     ) -> Result<(), Reason> {
         if *wait != RoomWait::Booked {
-            match self.admit(task, submission) {
+            // A worker never waits for room, so for it no answer may be put off.
+            let standing = if submission.local.is_some() { Standing::Ordinary } else { Standing::Waiting };
+            match self.admit(task, Submission { standing, ..submission }) {
                 Err(Reason::Full) if *wait == RoomWait::HasSlept => self.store().places().book(),
                 outcome => return outcome,
             }
@@ -102,11 +104,20 @@ impl<H: Host> Engine<H> {
         deadline: Option<Duration>,
     ) -> Option<Result<(), Reason>> {
         let (mut wait, mut outcome) = (RoomWait::New, None);
-        self.room.wait_until(self.platform(), deadline, || {
-            outcome = outcome.or_else(|| decided(self.admit_waiter(task, submission, &mut wait)));
-            wait.before_sleep();
-            outcome.is_some()
-        });
+        loop {
+            // Nobody announces that a queued task has expired, so wake for that too.
+            let expiry = H::next_expiry(self);
+            self.room.wait_until(self.platform(), deadline.into_iter().chain(expiry).min(), || {
+                outcome = outcome.or_else(|| decided(self.admit_waiter(task, submission, &mut wait)));
+                wait.before_sleep();
+                outcome.is_some() || H::next_expiry(self) != expiry
+            });
+            if outcome.is_some() || has_passed(self.platform(), deadline) {
+                break;
+            }
+            // An attempt that failed for lack of memory has not done this.
+            H::drop_expired(self);
+        }
         self.end_wait_for_room(&mut wait);
         if self.has_room() {
             // One task that is taken can open up many slots, and wakes only one of us.

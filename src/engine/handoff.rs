@@ -15,9 +15,6 @@ impl<H: Host> Engine<H> {
     /// Takes a permit from `free_workers` if one comes before the handed-off tasks are all picked up.
     #[cold]
     pub(super) fn await_free_worker(&self) -> bool {
-        if !self.is_handoff() || !self.should_await_pickup() {
-            return false;
-        }
         let mut has_permit = false;
         self.pickups.wait_until(self.platform(), None, || {
             has_permit = self.free_workers.try_take();
@@ -31,8 +28,8 @@ impl<H: Host> Engine<H> {
 
     /// Only a sleeper is sure to come for a task without running the user's code first. A worker
     /// that counts as free may still be in a destructor or a waker, and may be this very thread.
-    fn should_await_pickup(&self) -> bool {
-        let may_grow = self.ctl.load().workers() < self.limits.max();
+    pub(super) fn should_await_pickup(&self) -> bool {
+        let may_grow = self.is_handoff() && self.ctl.load().workers() < self.limits.max();
         may_grow && self.idle.has_sleepers() && self.store().has_ready(Effort::Thorough)
     }
 

@@ -6,7 +6,7 @@ use std::time::Duration;
 use super::pool::{BRIEF, Plan, Pool};
 use super::{Count, Gate, check, settled};
 use crate::Reason;
-use crate::engine::Fallback;
+use crate::engine::{Fallback, RoomWait, Submission};
 use crate::platform::{Signal, StdPlatform};
 use crate::sync::{AtomicUsize, Relaxed, SeqCst, fence};
 use crate::task::{Task, TaskHandle};
@@ -103,6 +103,42 @@ fn discard_oldest_against_a_worker_gives_each_task_one_fate() {
             (0..2).filter(|_| pool.execute_or(Fallback::DiscardOldest, runs.task()).is_ok()).count();
         pool.wait_idle();
         assert_eq!(runs.get() + pool.stats().discarded as usize, accepted);
+        pool.clean_up();
+    });
+}
+
+/// The wait of a submitter that has slept, been overtaken, and so booked the next place.
+fn booking(pool: &Pool) -> RoomWait {
+    let mut wait = RoomWait::HasSlept;
+    assert_eq!(attempt(pool, &mut wait), Err(Reason::Full));
+    wait
+}
+
+fn attempt(pool: &Pool, wait: &mut RoomWait) -> Result<(), Reason> {
+    pool.admit_waiter(&mut Task::new(|| ()), Submission::new(&crate::queue::Rank::DEFAULT, None), wait)
+}
+
+#[test]
+fn a_booked_place_is_not_taken_by_a_rival() {
+    check(3, || {
+        let (pool, gate, queued) = full_pool();
+        let mut wait = booking(&pool);
+        let outcomes = pool.race(|_| queued.cancel(), |pool| pool.execute(Task::new(|| ())));
+        assert_eq!((outcomes, attempt(&pool, &mut wait)), ((true, Err(Reason::Full)), Ok(())));
+        pool.end_wait_for_room(&mut wait);
+        gate.open();
+        pool.clean_up();
+    });
+}
+
+#[test]
+fn a_booking_that_is_given_up_leaves_its_place_to_a_blocked_submitter() {
+    check(3, || {
+        let (pool, gate, queued) = full_pool();
+        let mut wait = booking(&pool);
+        assert!(queued.cancel());
+        assert_eq!(pool.race(block, move |pool| pool.end_wait_for_room(&mut wait)).0, Ok(()));
+        gate.open();
         pool.clean_up();
     });
 }

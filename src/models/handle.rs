@@ -211,7 +211,8 @@ fn an_inline_join_against_shutdown_now_gives_the_task_one_fate() {
         let parent = pool.task(move |pool| {
             let child = pool.submit(move || child_runs.add());
             announce.open();
-            pool.join(child).unwrap();
+            // If the task is handed back, the join may give up on it.
+            let _ = pool.join(child);
         });
         pool.execute(parent).unwrap();
         queued.wait();

@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::pool::{Plan, Pool, crash};
-use super::{Count, Gate, check};
+use super::{Count, Gate, check, settled};
 use crate::Reason;
 use crate::engine::Host;
 use crate::sync::{AtomicBool, Relaxed};
@@ -202,6 +202,26 @@ fn lowering_the_limit_under_kept_places_lets_the_pool_end() {
         both_taken.wait();
         pool.host.store().set_limit(1);
         pool.after_limit_change();
+        pool.await_end();
+    });
+}
+
+#[test]
+fn a_thread_that_sees_the_pool_idle_answers_for_another_that_was_waiting() {
+    check(2, || {
+        let (pool, first, second) = (Plan::threads(1, 1).build(), Gate::default(), Gate::default());
+        let other = settled(|| {
+            pool.execute(first.waiter()).unwrap();
+            let pool = pool.clone();
+            loom::thread::spawn(move || pool.wait_idle())
+        });
+        first.open();
+        pool.wait_idle();
+        pool.execute(second.waiter()).unwrap();
+        other.join().unwrap();
+        loom::stop_exploring();
+        second.open();
+        pool.shutdown();
         pool.await_end();
     });
 }

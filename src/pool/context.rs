@@ -68,7 +68,8 @@ impl WorkerContext {
             builder = builder.name(name.to_owned());
         }
         let room = self.nesting_room.get();
-        let ended = thread::scope(|threads| builder.spawn_scoped(threads, stand_in).map(|thread| thread.join()));
+        let ended =
+            thread::scope(|threads| builder.spawn_scoped(threads, stand_in).map(|thread| thread.join()));
         self.nesting_room.set(room);
         if let Ok(Err(panic)) = ended {
             resume_unwind(panic);

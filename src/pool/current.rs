@@ -32,7 +32,9 @@ pub fn is_cancelled() -> bool {
 /// The pools whose stopping concerns the running task: its own, and that of its scope's maker.
 fn with_pools<R>(use_pools: impl FnOnce([Option<&dyn Home>; 2]) -> R) -> R {
     with_worker(|worker| {
-        with_inherited_pool(|inherited| use_pools([worker.map(|worker| &*worker.pool as &dyn Home), inherited]))
+        with_inherited_pool(|inherited| {
+            use_pools([worker.map(|worker| &*worker.pool as &dyn Home), inherited])
+        })
     })
 }
 

@@ -37,7 +37,11 @@ impl PoolId {
 
 /// Sets a thread-local for as long as `run` runs or unwinds.
 #[inline]
-pub(super) fn with_value<T: Copy, R>(key: &'static LocalKey<Cell<T>>, value: T, run: impl FnOnce() -> R) -> R {
+pub(super) fn with_value<T: Copy, R>(
+    key: &'static LocalKey<Cell<T>>,
+    value: T,
+    run: impl FnOnce() -> R,
+) -> R {
     let _restore = scopeguard::guard(key.replace(value), |old| key.set(old));
     run()
 }

@@ -40,8 +40,11 @@ impl<T> TaskHandle<T> {
     ///
     /// Returns the handle if the time runs out. The task is not affected.
     pub fn join_timeout(mut self, limit: Duration) -> Result<Result<T, JoinError>, Self> {
-        let outcome =
-            if limit.is_zero() { self.try_collect() } else { self.join_until(deadline_after(&StdPlatform, limit)) };
+        let outcome = if limit.is_zero() {
+            self.try_collect()
+        } else {
+            self.join_until(deadline_after(&StdPlatform, limit))
+        };
         outcome.ok_or(self)
     }
 
@@ -65,7 +68,8 @@ impl<T> TaskHandle<T> {
 
     #[inline(never)]
     fn wait_on(&mut self, worker: &WorkerContext, helping: Helping) -> Option<Result<T, JoinError>> {
-        let is_over = self.spin_until_finished() || worker.wait_for(&mut Joining { handle: self, worker }, helping);
+        let is_over =
+            self.spin_until_finished() || worker.wait_for(&mut Joining { handle: self, worker }, helping);
         // A wait that is over without an outcome was for a task that has been handed back.
         self.try_collect().or(is_over.then_some(Err(JoinError::CANCELLED)))
     }
@@ -118,7 +122,11 @@ struct Joining<'a, T> {
 
 impl<T> Awaited for Joining<'_, T> {
     fn poll(&mut self, waker: &Waker) -> Poll<()> {
-        if self.handle.is_handed_back(self.worker) { Poll::Ready(()) } else { self.handle.poll_finished(waker) }
+        if self.handle.is_handed_back(self.worker) {
+            Poll::Ready(())
+        } else {
+            self.handle.poll_finished(waker)
+        }
     }
 
     fn is_in_pool(&mut self) -> bool {

@@ -79,7 +79,14 @@ impl Deque {
             overflow: Lock::new(VecDeque::new()),
             overflow_len: AtomicUsize::new(0),
         });
-        Self { segments, oldest: Cell::new(0), newest: Cell::new(0), compact_at: Cell::new(0), capacity, far_end }
+        Self {
+            segments,
+            oldest: Cell::new(0),
+            newest: Cell::new(0),
+            compact_at: Cell::new(0),
+            capacity,
+            far_end,
+        }
     }
 
     pub(super) fn far_end(&self) -> &Arc<FarEnd> {
@@ -172,7 +179,8 @@ impl Deque {
         }
         // A thief that finds the segment empty from here on comes to the lock, and waits for us.
         self.far_end.overflow_len.store(overflow.len() + SEGMENT_LEN, Release);
-        let mut newest_first = heapless::Vec::<Task, SEGMENT_LEN>::from_iter(std::iter::from_fn(|| self.top().pop()));
+        let mut newest_first =
+            heapless::Vec::<Task, SEGMENT_LEN>::from_iter(std::iter::from_fn(|| self.top().pop()));
         overflow.extend(std::iter::from_fn(|| newest_first.pop()));
         self.far_end.overflow_len.store(overflow.len(), Release);
         drop(overflow);

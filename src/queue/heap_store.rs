@@ -8,7 +8,7 @@ use super::deque::{Capacity, Deque};
 use super::local::{LocalQueue, LocalQueues, Source};
 use super::shared::{Layout, SharedQueue};
 use super::timers::{Kept, TimerQueue};
-use super::{Effort, Grant, Origin, Places, Queued, Rank, Refusal, Standing, Store, Took, Victim};
+use super::{Bound, Effort, Grant, Origin, Places, Queued, Rank, Refusal, Standing, Store, Took, Victim};
 use crate::platform::{Platform, real_time};
 use crate::sync::{AtomicBool, Relaxed, SeqCst, fence};
 use crate::task::{Hold, Location, Task};
@@ -71,7 +71,12 @@ impl HeapStore {
     /// Moves the newest task of the worker's open scopes `into` an empty one, if it `is_wanted`.
     /// Either way it passes a full barrier, and the task was out of sight for a moment.
     #[inline(always)]
-    pub(crate) fn pop_scoped(&self, into: &mut Task, local: &LocalQueue, is_wanted: impl Fn(&Task) -> bool) -> Took {
+    pub(crate) fn pop_scoped(
+        &self,
+        into: &mut Task,
+        local: &LocalQueue,
+        is_wanted: impl Fn(&Task) -> bool,
+    ) -> Took {
         if !local.scoped.pop(into) {
             return Took::Nothing;
         } else if is_wanted(into) {
@@ -91,6 +96,20 @@ impl HeapStore {
     #[inline]
     pub(crate) fn timers(&self) -> Option<&TimerQueue> {
         self.shared.timers()
+    }
+
+    #[inline]
+    pub(crate) fn has_had_deadlines(&self) -> bool {
+        self.shared.has_had_deadlines()
+    }
+
+    pub(crate) fn next_expiry(&self) -> Option<Duration> {
+        self.shared.next_expiry()
+    }
+
+    /// A task with a deadline never goes to a deque, so only the shared queue has any.
+    pub(crate) fn remove_expired(&self, now: Duration, expire: impl FnMut(Task)) -> Bound {
+        self.shared.remove_expired(now, expire)
     }
 
     /// Queues the next run of a series, past the gate and the limit. The caller is a worker.

@@ -144,10 +144,6 @@ impl<P: Platform, const N: usize, W: Workers, R: StaticPolicy> StaticPool<P, Tim
     }
 
     fn queue_timer(&'static self, mut task: Task, rank: Rank, tenure: Tenure) -> Result<(), Rejected> {
-        self.bound_engine().admit_or(
-            &mut task,
-            Submission::new(&rank, Some(&tenure)),
-            Fallback::Abort,
-        )
+        self.bound_engine().admit_or(&mut task, Submission::new(&rank, Some(&tenure)), Fallback::Abort)
     }
 }

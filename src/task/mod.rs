@@ -27,9 +27,9 @@ mod waitlist;
 
 pub use erased::{Job, Task};
 pub(crate) use location::Location;
+pub use reply::{NoReply, Pending, Reply, ReplySlot};
 #[cfg(all(test, ctlpool_loom))]
 pub(crate) use state::boot;
-pub use reply::{NoReply, Pending, Reply, ReplySlot};
 #[cfg(feature = "std")]
 pub(crate) use {
     cell::{Cell, Claim, Hold, Home, Receipt, Stub, Whereabouts, release_cached_cells},

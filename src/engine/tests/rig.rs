@@ -7,7 +7,7 @@ use std::sync::{Arc, Mutex, Weak};
 use super::actor::{Scene, pass};
 use super::*;
 use crate::engine::{Ending, Engine, Host, RowOf, Sizing, Submission, Ticket};
-use crate::queue::{HeapStore, LocalQueue, Layout, Origin, Places, Queued, Rank, Refusal, Took, UNLIMITED};
+use crate::queue::{HeapStore, Layout, LocalQueue, Origin, Places, Queued, Rank, Refusal, Took, UNLIMITED};
 use crate::{Platform, Task};
 
 pub(super) const KEEP_ALIVE: Duration = Duration::from_secs(60);
@@ -96,6 +96,11 @@ impl Store for Staged {
         self.store.offer(task, rank, local)
     }
 
+    fn offer_booked(&self, task: &mut Task, rank: &Rank) -> Result<Queued, Refusal> {
+        pass(Point::Offer);
+        self.store.offer_booked(task, rank)
+    }
+
     fn take(
         &self,
         into: &mut Task,
@@ -109,6 +114,7 @@ impl Store for Staged {
     }
 
     fn remove(&self) -> Option<Task> {
+        pass(Point::Remove);
         self.store.remove()
     }
 

@@ -13,7 +13,9 @@ fn number(task: Option<Task>) -> Option<u32> {
 
 #[test]
 fn both_ends_agree_with_a_plain_deque_across_segments_and_the_overflow_list() {
-    for (capacity, least_room) in [(Capacity::Fixed(1), 64), (Capacity::Fixed(256), 192), (Capacity::Growing, usize::MAX)] {
+    for (capacity, least_room) in
+        [(Capacity::Fixed(1), 64), (Capacity::Fixed(256), 192), (Capacity::Growing, usize::MAX)]
+    {
         let (deque, mut model) = (Deque::new(capacity), VecDeque::new());
         let mut random = fastrand::Rng::with_seed(7);
         for serial in 0..50_000 {

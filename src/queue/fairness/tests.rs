@@ -87,10 +87,11 @@ impl Simulation {
 fn the_shared_queue_waits_for_one_slice_or_one_task_and_gets_as_long() {
     for own_cost in [MICROSECOND, 70 * MICROSECOND, 10 * MILLISECOND] {
         let mut worker = Simulation::new([Job::Chain(0)]);
-        worker.shared.extend([Job::Leaf; 100_000]);
+        worker.shared.extend(std::iter::repeat_n(Job::Leaf, 100_000));
         let (mut own, mut own_in_a_row) = (Duration::ZERO, Duration::ZERO);
         while !worker.shared.is_empty() {
-            let is_own = worker.step(|job| if job == Job::Leaf { MICROSECOND } else { own_cost }) != Some(Job::Leaf);
+            let is_own =
+                worker.step(|job| if job == Job::Leaf { MICROSECOND } else { own_cost }) != Some(Job::Leaf);
             own += own_cost * is_own.into();
             own_in_a_row = (own_in_a_row + own_cost) * is_own.into();
             assert!(own_in_a_row < TIME_SLICE + own_cost);
@@ -110,7 +111,9 @@ fn tasks_that_resubmit_themselves_take_turns() {
 
 #[test]
 fn a_tree_goes_depth_first_whatever_its_tasks_cost() {
-    for (levels, cost, longest) in [(20, MICROSECOND / 50, 64), (17, 50 * MICROSECOND, 400), (9, 10 * MILLISECOND, 200)] {
+    for (levels, cost, longest) in
+        [(20, MICROSECOND / 50, 64), (17, 50 * MICROSECOND, 400), (9, 10 * MILLISECOND, 200)]
+    {
         let mut worker = Simulation::new([Job::Tree(levels)]);
         worker.time_until(cost, |worker| worker.deque.is_empty());
         assert!(worker.longest_deque < longest, "{} at {cost:?}", worker.longest_deque);
@@ -124,7 +127,9 @@ fn the_oldest_task_of_each_deque_gets_its_turn_during_a_tree_without_end() {
         assert!(worker.time_until(cost, |worker| worker.deque[0] != Job::Leaf) < 3 * NEGLECT);
         for _ in 0..40 {
             worker.neglected.push_back(Job::Leaf);
-            assert!(worker.time_until(cost, |worker| worker.neglected.is_empty()) < MOST_PATIENCE + 2 * NEGLECT);
+            assert!(
+                worker.time_until(cost, |worker| worker.neglected.is_empty()) < MOST_PATIENCE + 2 * NEGLECT
+            );
         }
     }
 }
@@ -132,14 +137,15 @@ fn the_oldest_task_of_each_deque_gets_its_turn_during_a_tree_without_end() {
 #[test]
 fn a_neglected_deque_is_emptied_during_a_flood_from_outside() {
     let mut worker = Simulation::new([]);
-    worker.shared.extend([Job::Leaf; 100_000]);
-    worker.neglected.extend([Job::Leaf; 1000]);
+    worker.shared.extend(std::iter::repeat_n(Job::Leaf, 100_000));
+    worker.neglected.extend(std::iter::repeat_n(Job::Leaf, 1000));
     assert!(worker.time_until(MICROSECOND, |worker| worker.neglected.is_empty()) < 2 * NEGLECT);
 }
 
 #[test]
 fn a_loop_does_not_pile_up_tasks_faster_than_they_run() {
     let mut worker = Simulation::new([Job::Producer]);
-    (0..100_000).for_each(|_| _ = worker.step(|job| if job == Job::Leaf { MILLISECOND } else { Duration::ZERO }));
+    (0..100_000)
+        .for_each(|_| _ = worker.step(|job| if job == Job::Leaf { MILLISECOND } else { Duration::ZERO }));
     assert!(worker.longest_deque < 2 * DEEPEST_RECURSION as usize, "{}", worker.longest_deque);
 }
