@@ -9,8 +9,8 @@ use std::thread::{self, Thread};
 use std::time::{Duration, Instant};
 
 use ctlpool::{
-    Completions, InvokeError, JoinError, PoolHandle, Rejected, ScheduleError, ScheduledHandle, Scope,
-    TaskHandle, current,
+    Completions, InvokeError, JoinError, PoolHandle, Rejected, RunState, ScheduleError, ScheduledHandle,
+    Scope, TaskHandle, current,
 };
 
 use crate::common::HOUR;
@@ -46,7 +46,11 @@ fn block_on<F: Future + Unpin>(mut future: F) -> F::Output {
 fn check_outcome(outcome: Result<Fuse, JoinError>, fate: &Fate) {
     let has_run = outcome.as_ref().map_or_else(JoinError::is_panic, |_| true);
     assert_eq!(has_run, fate.has_run.load(Relaxed), "the handle says {:?}", outcome.as_ref().err());
-    assert!(fate.is_dropped.load(Relaxed), "the handle resolved before the captures were dropped");
+    // A stopped pool's worker does not wait for a task that was handed back, whoever still holds it.
+    let is_handed_back = outcome.as_ref().is_err_and(JoinError::is_cancelled)
+        && PoolHandle::current().is_some_and(|pool| pool.state() >= RunState::Stop);
+    let is_dropped = fate.is_dropped.load(Relaxed);
+    assert!(is_dropped || is_handed_back, "the handle resolved before the captures were dropped");
 }
 
 /// Does one of the things that can be done with a handle.
