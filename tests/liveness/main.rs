@@ -26,22 +26,22 @@ const GIVES: &str = "gives ";
 
 #[test]
 fn no_task_starves_in_a_crowd_of_repeating_ones() {
-    quick_round(Theme::Crowds, 40);
+    quick_round(Theme::Crowds, 80);
 }
 
 #[test]
 fn races_on_workers_end() {
-    quick_round(Theme::Races, 40);
+    quick_round(Theme::Races, 80);
 }
 
 #[test]
 fn long_chains_of_joins_end() {
-    quick_round(Theme::Chains, 12);
+    quick_round(Theme::Chains, 24);
 }
 
 #[test]
 fn mixtures_of_every_step_end() {
-    quick_round(Theme::Mixtures, 60);
+    quick_round(Theme::Mixtures, 120);
 }
 
 fn quick_round(theme: Theme, programs: usize) {
