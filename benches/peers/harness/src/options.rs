@@ -13,7 +13,7 @@ use crate::workload::Speed;
 /// Times ctlpool side by side with other thread pools.
 #[derive(Parser)]
 pub(crate) struct Options {
-    /// Run only these rows, or these tables: real, sleep, empty, other
+    /// Run only these rows, or these tables: real, sleep, empty, other, features
     #[arg(short, long = "row", value_delimiter = ',')]
     pub rows: Vec<String>,
     /// Run only these pools

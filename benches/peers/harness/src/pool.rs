@@ -34,6 +34,17 @@ pub trait Offload: Sync {
     fn offload(&self, task: impl Task<u32>) -> impl Future<Output = u32> + Send;
 }
 
+/// Runs the tasks of each key one at a time, in order.
+pub trait ExecuteKeyed {
+    fn execute(&self, key: u32, task: impl Task);
+}
+
+/// Polls futures on its threads.
+pub trait Spawn {
+    /// Starts the future at once. The one that is returned only waits for it.
+    fn spawn(&self, future: impl Future<Output = u32> + Send + 'static) -> impl Future<Output = u32>;
+}
+
 /// Runs tasks after a delay.
 pub trait Schedule {
     /// Returns the call that cancels the timer. Dropping it leaves the timer set.

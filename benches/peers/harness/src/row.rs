@@ -29,7 +29,7 @@ impl Row {
         let (unit, workers, length) = match table {
             Table::Real => (Unit::Micros, 2, 2),
             Table::Sleep => (Unit::TimesIdeal, 64, 1),
-            Table::Empty | Table::Other => (Unit::Nanos, 2, 1),
+            Table::Empty | Table::Other | Table::Features => (Unit::Nanos, 2, 1),
         };
         Self {
             name,
@@ -76,6 +76,7 @@ pub(crate) enum Table {
     Sleep,
     Empty,
     Other,
+    Features,
 }
 
 impl Table {
@@ -85,6 +86,7 @@ impl Table {
             Self::Sleep => "sleep",
             Self::Empty => "empty",
             Self::Other => "other",
+            Self::Features => "features",
         }
     }
 
@@ -94,6 +96,7 @@ impl Table {
             Self::Sleep => "Tasks that sleep, as a multiple of the ideal time",
             Self::Empty => "Empty tasks, in ns a task",
             Self::Other => "Other uses, in ns a task",
+            Self::Features => "Features, in ns a task unless the row says otherwise",
         }
     }
 }
@@ -141,6 +144,11 @@ pub(crate) const ALL: &[&Row] = &[
     &NESTED_SCOPES,
     &REJECT,
     &TIMER_LATENESS,
+    &KEYED_WAIT,
+    &KEYED_FLOOD,
+    &YIELDING_FUTURES,
+    &WAKES_ONE_PAIR,
+    &WAKES_MANY_PAIRS,
 ];
 
 const fn real(name: &'static str, title: &'static str) -> Row {
@@ -236,3 +244,20 @@ pub const FLAT_SCOPE: Row = other("scope-flat", "A scope of 1,000 empty tasks");
 pub const NESTED_SCOPES: Row = other("scope-nested", "Scopes of two in scopes, 14 levels");
 pub const REJECT: Row = Row { overflow: Overflow::Abort, ..other("reject", "A full pool refuses a task") };
 pub const TIMER_LATENESS: Row = other("timer-late", "A timer a millisecond: median lateness");
+
+const fn feature(name: &'static str, title: &'static str) -> Row {
+    Row::new(Table::Features, name, title)
+}
+
+pub const KEYED_WAIT: Row = Row {
+    unit: Unit::Micros,
+    goals: &[Goal(OURS, Times(10.0))],
+    workers: 6,
+    length: 3,
+    ..feature("keyed-p99", "Keyed tasks, one in 50 blocking for 5 ms, {workers} workers: p99 wait in µs")
+};
+pub const KEYED_FLOOD: Row = feature("keyed", "Keyed tasks of 0.1 µs, 4,096 keys");
+pub const YIELDING_FUTURES: Row =
+    Row { goals: TWICE, ..feature("futures", "Futures that yield twice, spawned from outside and awaited") };
+pub const WAKES_ONE_PAIR: Row = feature("wakes", "Two futures wake each other: each message");
+pub const WAKES_MANY_PAIRS: Row = feature("wakes-many", "64 such pairs: each message");

@@ -1,6 +1,6 @@
 //! The cells: which pool runs which row.
 
-use crate::pool::{Execute, Offload, Schedule, Scope, Submit};
+use crate::pool::{Execute, ExecuteKeyed, Offload, Schedule, Scope, Spawn, Submit};
 use crate::row::{self, Row};
 use crate::{Shape, workload};
 
@@ -146,6 +146,22 @@ impl<P: 'static> Entry<'_, P> {
         P: Offload,
     {
         self.row(&row::AWAIT_ONE, workload::await_one).row(&row::AWAIT_MANY, workload::await_many)
+    }
+
+    pub fn keyed_rows(self) -> Self
+    where
+        P: ExecuteKeyed,
+    {
+        self.row(&row::KEYED_WAIT, workload::keyed_wait).row(&row::KEYED_FLOOD, workload::keyed_flood)
+    }
+
+    pub fn future_rows(self) -> Self
+    where
+        P: Spawn,
+    {
+        self.row(&row::YIELDING_FUTURES, workload::yielding_futures)
+            .row(&row::WAKES_ONE_PAIR, |pool, shape| workload::wakes(pool, shape, 1))
+            .row(&row::WAKES_MANY_PAIRS, |pool, shape| workload::wakes(pool, shape, 64))
     }
 
     pub fn timer_rows(self) -> Self

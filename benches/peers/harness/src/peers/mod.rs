@@ -1,7 +1,9 @@
 //! The other pools, each in its best ordinary set-up. Where that depends on the row, there are two.
 
 mod channel;
+mod executors;
 mod qubit;
+mod shards;
 
 use std::time::Duration;
 
@@ -31,6 +33,10 @@ pub fn peers() -> Suite {
     suite.pool(Rust, "qubit", qubit::unbounded).empty_rows();
     suite.pool(Rust, "qubit", qubit::bounded).row(&row::REJECT, workload::reject);
     suite.pool(Rust, "scheduled-thread-pool", |shape| ScheduledThreadPool::new(shape.workers)).timer_rows();
+    suite.pool(Rust, "shards", shards::unbounded).keyed_rows();
+    suite.pool(Rust, "shards-bounded", shards::bounded).keyed_rows();
+    suite.pool(Rust, "tokio", executors::tokio).future_rows();
+    suite.pool(Rust, "async-executor", executors::async_executor).future_rows();
     suite.java_pool("jdk-cached", &[&row::PEAK_THREADS]);
     suite.java_pool(
         "forkjoin",

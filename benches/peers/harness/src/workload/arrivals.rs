@@ -35,8 +35,7 @@ fn produce(rate: u32, time: Duration, submit: &dyn Fn(Stopwatch)) -> [f64; 2] {
     let waits = Records::new(offsets.len());
     let expected = tally::total() + offsets.len() as u64;
     let stride = rate.div_ceil(TIMED_SUBMITS_A_SECOND) as usize;
-    // A sleep ends some 50 µs late, but on one core a spin would keep the workers from running.
-    let wait_until = if cores::allowed().len() == 1 { sleep_until } else { spin_until };
+    let wait_until = pacer();
     let clock_cost = quantile(&mut [(); 101].map(|()| cpu_time_of(|| ())), 0.5);
 
     let mut in_submits = 0.0;
@@ -58,7 +57,7 @@ fn produce(rate: u32, time: Duration, submit: &dyn Fn(Stopwatch)) -> [f64; 2] {
 }
 
 /// The arrival times of a Poisson process, whose gaps are exponential, over about that long.
-fn poisson(rate: u32, time: Duration) -> Vec<Duration> {
+pub(super) fn poisson(rate: u32, time: Duration) -> Vec<Duration> {
     let mut random = fastrand::Rng::with_seed(SEED);
     let mut offset = Duration::ZERO;
     let next = || {
@@ -73,6 +72,12 @@ fn cpu_time_of(call: impl FnOnce()) -> f64 {
     let start = ThreadTime::now();
     call();
     nanos(start.elapsed())
+}
+
+/// How a producer waits for the next arrival. A sleep ends some 50 µs late, but on one core a spin
+/// would keep the workers from running.
+pub(super) fn pacer() -> fn(Instant) {
+    if cores::allowed().len() == 1 { sleep_until } else { spin_until }
 }
 
 fn spin_until(due: Instant) {

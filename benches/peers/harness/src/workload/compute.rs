@@ -33,6 +33,10 @@ impl Speed {
     pub(super) fn work(self, micros: u32) -> Work {
         Work(self.0.get().saturating_mul(micros))
     }
+
+    pub(super) fn work_in_nanos(self, nanos: u32) -> Work {
+        Work(self.0.get().saturating_mul(nanos) / 1000)
+    }
 }
 
 impl fmt::Display for Speed {

@@ -25,6 +25,8 @@ macro_rules! sized {
 
 mod arrivals;
 mod compute;
+mod futures;
+mod keyed;
 mod mixed;
 mod neighbours;
 mod reject;
@@ -37,6 +39,8 @@ mod timers;
 
 pub use arrivals::arrivals;
 pub(crate) use compute::Speed;
+pub use futures::{wakes, yielding_futures};
+pub use keyed::{keyed_flood, keyed_wait};
 pub use mixed::{blocking_after_flood, requests_among_trees};
 pub use neighbours::{join_beside_busy_threads, slow_polls};
 pub use reject::reject;
