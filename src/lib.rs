@@ -65,8 +65,8 @@ pub use platform::{Platform, WaitWord};
 #[cfg(all(feature = "std", not(ctlpool_loom)))]
 pub use pool::{
     Admission, Builder, CancelOnDrop, Completions, Executor, ExecutorService, Handler, Histogram, Histograms,
-    InvokeError, Options, Policy, PoolHandle, Queue, Scope, TaskInfo, Terminated, ThreadFactory, ThreadPool,
-    Worker, current,
+    InvokeError, Options, Policy, PoolHandle, Queue, RunningTask, Scope, TaskInfo, Terminated, ThreadFactory,
+    ThreadPool, Worker, current,
 };
 #[cfg(all(feature = "std", not(ctlpool_loom)))]
 pub use scheduled::{

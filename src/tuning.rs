@@ -58,6 +58,21 @@ mod hosted {
     /// Async submissions in a row that need not wait, before one lets its runtime do other work.
     pub(crate) const ADMISSIONS_PER_YIELD: u32 = 128;
 
+    // Watching: `pool/running.rs`, `pool/watchdog.rs` and `task/stock.rs`.
+
+    /// Reading the clock and posting the time would slow a shorter task by more than a hundredth.
+    pub(crate) const TINY_TASK: Duration = Duration::from_micros(4);
+    /// How many tiny tasks in a row make a worker time only samples of the tasks that follow.
+    pub(crate) const TINY_TASKS_BEFORE_SAMPLING: u32 = 16;
+    /// The tasks between two samples.
+    pub(crate) const UNPOSTED_TASKS: u32 = 255;
+    /// The lists of time limits that a pool's workers are spread over.
+    pub(crate) const LIMIT_LISTS: usize = 16;
+    /// How many blocks for notes a submitter tries before it turns to the allocator.
+    pub(crate) const STOCK_TRIES: usize = 64;
+    /// How many blocks ahead it fetches.
+    pub(crate) const STOCK_PREFETCH: usize = 8;
+
     // Reusing cells: `task/cell/cache.rs`.
 
     /// How many cells a thread keeps for its next submissions.

@@ -60,7 +60,8 @@ pub(crate) use {
 /// What a worker of host `H` keeps for itself.
 pub(crate) type Local<H> = <<H as Host>::Store as Store>::Local;
 
-/// What one kind of pool supplies to the engine. No method may unwind, except `run_inline`.
+/// What one kind of pool supplies to the engine. No method may unwind, except the two that run a task on
+/// its submitter's thread.
 pub(crate) trait Host: Sized {
     type Platform: Platform + ?Sized;
     type Store: Store;
@@ -118,6 +119,12 @@ pub(crate) trait Host: Sized {
     #[must_use]
     fn run_inline(&self, run: impl FnOnce()) -> bool;
 
+    /// Runs a task on its submitter's thread, and leaves it empty. This may unwind.
+    #[inline]
+    fn run_on_caller(&self, task: &mut Task) {
+        task.run_in_place();
+    }
+
     /// Drops a task that will not run, and leaves it empty.
     fn discard(&self, task: &mut Task) {
         task.clear();
@@ -139,6 +146,10 @@ pub(crate) trait Host: Sized {
     /// There may be room for a task. Called after a full barrier.
     #[inline]
     fn on_room(&self) {}
+
+    /// The worker on this thread has found no task, and is about to sleep.
+    #[inline]
+    fn on_sleep(&self) {}
 
     /// The pool has begun to refuse tasks.
     fn on_close(&self) {}

@@ -111,7 +111,7 @@ impl<H: Host> Engine<H> {
         self.host.run_inline(|| {
             if task.unbind() {
                 self.counters.ran_inline.increment();
-                task.run_in_place();
+                self.host.run_on_caller(task);
             } else {
                 self.counters.rejected.increment();
                 task.clear();

@@ -42,6 +42,9 @@ pub struct Stats {
     pub ran_inline: u64,
     /// Tasks that were cancelled before they started.
     pub cancelled: u64,
+    /// Tasks that were still running at their time limit, and were told to stop. Each is counted at that
+    /// moment, and as `completed` too when it ends.
+    pub timed_out: u64,
     /// Below this many workers, each task starts another.
     pub core_threads: usize,
     /// The most workers that the pool may have.
@@ -128,6 +131,22 @@ impl<H: Host> Engine<H> {
     #[cfg(feature = "std")]
     pub(crate) fn count_expired(&self) {
         self.counters.expired.increment();
+    }
+
+    /// The seats whose worker has a task, each with its progress number.
+    #[cfg(feature = "std")]
+    pub(crate) fn busy_seats(&self) -> impl Iterator<Item = (SeatId, usize)> {
+        super::seat::each_seat(self.host.rows()).enumerate().filter_map(|(index, seat)| {
+            let (stage, progress) = seat.progress.read();
+            (stage == Stage::Running).then_some((SeatId(index), progress))
+        })
+    }
+
+    /// A wrapping number that rises with each task that the worker at `seat` takes in its loop.
+    #[cfg(feature = "std")]
+    #[inline]
+    pub(crate) fn progress_of(&self, seat: SeatId) -> usize {
+        self.seat(seat).progress.read().1
     }
 
     /// A reading that moves as the workers that are awake end tasks. Freed places are no sign of that:

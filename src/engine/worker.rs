@@ -259,6 +259,7 @@ impl<H: Host> Engine<H> {
     /// Sleeps, unless the last look shows a reason not to.
     fn sleep(&self, worker: &Worker<'_, H>, keep_alive: KeepAlive) -> KeepAlive {
         let seat = worker.seat;
+        self.host.on_sleep();
         let sleep_token = self.idle.begin_sleep(seat);
         let keep_alive = match keep_alive {
             KeepAlive::Overdue if self.expects_task() => KeepAlive::Overdue,

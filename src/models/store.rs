@@ -8,7 +8,7 @@ use std::time::Duration;
 use super::{check, race, undisturbed};
 use crate::platform::StdPlatform;
 use crate::queue::{Effort, HeapStore, Layout, LocalQueue, Rank, Refusal, Store};
-use crate::task::{Hold, Home, Notes, PanicHook, Span, Task, TaskHandle};
+use crate::task::{Hold, Home, Notes, PanicHook, Task, TaskHandle};
 
 struct Shelf {
     store: HeapStore,
@@ -61,8 +61,8 @@ impl Shelf {
     fn push_expiring(self: &Arc<Self>, number: u32, second: u64) -> TaskHandle<()> {
         let (task, handle) = TaskHandle::new(self, self.numbered(number));
         let deadline = Some(Duration::from_secs(second));
-        let notes = Notes { label: None, since: Duration::ZERO, deadline, span: Span::current() };
-        self.offer(task.with_notes(notes), None).unwrap();
+        let notes = Notes { deadline, ..Notes::default() };
+        self.offer(task.with_notes(notes, None), None).unwrap();
         handle
     }
 

@@ -11,14 +11,17 @@ use super::histogram::Recorders;
 use super::hooks::Hooks;
 use super::host::{GrowingRows, Hosted, Order, Shared, Sizes};
 use super::identity::PoolId;
+use super::notes::NoteStock;
 use super::policy::PolicySlot;
+use super::running::Boards;
+use super::watchdog::Watchdog;
 use super::{Policy, PoolHandle, Queue, TaskInfo, ThreadFactory, ThreadPool};
 use crate::engine::{Dispatch, Growth, Sizing};
 use crate::error::{BuildError, Invalid};
 use crate::platform::{Platform, StdPlatform};
 use crate::queue::Kept;
 use crate::sync::Lock;
-use crate::task::Waitlist;
+use crate::task::{CarrierPlan, Carriers, Waitlist};
 use crate::tuning::MOST_SPINNERS;
 
 /// The settings of a [`ThreadPool`].
@@ -49,6 +52,8 @@ pub struct Builder {
     runs_on_join: Option<bool>,
     spins: bool,
     start_deadline: Option<Duration>,
+    time_limit: Option<Duration>,
+    carriers: Vec<CarrierPlan>,
     platform: Arc<dyn Platform>,
     launcher: ThreadSettings,
     hooks: Hooks,
@@ -69,6 +74,8 @@ impl Default for Builder {
             runs_on_join: None,
             spins: !cfg!(ctlpool_no_spin),
             start_deadline: None,
+            time_limit: None,
+            carriers: Vec::new(),
             platform: Arc::new(StdPlatform),
             launcher: ThreadSettings::default(),
             hooks: Hooks::default(),
@@ -149,21 +156,75 @@ impl Builder {
     }
 
     /// Drops, unrun, each task that has waited longer than `limit` when a worker gets to it. It is
-    /// counted as expired, and its handle says so. This costs an allocation for each task.
+    /// counted as expired, and its handle says so.
     pub fn start_deadline(self, limit: Duration) -> Self {
         Self { start_deadline: Some(limit), ..self }
     }
 
-    /// Records how long tasks wait and run, for [`PoolHandle::histograms`]. This costs an
-    /// allocation and three readings of the clock for each task.
+    /// Tells each task to stop once it has run for `limit`, as [`cancel`](crate::TaskHandle::cancel)
+    /// does: through [`current`](crate::current), in the task and in its scopes. Time in the queue does
+    /// not count. Each run of a series has the limit to itself.
+    ///
+    /// Such a task is counted in [`Stats::timed_out`](crate::Stats::timed_out), and the after-hook sees
+    /// [`TaskInfo::is_timed_out`]. It still decides for itself when and what to return.
+    ///
+    /// The first task with a limit starts one extra thread, which sleeps between limits and ends with
+    /// the pool.
+    pub fn time_limit(self, limit: Duration) -> Self {
+        Self { time_limit: Some(limit), ..self }
+    }
+
+    /// Carries thread-local state from each submitter to its task. `capture` runs at the submission.
+    /// `enter` runs before the task and its hooks, on whichever thread that is, and its guard is
+    /// dropped after them. Tasks can nest, so the guard should restore what was there before.
+    ///
+    /// A scope captures once, when it is made, for all its tasks. A task that a pool has given back
+    /// keeps its context, wherever it is then run or submitted.
+    ///
+    /// A panic in either function or in the guard goes to [`on_panic`](Self::on_panic), and the task
+    /// still runs. Each call of this method adds a context, which costs an allocation for each task.
+    ///
+    /// ```
+    /// # fn main() -> Result<(), Box<dyn std::error::Error>> {
+    /// use std::cell::Cell;
+    ///
+    /// thread_local!(static REQUEST: Cell<u64> = const { Cell::new(0) });
+    ///
+    /// struct Restore(u64);
+    ///
+    /// impl Drop for Restore {
+    ///     fn drop(&mut self) {
+    ///         REQUEST.set(self.0);
+    ///     }
+    /// }
+    ///
+    /// let pool = ctlpool::ThreadPool::builder()
+    ///     .context(|| REQUEST.get(), |&request| Restore(REQUEST.replace(request)))
+    ///     .build()?;
+    /// REQUEST.set(7);
+    /// assert_eq!(pool.submit(|| REQUEST.get())?.join()?, 7);
+    /// # Ok(()) }
+    /// ```
+    #[doc(alias = "TaskDecorator")]
+    pub fn context<C: Send + Sync + 'static, Guard>(
+        mut self,
+        capture: impl Fn() -> C + Send + Sync + 'static,
+        enter: impl Fn(&C) -> Guard + Send + Sync + 'static,
+    ) -> Self {
+        self.carriers.push(CarrierPlan::new(move || Some(capture()), enter));
+        self
+    }
+
+    /// Records how long tasks wait and run, for [`PoolHandle::histograms`]. This costs three
+    /// readings of the clock for each task.
     pub fn histograms(mut self, record: bool) -> Self {
         self.hooks.recorders = record.then(|| Box::new(Recorders::new()));
         self
     }
 
-    /// Takes the time of timers, keep-alives, deadlines and blocking policies from `platform`, such
-    /// as a [`ManualClock`](crate::ManualClock). The limits of joining and of awaiting termination
-    /// stay in real time.
+    /// Takes the time of timers, keep-alives, deadlines, time limits and blocking policies from
+    /// `platform`, such as a [`ManualClock`](crate::ManualClock). The limits of joining and of awaiting
+    /// termination stay in real time.
     pub fn platform(self, platform: impl Platform) -> Self {
         Self { platform: Arc::new(platform), ..self }
     }
@@ -240,6 +301,9 @@ impl Builder {
         let dispatch = if self.queue.is_handoff() { Dispatch::Handoff } else { self.growth.dispatch() };
         let store = self.queue.allocate(&self.platform)?;
         let has_task_hook = self.hooks.before_task.is_some() || self.hooks.after_task.is_some();
+        let notes_every_task = self.start_deadline.or(self.time_limit).is_some()
+            || self.hooks.recorders.is_some()
+            || !self.carriers.is_empty();
         let shared = Arc::new_cyclic(|this: &Weak<Shared>| {
             let id = PoolId::next();
             let host = Hosted {
@@ -252,7 +316,11 @@ impl Builder {
                 order: if self.queue.is_fifo() { self.order } else { Order::Strict },
                 sizes: self.sizes,
                 policy: PolicySlot::new(self.policy),
-                notes_every_task: self.start_deadline.is_some() || self.hooks.recorders.is_some(),
+                notes_every_task,
+                note_stock: NoteStock::new(self.queue),
+                carriers: Carriers::new(self.carriers, self.hooks.on_panic.as_ref()),
+                watchdog: Watchdog::new(self.time_limit),
+                boards: Boards::new(),
                 room_waiters: Waitlist::new(self.hooks.on_panic.clone()),
                 termination_waiters: Waitlist::new(self.hooks.on_panic.clone()),
                 launcher: Launcher::new(self.launcher, id.0, self.hooks.on_panic.clone()),
@@ -264,6 +332,7 @@ impl Builder {
                 kept_after_shutdown: Lock::new(Kept::ALL),
             };
             host.choose_deques(max);
+            host.prepare_for_notes();
             Shared::new(host, sizing, dispatch)
         });
         Ok(ThreadPool::owning(PoolHandle { shared }))

@@ -9,6 +9,7 @@ use std::thread;
 
 use super::factory::{self, Launcher};
 use super::host::{Hosted, Shared};
+use super::running::Poster;
 use super::stack::{self, NestingRoom};
 use crate::engine::{Awaited, Helping, Host, RunState, SeatId, Submission, Ticket};
 use crate::queue::{LocalQueue, Rank, Took};
@@ -23,6 +24,7 @@ pub(super) struct WorkerContext {
     pub(super) local: LocalQueue,
     /// The address of the newest scope that this worker has open on its pool, or 0.
     pub(super) innermost_scope: Cell<usize>,
+    pub(super) poster: Poster,
     stack_size: usize,
     nesting_room: Cell<NestingRoom>,
 }
@@ -134,6 +136,7 @@ impl factory::Pool for Shared {
             seat: ticket.seat,
             local: self.host.store.adopt_local_queue(),
             innermost_scope: Cell::new(0),
+            poster: Poster::new(&self.host.boards, ticket.seat),
             stack_size,
             nesting_room: Cell::new(NestingRoom::usual_share_of(stack_size)),
             pool: self,

@@ -7,7 +7,6 @@
 use std::cell::Cell;
 use std::time::Duration;
 
-use super::hooks::Nesting;
 use super::host::Shared;
 use super::identity::with_value;
 use crate::engine::{Ending, Host, MOST_INLINE_DEPTH};
@@ -58,7 +57,7 @@ fn make_room(pool: &Shared) -> bool {
 /// Ends a task that has left the queue, just as a worker that found it late at `now` would.
 fn expire(pool: &Shared, task: Task, now: Duration) {
     pool.after_removal();
-    let (ending, receipt) = pool.host.hooks.run_noted(task, Nesting::TopLevel, now, pool.host.platform());
+    let (ending, receipt) = pool.host.end_overdue(task, now);
     if ending == Ending::Expired {
         pool.count_expired();
     }

@@ -130,6 +130,16 @@ impl Launcher {
         self.is_forked() || self.threads.join_all(deadline)
     }
 
+    /// Starts a thread that is no worker, and so does not go through the factory. It must end when the
+    /// pool does, because it is joined with the workers. Returns whether it has started.
+    pub(super) fn start_helper(&self, name: &str, run: impl FnOnce() + Send + 'static) -> bool {
+        let number = self.threads.begin_helper_start();
+        let thread = thread::Builder::new().name(name.to_owned()).spawn(run).ok();
+        let has_started = thread.is_some();
+        self.threads.end_start(number, thread);
+        has_started
+    }
+
     /// Whether this thread is in the middle of a start, which the pool may be waiting for.
     pub(super) fn is_starting_thread(&self) -> bool {
         ptr::eq(STARTING_FOR.get(), self)

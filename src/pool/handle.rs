@@ -6,13 +6,13 @@ use std::task::{Poll, Waker};
 use std::time::Duration;
 
 use super::host::{Hosted, Shared, Sizes};
-use super::options::Marks;
+use super::notes::Marks;
 use super::{Admission, Histograms, Options, Policy, Terminated, context};
 use crate::engine::{Awaited, Help, Helping, RunState, Sizing, Stats, Submission};
 use crate::error::{BuildError, Invalid, Reason, Rejected};
 use crate::platform::{StdPlatform, deadline_after};
 use crate::queue::{Kept, Rank};
-use crate::task::{Notes, Span, Task, TaskHandle, block_on};
+use crate::task::{Task, TaskHandle, block_on};
 
 /// A cheap, cloneable way to use a [`ThreadPool`](crate::ThreadPool). It does not keep the pool running.
 #[derive(Clone)]
@@ -100,29 +100,8 @@ impl PoolHandle {
     }
 
     fn dispatch_plainly(&self, task: &mut Task) -> Result<(), Rejected> {
-        self.annotate(task, &Rank::DEFAULT, &Marks::NONE);
+        self.annotate(task, &Rank::DEFAULT, const { &Marks::NONE });
         self.dispatch(task, &Rank::DEFAULT, None)
-    }
-
-    /// Attaches notes to a task, if anything needs them.
-    #[inline(always)]
-    pub(super) fn annotate(&self, task: &mut Task, rank: &Rank, marks: &Marks) {
-        let span = Span::current();
-        if marks.label.is_some()
-            || marks.start_deadline.is_some()
-            || self.shared.host.notes_every_task
-            || !span.is_none()
-        {
-            self.attach_notes(task, rank, marks, span);
-        }
-    }
-
-    #[cold]
-    pub(super) fn attach_notes(&self, task: &mut Task, rank: &Rank, marks: &Marks, span: Span) {
-        let host = &self.shared.host;
-        let since = rank.due().unwrap_or_else(|| host.platform.now());
-        let deadline = marks.start_deadline.or(host.start_deadline).map(|limit| since.saturating_add(limit));
-        *task = task.take().with_notes(Notes { label: marks.label, since, deadline, span });
     }
 
     /// Admits a task that is bound to this pool, or applies `policy`, or else the pool's.
@@ -255,7 +234,7 @@ impl PoolHandle {
     /// The pool's gauges, counters and limits. Reading them takes no lock.
     #[inline]
     pub fn stats(&self) -> Stats {
-        self.shared.stats()
+        Stats { timed_out: self.shared.host.watchdog.timed_out(), ..self.shared.stats() }
     }
 
     /// How long tasks have waited and run, if the pool [records that](crate::Builder::histograms).

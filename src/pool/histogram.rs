@@ -83,7 +83,8 @@ impl Histogram {
         self.counts.iter().sum()
     }
 
-    /// Their exact total.
+    /// Their total. It wraps at 2⁶⁴ nanoseconds, which is 584 years, and on a processor without 64-bit
+    /// atomics at 2³², which is 4.3 seconds. The buckets give the total within an eighth there.
     pub fn sum(&self) -> Duration {
         self.sum
     }

@@ -6,16 +6,16 @@ use std::time::Duration;
 
 use super::histogram::Recorders;
 use crate::engine::Ending;
-use crate::platform::Platform;
-use crate::task::{PanicHook, Receipt, Task, contain, report_panic};
+use crate::task::{Label, PanicHook, Receipt, Task, contain, report_panic};
 
 /// What a hook is told about the task that it runs around.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct TaskInfo<'a> {
-    label: Option<&'static str>,
+    label: Option<&'a Label>,
     wait: Option<Duration>,
     panic: Option<&'a (dyn Any + Send)>,
     nesting: Nesting,
+    is_timed_out: bool,
 }
 
 /// Whether a worker runs a task from its loop, or while it waits inside another task.
@@ -33,14 +33,30 @@ impl From<Nesting> for TaskInfo<'_> {
     }
 }
 
-impl TaskInfo<'_> {
-    /// The [label](crate::Options::label) that the task was submitted with.
-    pub fn label(&self) -> Option<&'static str> {
-        self.label
+impl<'a> TaskInfo<'a> {
+    #[inline]
+    pub(super) fn noted(label: Option<&'a Label>, wait: Duration, nesting: Nesting) -> Self {
+        Self { label, wait: Some(wait), ..nesting.into() }
     }
 
-    /// How long the task waited for its worker. It is measured for a task that has a label or a
-    /// start deadline, and for every task of a pool with [histograms](crate::Builder::histograms).
+    /// The [label](crate::Options::label) that the task was submitted with, if that was a `&'static str`.
+    /// Those are few, so they suit as keys of metrics. [`label_text`](Self::label_text) has any label.
+    pub fn label(&self) -> Option<&'static str> {
+        self.label?.as_static()
+    }
+
+    /// The task's label, whether it was a `&'static str` or a `String`.
+    pub fn label_text(&self) -> Option<&'a str> {
+        self.label.map(Label::as_str)
+    }
+
+    /// In the after-hook, whether the task was still running at its [time limit](crate::Builder::time_limit).
+    pub fn is_timed_out(&self) -> bool {
+        self.is_timed_out
+    }
+
+    /// How long the task waited for its worker. It is measured for a task that has a label, a
+    /// start deadline, a time limit or a context, and for every task of a pool with [histograms](crate::Builder::histograms).
     pub fn wait(&self) -> Option<Duration> {
         self.wait
     }
@@ -85,58 +101,38 @@ impl Hooks {
         }
     }
 
+    /// Runs a task that has no notes, and leaves it empty.
     #[inline(always)]
     pub(super) fn run(&self, task: &mut Task, info: TaskInfo<'_>) -> (Ending, Option<Receipt>) {
+        self.run_limited(task, info, || false)
+    }
+
+    /// As `run`. Once the task has run, `end_limit` says whether it has reached its time limit.
+    #[inline(always)]
+    pub(super) fn run_limited(
+        &self,
+        task: &mut Task,
+        info: TaskInfo<'_>,
+        end_limit: impl FnOnce() -> bool,
+    ) -> (Ending, Option<Receipt>) {
         if let Some(stub) = task.take_stub() {
             let Some(Some(claim)) = self.contain(|| stub.claim()) else { return (Ending::Skipped, None) };
             self.call(self.before_task.as_ref(), info);
             let receipt = claim.run();
-            self.call(self.after_task.as_ref(), info);
+            self.call(self.after_task.as_ref(), TaskInfo { is_timed_out: end_limit(), ..info });
             return (if receipt.is_panic() { Ending::Panicked } else { Ending::Returned }, Some(receipt));
         }
         self.call(self.before_task.as_ref(), info);
         let panic = catch_unwind(AssertUnwindSafe(|| task.run_in_place())).err();
-        self.call(self.after_task.as_ref(), TaskInfo { panic: panic.as_deref(), ..info });
+        let info = TaskInfo { panic: panic.as_deref(), is_timed_out: end_limit(), ..info };
+        self.call(self.after_task.as_ref(), info);
         let Some(payload) = panic else { return (Ending::Returned, None) };
         report_panic(self.on_panic.as_ref(), payload);
         (Ending::Crashed, None)
     }
 
-    #[inline(never)]
-    pub(super) fn run_noted(
-        &self,
-        task: Task,
-        nesting: Nesting,
-        start: Duration,
-        clock: &dyn Platform,
-    ) -> (Ending, Option<Receipt>) {
-        let (notes, mut task) = task.split_notes();
-        let Some(notes) = notes else { return self.run(&mut task, nesting.into()) };
-        let wait = start.saturating_sub(notes.since);
-        let is_late = notes.deadline.is_some_and(|deadline| start > deadline);
-        let info = TaskInfo { label: notes.label, wait: Some(wait), panic: None, nesting };
-        // A tracing subscriber is user code too. If it panics on entry, the task runs without it.
-        let (mut unrun, mut ended) = (Some(task), None);
-        let mut run = || {
-            if let Some(mut task) = unrun.take() {
-                ended = Some(if is_late { self.expire(task) } else { self.run(&mut task, info) });
-            }
-        };
-        self.contain(|| notes.span.in_scope(&mut run));
-        #[cfg(feature = "tracing")]
-        self.contain(move || drop(notes));
-        run();
-        let (ending, receipt) = ended.unwrap_or((Ending::Skipped, None));
-        if let Some(recorders) = self.recorders.as_ref().filter(|_| ending != Ending::Skipped) {
-            recorders.wait.record(wait);
-            if !is_late {
-                recorders.run.record(clock.now().saturating_sub(start));
-            }
-        }
-        (ending, receipt)
-    }
-
-    fn expire(&self, task: Task) -> (Ending, Option<Receipt>) {
+    /// Drops a task that has waited past its start deadline.
+    pub(super) fn expire(&self, task: Task) -> (Ending, Option<Receipt>) {
         match task.into_stub() {
             Ok(stub) => match self.contain(|| stub.claim()).flatten() {
                 Some(claim) => (Ending::Expired, Some(claim.expire(self.on_panic.as_ref()))),

@@ -8,13 +8,16 @@ use std::time::Duration;
 use super::factory::{self, Launcher};
 use super::hooks::{Hooks, Nesting};
 use super::identity::{PoolId, with_value};
+use super::notes::NoteStock;
 use super::policy::PolicySlot;
 use super::queue::Queue;
+use super::running::{self, Boards};
+use super::watchdog::Watchdog;
 use crate::engine::{Ending, Engine, Host, MOST_INLINE_DEPTH, Row, RowOf, Rows, SEATS_PER_ROW, Ticket};
 use crate::platform::Platform;
 use crate::queue::{HeapStore, Kept};
 use crate::sync::Lock;
-use crate::task::{Receipt, Task, Waitlist, interrupt};
+use crate::task::{Carriers, Receipt, Task, Waitlist, interrupt};
 
 /// A pool, as all its handles and workers share it.
 pub(crate) type Shared = Engine<Hosted>;
@@ -37,7 +40,7 @@ pub(super) enum Order {
 pub(crate) struct Hosted {
     pub(crate) id: PoolId,
     /// The pool that this is part of, for its new threads.
-    pub(super) this: Weak<dyn factory::Pool>,
+    pub(super) this: Weak<Shared>,
     pub(crate) platform: Arc<dyn Platform>,
     pub(crate) store: HeapStore,
     pub(super) rows: GrowingRows,
@@ -50,8 +53,12 @@ pub(crate) struct Hosted {
     pub(super) runs_on_join: bool,
     pub(super) most_spinners: usize,
     pub(super) start_deadline: Option<Duration>,
-    /// There is a start deadline, or there are histograms.
+    /// There is a start deadline, a time limit or a context, or there are histograms.
     pub(super) notes_every_task: bool,
+    pub(super) note_stock: NoteStock,
+    pub(super) carriers: Carriers,
+    pub(super) watchdog: Watchdog,
+    pub(super) boards: Boards,
     pub(super) kept_after_shutdown: Lock<Kept>,
     pub(super) room_waiters: Waitlist,
     pub(super) termination_waiters: Waitlist,
@@ -61,10 +68,13 @@ impl Hosted {
     /// Runs a task between the hooks, and leaves it empty.
     #[inline(always)]
     pub(super) fn run_task(&self, task: &mut Task, nesting: Nesting) -> (Ending, Option<Receipt>) {
-        if task.has_notes() {
-            self.hooks.run_noted(task.take(), nesting, self.platform.now(), &*self.platform)
-        } else {
-            self.hooks.run(task, nesting.into())
+        match nesting {
+            // With `|`, the two tests can share one branch.
+            Nesting::TopLevel if running::is_post_due() | task.has_notes() => self.post_and_run(task),
+            Nesting::TopLevel => self.hooks.run(task, nesting.into()),
+            Nesting::Nested if task.has_notes() => self.run_noted(task.take(), nesting),
+            // The outer task's time limit is not this one's.
+            Nesting::Nested => interrupt::while_watched(None, || self.hooks.run(task, nesting.into())),
         }
     }
 
@@ -151,6 +161,11 @@ impl Host for Hosted {
     }
 
     #[inline]
+    fn run_on_caller(&self, task: &mut Task) {
+        if task.has_notes() { self.run_noted_on_caller(task.take()) } else { task.run_in_place() }
+    }
+
+    #[inline]
     fn discard(&self, task: &mut Task) {
         self.hooks.contain(|| task.clear());
     }
@@ -171,6 +186,11 @@ impl Host for Hosted {
         }
     }
 
+    #[inline]
+    fn on_sleep(&self) {
+        running::post_next_task();
+    }
+
     fn on_close(&self) {
         self.room_waiters.all().into_iter().for_each(|waker| self.wake(waker));
     }
@@ -180,10 +200,11 @@ impl Host for Hosted {
     }
 
     fn on_stop(&self) {
-        interrupt::wake_sleepers(self.this.as_ptr());
+        interrupt::notify(interrupt::Source::at(self.this.as_ptr()));
     }
 
     fn on_tidying(&self) {
+        self.end_watchdog();
         self.id.borrow_thread(|| self.hooks.terminated());
     }
 }

@@ -18,14 +18,18 @@ mod host;
 mod identity;
 mod invoke;
 mod join;
+mod notes;
+mod on_cancel;
 mod options;
 mod policy;
 mod queue;
+mod running;
 mod scope;
 mod stack;
 mod thread_pool;
 mod threads;
 mod timers;
+mod watchdog;
 
 pub use builder::Builder;
 pub use completions::Completions;
@@ -37,6 +41,7 @@ pub use invoke::InvokeError;
 pub use options::Options;
 pub use policy::{Handler, Policy};
 pub use queue::Queue;
+pub use running::RunningTask;
 pub use thread_pool::ThreadPool;
 pub use {
     cancel_on_drop::CancelOnDrop,

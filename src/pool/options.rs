@@ -1,7 +1,9 @@
 //! `Options`: the settings of one submission.
 
+use std::borrow::Cow;
 use std::time::Duration;
 
+use super::notes::Marks;
 use super::{Admission, Policy, PoolHandle};
 use crate::error::Rejected;
 use crate::queue::Rank;
@@ -24,17 +26,6 @@ pub struct Options<'a> {
     rank: Rank,
     policy: Option<Policy>,
     marks: Marks,
-}
-
-/// The options that make a task carry notes.
-#[derive(Clone, Copy, Debug)]
-pub(super) struct Marks {
-    pub(super) label: Option<&'static str>,
-    pub(super) start_deadline: Option<Duration>,
-}
-
-impl Marks {
-    pub(super) const NONE: Self = Self { label: None, start_deadline: None };
 }
 
 impl<'a> Options<'a> {
@@ -60,10 +51,18 @@ impl<'a> Options<'a> {
         Self { policy: Some(policy), ..self }
     }
 
-    /// Names the task for the [hooks](crate::TaskInfo). This costs an allocation.
+    /// Names the task for [`PoolHandle::running`] and the [hooks](crate::TaskInfo::label_text), with a
+    /// `&'static str` or a `String`. On a bounded queue, a static label costs no allocation.
     #[inline]
-    pub fn label(self, label: &'static str) -> Self {
-        Self { marks: Marks { label: Some(label), ..self.marks }, ..self }
+    pub fn label(self, label: impl Into<Cow<'static, str>>) -> Self {
+        Self { marks: Marks { label: Some(label.into().into()), ..self.marks }, ..self }
+    }
+
+    /// Uses `limit` instead of the pool's [time limit](crate::Builder::time_limit). `Duration::MAX`
+    /// exempts the task from that.
+    #[inline]
+    pub fn time_limit(self, limit: Duration) -> Self {
+        Self { marks: Marks { time_limit: Some(limit), ..self.marks }, ..self }
     }
 
     /// Uses `limit` instead of the pool's [start deadline](crate::Builder::start_deadline). Time
@@ -89,14 +88,14 @@ impl<'a> Options<'a> {
     ///
     /// As for [`execute`](Self::execute).
     pub fn execute_task(&self, task: Task) -> Result<(), Rejected> {
-        // A task from another submission keeps its label, and begins a new wait.
+        // A task from another submission keeps its label, time limit and context, and begins a new wait.
         let (notes, task) = task.split_notes();
         let bound =
             task.into_stub().map_or_else(Some, |stub| stub.bind(&self.pool.shared).map(Task::from_stub));
         let Some(mut task) = bound else { return Ok(()) };
-        let label = self.marks.label.or(notes.and_then(|notes| notes.label));
         let has_handle = task.stub().is_some();
-        let outcome = self.dispatch(&mut task, &Marks { label, ..self.marks });
+        self.pool.attach_notes(&mut task, &self.rank, &self.marks, notes.unwrap_or_default());
+        let outcome = self.pool.dispatch(&mut task, &self.rank, self.policy.as_ref());
         if has_handle && outcome.is_ok() {
             // Its handle is older than this submission, so a worker may be waiting for it already.
             self.pool.shared.wake_waiting_workers();

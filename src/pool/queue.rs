@@ -73,6 +73,11 @@ impl Queue {
         Self(Kind::Timers(limit))
     }
 
+    /// The capacity, if this queue allocates all its memory at the start.
+    pub(super) fn fixed_capacity(self) -> Option<usize> {
+        if let Kind::Bounded(capacity) = self.0 { Some(capacity) } else { None }
+    }
+
     pub(super) fn is_handoff(self) -> bool {
         self.0 == Kind::Handoff
     }

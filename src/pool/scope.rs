@@ -56,7 +56,8 @@ impl PoolHandle {
             let scope = Scope {
                 pool: self,
                 // SAFETY: the group is dropped in this closure, for all of which the worker keeps its pool.
-                group: unsafe { Group::new(owner, any_worker.map(|worker| &*worker.pool as &dyn Home)) },
+                group: unsafe { Group::new(owner, any_worker.map(|worker| &*worker.pool as &dyn Home)) }
+                    .carrying(self.shared.host.carriers.capture()),
                 owner: if worker.is_some() { Origin::Worker } else { Origin::Outside },
                 lifetimes: PhantomData,
             };
@@ -90,7 +91,7 @@ impl<'scope> Scope<'scope, '_> {
     /// Runs `closure` exactly once before the scope ends.
     ///
     /// The task belongs to the one that made the scope: on whichever thread it runs, it sees that
-    /// one's cancellation and tracing span.
+    /// one's cancellation, time limit, [context](crate::Builder::context) and tracing span.
     ///
     /// The pool's policy does not apply. If the pool is full or shut down, the task runs here and now.
     /// One that the pool drops, as `shutdown_now` does, runs on the thread that made the scope. So the

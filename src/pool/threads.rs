@@ -67,6 +67,13 @@ impl Threads {
         number
     }
 
+    /// As `begin_start`, for the one thread that is no worker. It takes no number from the workers' names.
+    pub(super) fn begin_helper_start(&self) -> ThreadNumber {
+        let number = ThreadNumber(0);
+        self.register.lock().starting.insert(number);
+        number
+    }
+
     /// Notes that the factory has returned, with a thread or without.
     pub(super) fn end_start(self: &Arc<Self>, number: ThreadNumber, thread: Option<JoinHandle<()>>) {
         self.change(|register| {

@@ -9,10 +9,10 @@
 use std::any::Any;
 use std::time::Duration;
 
-use super::options::Marks;
+use super::notes::Marks;
 use super::{PoolHandle, PoolId, context};
 use crate::queue::{Kept, Rank, Serial};
-use crate::task::{Claim, Reported, Span};
+use crate::task::{Claim, Context, Notes, Reported};
 use crate::{Rejected, RunState, Task, TaskHandle};
 
 /// A handle to a pool that was built with `Queue::timers`. All times are on that pool's clock.
@@ -29,6 +29,8 @@ pub(crate) struct PeriodicTimer {
     pub(crate) rank: Duration,
     /// It orders timers of the same rank, and is the same for all runs of a series.
     pub(crate) serial: Serial,
+    /// It comes from [`Timers::capture_for_series`].
+    pub(crate) context: Context,
 }
 
 impl Timers {
@@ -72,10 +74,10 @@ impl Timers {
         })
     }
 
-    /// Admits a task from [`new_task`](Self::new_task), to run once at `due` in the caller's tracing span.
+    /// Admits a task from [`new_task`](Self::new_task), to run once at `due` in the caller's context.
     pub(crate) fn admit_once(&self, task: &mut Task, due: Duration) -> Result<(), Rejected> {
         let rank = &Rank::Due(due);
-        self.0.annotate(task, rank, &Marks::NONE);
+        self.0.annotate(task, rank, const { &Marks::NONE });
         self.0.dispatch(task, rank, None)
     }
 
@@ -115,12 +117,16 @@ impl Timers {
         }
     }
 
-    /// A run carries no tracing span: a series outlives whatever started it, and would keep that
-    /// span open for ever.
+    /// The context that every run of a new series is to enter. It has no tracing span: a series
+    /// outlives whatever started it, and would keep that span open for ever.
+    pub(crate) fn capture_for_series(&self) -> Context {
+        self.0.shared.host.carriers.capture_for_series()
+    }
+
     fn prepare(&self, timer: PeriodicTimer) -> (Task, Rank) {
-        let PeriodicTimer { mut task, due, rank, serial } = timer;
+        let PeriodicTimer { mut task, due, rank, serial, context } = timer;
         if self.0.shared.host.notes_every_task {
-            self.0.attach_notes(&mut task, &Rank::Due(due), &Marks::NONE, Span::none());
+            self.0.shared.host.wrap(&mut task, Notes { since: due, context, ..Notes::default() });
         }
         (task, Rank::Periodic(rank, serial))
     }

@@ -11,13 +11,13 @@ pub(super) use loom::sync::atomic::AtomicU64 as AtomicNanos;
 pub(super) use std::sync::atomic::AtomicU64 as AtomicNanos;
 
 /// Nanoseconds on the platform's clock.
-pub(super) type Nanos = u64;
+pub(crate) type Nanos = u64;
 
 /// The last instant stands for all that are too late to count.
-pub(super) const NEVER: Nanos = Nanos::MAX;
+pub(crate) const NEVER: Nanos = Nanos::MAX;
 
 #[inline]
-pub(super) fn nanos(time: Duration) -> Nanos {
+pub(crate) fn nanos(time: Duration) -> Nanos {
     time.as_secs().saturating_mul(1_000_000_000).saturating_add(time.subsec_nanos().into())
 }
 
@@ -31,7 +31,7 @@ pub(super) fn deadline_of(task: &Task) -> Nanos {
 ///
 /// Adding a task lowers it. Removing one leaves it alone, so that workers pay nothing for it.
 /// Whoever finds that the bound has passed removes the expired tasks, and then refreshes it.
-pub(super) struct Earliest(AtomicNanos);
+pub(crate) struct Earliest(AtomicNanos);
 
 /// What an update did to an [`Earliest`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -42,18 +42,18 @@ pub(crate) enum Bound {
 }
 
 impl Earliest {
-    pub(super) fn new() -> Self {
+    pub(crate) fn new() -> Self {
         Self(AtomicNanos::new(NEVER))
     }
 
     #[inline]
-    pub(super) fn get(&self) -> Nanos {
+    pub(crate) fn get(&self) -> Nanos {
         self.0.load(Acquire)
     }
 
     /// Allows for a task that has been added. Call after a full barrier; it passes another if it
     /// lowers the bound.
-    pub(super) fn include(&self, deadline: Nanos) -> Bound {
+    pub(crate) fn include(&self, deadline: Nanos) -> Bound {
         if deadline < self.get() && deadline < self.0.fetch_min(deadline, AcqRel) {
             fence(SeqCst);
             Bound::Lowered
@@ -67,7 +67,7 @@ impl Earliest {
     /// A task that is added after the first look may have relied on the old bound. If the barrier
     /// before its `include` came before ours, the second look finds it. Otherwise that `include`
     /// sees the new bound, and lowers it.
-    pub(super) fn refresh(&self, look: impl Fn() -> Nanos) -> Bound {
+    pub(crate) fn refresh(&self, look: impl Fn() -> Nanos) -> Bound {
         self.0.swap(look(), AcqRel);
         fence(SeqCst);
         self.include(look())

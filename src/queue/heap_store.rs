@@ -103,6 +103,11 @@ impl HeapStore {
         self.shared.has_had_deadlines()
     }
 
+    /// Allocates now what the first task with a deadline would.
+    pub(crate) fn prepare_for_deadlines(&self) {
+        self.shared.prepare_for_deadlines();
+    }
+
     pub(crate) fn next_expiry(&self) -> Option<Duration> {
         self.shared.next_expiry()
     }

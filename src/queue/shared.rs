@@ -180,6 +180,10 @@ impl SharedQueue {
         self.has_had_deadlines.load(Relaxed)
     }
 
+    pub(super) fn prepare_for_deadlines(&self) {
+        self.ring.prepare_for_deadlines();
+    }
+
     /// No task expires before this time. It takes no lock.
     pub(super) fn next_expiry(&self) -> Option<Duration> {
         // A task may still start at the very instant of its deadline.

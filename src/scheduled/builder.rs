@@ -50,12 +50,23 @@ impl ScheduledBuilder {
         thread_factory(factory: impl ThreadFactory);
         platform(platform: impl Platform);
         histograms(record: bool);
+        time_limit(limit: Duration);
         run_on_join(run: bool);
         spin(spin: bool);
         before_task(hook: impl Fn(&TaskInfo<'_>) + Send + Sync + 'static);
         after_task(hook: impl Fn(&TaskInfo<'_>) + Send + Sync + 'static);
         on_panic(hook: impl Fn(&(dyn Any + Send)) + Send + Sync + 'static);
         on_terminated(hook: impl Fn() + Send + Sync + 'static);
+    }
+
+    /// See [`Builder::context`]. A series captures once, when it is scheduled, and keeps the value until
+    /// it ends. Each of its runs enters that value.
+    pub fn context<C: Send + Sync + 'static, Guard>(
+        self,
+        capture: impl Fn() -> C + Send + Sync + 'static,
+        enter: impl Fn(&C) -> Guard + Send + Sync + 'static,
+    ) -> Self {
+        Self { pool: self.pool.context(capture, enter), ..self }
     }
 
     /// The same as [`core_threads`](Self::core_threads): a scheduled pool has no others.

@@ -15,7 +15,7 @@ use crate::pool::{PeriodicTimer, PoolId, Timers, watch_for_stop};
 use crate::queue::Serial;
 use crate::series::{Cadence, Schedule};
 use crate::sync::Lock;
-use crate::task::block_on;
+use crate::task::{self, block_on};
 use crate::{JoinError, Rejected, RunState, TaskHandle};
 
 /// What a periodic task does after a run that panicked. Either way the panic reaches
@@ -102,6 +102,7 @@ struct Run {
     cadence: Cadence,
     after_panic: AfterPanic,
     serial: Serial,
+    context: task::Context,
     /// Declared after `body`, so that the series ends only once the body has been dropped.
     series: EndGuard,
 }
@@ -124,6 +125,7 @@ pub(super) fn start(
         cadence,
         after_panic: handle.after_panic,
         serial: timers.next_serial(),
+        context: timers.capture_for_series(),
         series: EndGuard(Arc::clone(&series)),
     };
     let timer = Box::new(run).into_timer(timers, due, &mut series.lock());
@@ -134,10 +136,10 @@ pub(super) fn start(
 impl Run {
     /// Makes this the current run of its series.
     fn into_timer(self: Box<Self>, timers: &Timers, rank: Duration, series: &mut Series) -> PeriodicTimer {
-        let (due, serial) = (self.schedule.due(), self.serial);
+        let (due, serial, context) = (self.schedule.due(), self.serial, self.context.clone());
         let (task, run) = timers.new_task(|| self.run());
         series.run = Some(Arc::new(run));
-        PeriodicTimer { task, due, rank, serial }
+        PeriodicTimer { task, due, rank, serial, context }
     }
 
     /// Queues the run after the one that began at `start`, or gives the body back if the series has

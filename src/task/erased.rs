@@ -9,7 +9,7 @@ use core::mem::ManuallyDrop;
 
 use super::storage::Storage;
 #[cfg(feature = "std")]
-use super::{Group, Notes, Stub, group::Member};
+use super::{Group, Noted, Notes, Stock, Stub, group::Member, stock::Lease};
 
 /// Work with a type of its own, so that a rejection handler can tell what was refused.
 ///
@@ -74,7 +74,7 @@ static EMPTY: Table = Table { run: |_| (), drop: None, kind: Kind::Empty };
 #[cfg(feature = "std")]
 static TRACKED: Table = <Stub as Content>::TABLE;
 #[cfg(feature = "std")]
-static NOTED: Table = <Noted as Content>::TABLE;
+static NOTED: Table = <NotedPointer as Content>::TABLE;
 
 /// What a task can hold. Each implementer is a transparent wrapper, or the value itself.
 trait Content: Send + Sized {
@@ -125,13 +125,35 @@ impl Content for Stub {
 }
 
 #[cfg(feature = "std")]
-struct Noted(Notes, Task);
+enum NotedPointer {
+    Leased(Lease<Noted>),
+    Boxed(Box<Noted>),
+}
 
 #[cfg(feature = "std")]
-impl Content for Noted {
+impl NotedPointer {
+    #[inline]
+    fn get(&self) -> &Noted {
+        match self {
+            Self::Leased(noted) => noted,
+            Self::Boxed(noted) => noted,
+        }
+    }
+
+    #[inline]
+    fn into_inner(self) -> Noted {
+        match self {
+            Self::Leased(noted) => noted.into_inner(),
+            Self::Boxed(noted) => *noted,
+        }
+    }
+}
+
+#[cfg(feature = "std")]
+impl Content for NotedPointer {
     fn run(self) {
-        let Self(notes, task) = self;
-        notes.span.in_scope(|| task.run());
+        let Noted { notes, task } = self.into_inner();
+        notes.context.enter(|| task.run());
     }
 }
 
@@ -180,7 +202,7 @@ impl Task {
             Kind::Job(id) if id() == TypeId::of::<J>() => Ok(unsafe { self.into_content::<Typed<J>>() }.0),
             #[cfg(feature = "std")]
             _ if self.has_notes() => match self.split_notes() {
-                (Some(notes), task) => task.downcast().map_err(|task| task.with_notes(notes)),
+                (Some(notes), task) => task.downcast().map_err(|task| task.with_notes(notes, None)),
                 (None, task) => Err(task),
             },
             _ => Err(self),
@@ -311,13 +333,20 @@ impl Task {
 
     #[cold]
     fn noted_stub(&self) -> Option<&Stub> {
-        // SAFETY: only `Noted` has this table, and it is only read.
-        self.has_notes().then(|| unsafe { &*self.body.as_ptr::<Noted>() })?.1.stub()
+        self.noted()?.task.stub()
     }
 
-    pub(crate) fn with_notes(self, notes: Notes) -> Self {
+    /// Puts the task and its notes in a block of `stock`, or failing that in a box.
+    #[inline]
+    pub(crate) fn with_notes(self, notes: Notes, stock: Option<&Stock<Noted>>) -> Self {
+        let noted = Noted { notes, task: self };
+        let leased = match stock {
+            Some(stock) => stock.lend(noted),
+            None => Err(noted),
+        };
+        let pointer = leased.map_or_else(|noted| NotedPointer::Boxed(Box::new(noted)), NotedPointer::Leased);
         // SAFETY: the table is that of the content.
-        unsafe { Self::with_table(&NOTED, Noted(notes, self)) }
+        unsafe { Self::with_table(&NOTED, pointer) }
     }
 
     #[inline]
@@ -326,17 +355,23 @@ impl Task {
     }
 
     #[inline]
-    pub(super) fn notes(&self) -> Option<&Notes> {
-        // SAFETY: only `Noted` has this table, and it is only read.
-        self.has_notes().then(|| &unsafe { &*self.body.as_ptr::<Noted>() }.0)
+    fn noted(&self) -> Option<&Noted> {
+        // SAFETY: only `NotedPointer` has this table, and it is only read.
+        self.has_notes().then(|| unsafe { &*self.body.as_ptr::<NotedPointer>() }.get())
     }
 
+    #[inline]
+    pub(super) fn notes(&self) -> Option<&Notes> {
+        Some(&self.noted()?.notes)
+    }
+
+    #[inline]
     pub(crate) fn split_notes(self) -> (Option<Notes>, Self) {
         if !self.has_notes() {
             return (None, self);
         }
-        // SAFETY: only `Noted` has this table.
-        let Noted(notes, task) = unsafe { self.into_content() };
+        // SAFETY: only `NotedPointer` has this table.
+        let Noted { notes, task } = unsafe { self.into_content::<NotedPointer>() }.into_inner();
         (Some(notes), task)
     }
 

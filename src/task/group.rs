@@ -24,7 +24,8 @@ use std::task::{Poll, Waker};
 use crossbeam_utils::CachePadded;
 
 use super::error::Payload;
-use super::{Home, Span, Task, TaskHandle, block_on, interrupt};
+use super::interrupt::{self, Watch};
+use super::{Context, Hold, Home, Label, Task, TaskHandle, block_on};
 use crate::sync::{AcqRel, Acquire, AtomicBool, AtomicUsize, Lock, Relaxed, Release, SeqCst, fence};
 
 /// In the count: the waiter has left a waker. The last member clears this once it has that waker.
@@ -52,9 +53,11 @@ pub(crate) struct Group {
     /// The nearest enclosing group of another worker of the same pool, which can help with this one.
     helper: *const Group,
     /// The task that the members belong to, and the pool that it runs in. They outlive the group.
-    task: Option<NonNull<super::Cell>>,
+    task: Option<NonNull<Hold>>,
+    watch: Option<NonNull<Watch>>,
     pool: Option<NonNull<dyn Home>>,
-    span: Span,
+    /// What each member enters.
+    context: Context,
     /// The local queues of the workers that have a scope open inside a member.
     thieves: [AtomicUsize; THIEF_WORDS],
     /// The waiter is about to sleep, and is to be woken for a task that it could run.
@@ -129,14 +132,22 @@ impl Group {
             parent: parent.map_or(ptr::null(), ptr::from_ref),
             helper,
             task: interrupt::with_running(|task| task.map(NonNull::from)),
+            watch: interrupt::with_watch(|watch| watch.map(NonNull::from)),
             pool: parent.and_then(|parent| parent.pool).or(pool.map(NonNull::from)),
-            span: Span::current(),
+            context: Context::default(),
             thieves: std::array::from_fn(|_| AtomicUsize::new(0)),
             wants_work: AtomicBool::new(false),
             has_listed_work: AtomicBool::new(false),
             has_panic: AtomicBool::new(false),
             lists: Lock::new(Lists::default()),
         }
+    }
+
+    /// Has each member enter `context`.
+    #[inline]
+    pub(crate) fn carrying(mut self, context: Context) -> Self {
+        self.context = context;
+        self
     }
 
     /// Makes a member.
@@ -176,9 +187,16 @@ impl Group {
         let outer = CURRENT.replace(if cfg!(ctlpool_loom) { ptr::null() } else { self });
         // SAFETY: the task made the group, and so outlives it.
         let task = self.task.map(|task| unsafe { task.as_ref() });
+        let code = || interrupt::while_watched(self.watch(), code);
         let outcome = catch_unwind(AssertUnwindSafe(|| interrupt::while_running(task, code)));
         CURRENT.set(outer);
         outcome.map_err(|payload| self.keep_panic(payload)).ok()
+    }
+
+    #[inline]
+    fn watch(&self) -> Option<&Watch> {
+        // SAFETY: the watched task made the group, and so outlives it.
+        self.watch.map(|watch| unsafe { watch.as_ref() })
     }
 
     #[cold]
@@ -321,6 +339,14 @@ impl Group {
     }
 }
 
+impl Task {
+    /// For a member, the label of the task that made its group.
+    pub(crate) fn inherited_label(&self) -> Option<Label> {
+        // SAFETY: a member keeps its group alive.
+        unsafe { &*self.group()? }.watch()?.label.clone()
+    }
+}
+
 /// A closure with a count of its group. `MaybeUninit` lets its borrows end while `run` still runs.
 pub(super) struct Member<F: FnOnce() + Send> {
     pub(super) group: *const Group,
@@ -337,7 +363,7 @@ impl<F: FnOnce() + Send> Member<F> {
         // SAFETY: our count keeps the group alive, and the closure is read once.
         unsafe {
             let group = &*this.group;
-            group.enter(|| group.span.in_scope(this.closure.assume_init_read()));
+            group.enter(|| group.context.enter(this.closure.assume_init_read()));
             Group::release(this.group);
         }
     }

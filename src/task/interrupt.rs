@@ -1,63 +1,125 @@
 //! Telling a running task to stop, even in its sleep.
+//!
+//! Three things can *interrupt* a task: its handle, its time limit, and the stopping of its pool. The
+//! task can ask each of them. To be told instead, it leaves a waker under each one's [`Source`] and then
+//! asks. Whoever interrupts first makes the answer true and then takes the wakers, so none is missed.
 
 use std::collections::BTreeMap;
 use std::sync::{Mutex, MutexGuard, PoisonError};
-use std::task::{Poll, Waker};
-use std::time::Duration;
+use std::task::Waker;
 
-use super::{Cell, Home, ThreadRef, block_on};
+use super::{Hold, Home, Label, ThreadRef, TimeLimit};
 
-thread_local!(static RUNNING: ThreadRef<Cell> = const { ThreadRef::new() });
-
-/// Sleeping tasks, by the address of something that can interrupt them and of their own frame.
-type Sleepers = BTreeMap<(usize, usize), Waker>;
-static SLEEPERS: Mutex<Sleepers> = Mutex::new(BTreeMap::new());
-
-fn sleepers() -> MutexGuard<'static, Sleepers> {
-    SLEEPERS.lock().unwrap_or_else(PoisonError::into_inner)
+/// What a pool watches a task by. The tasks of its scopes share it.
+#[derive(Default)]
+pub(crate) struct Watch {
+    pub(crate) label: Option<Label>,
+    pub(crate) limit: Option<TimeLimit>,
 }
 
-fn address<T: ?Sized>(of: *const T) -> usize {
-    of.addr()
+thread_local! {
+    static RUNNING: ThreadRef<Hold> = const { ThreadRef::new() };
+    static WATCH: ThreadRef<Watch> = const { ThreadRef::new() };
 }
 
 /// Runs code that belongs to the task of `cell`, and is told when that is cancelled.
 #[inline]
-pub(super) fn while_running<R>(cell: Option<&Cell>, run: impl FnOnce() -> R) -> R {
+pub(super) fn while_running<R>(cell: Option<&Hold>, run: impl FnOnce() -> R) -> R {
     // Loom's threads share the real thread's locals.
     if cfg!(ctlpool_loom) { run() } else { ThreadRef::lend(&RUNNING, cell, run) }
 }
 
 #[inline]
-pub(super) fn with_running<R>(use_cell: impl FnOnce(Option<&Cell>) -> R) -> R {
+pub(super) fn with_running<R>(use_cell: impl FnOnce(Option<&Hold>) -> R) -> R {
     ThreadRef::with(&RUNNING, use_cell)
 }
 
-/// Whether the task on this thread was cancelled through its handle.
+/// Runs code that belongs to the task of `watch`, and is told when that reaches its time limit.
+#[inline]
+pub(crate) fn while_watched<R>(watch: Option<&Watch>, run: impl FnOnce() -> R) -> R {
+    if cfg!(ctlpool_loom) { run() } else { ThreadRef::lend(&WATCH, watch, run) }
+}
+
+#[inline]
+pub(crate) fn with_watch<R>(use_watch: impl FnOnce(Option<&Watch>) -> R) -> R {
+    ThreadRef::with(&WATCH, use_watch)
+}
+
+/// Whether the task on this thread has reached its time limit.
+pub(crate) fn is_timed_out() -> bool {
+    with_watch(|watch| watch.and_then(|watch| watch.limit.as_ref()).is_some_and(TimeLimit::is_reached))
+}
+
+/// Whether the task on this thread was cancelled through its handle, or has reached its time limit.
 pub(crate) fn is_interrupted() -> bool {
-    with_running(|cell| cell.is_some_and(Cell::is_interrupted))
+    with_running(|cell| cell.is_some_and(|cell| cell.is_interrupted())) || is_timed_out()
 }
 
-/// Wakes the tasks that `source`, a cell or a pool, has just told to stop.
-pub(crate) fn wake_sleepers<T: ?Sized>(source: *const T) {
-    let source = address(source);
-    sleepers().range((source, 0)..=(source, usize::MAX)).for_each(|(_, waker)| waker.wake_by_ref());
+/// Something that can interrupt a task.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Source {
+    /// The address of a cell or a pool.
+    Address(usize),
+    TimeLimit {
+        list: usize,
+        serial: u64,
+    },
 }
 
-/// Sleeps until `deadline`, and returns false if `is_cancelled` turns true first. The running
-/// task's handle and the `pools` can make it so.
-pub(crate) fn sleep(
-    deadline: Option<Duration>,
-    pools: [Option<&dyn Home>; 2],
-    is_cancelled: impl Fn() -> bool,
-) -> bool {
-    let [own, inherited] = pools.map(|pool| pool.map(|pool| address(pool)));
-    let sources = [own, inherited, with_running(|cell| cell.map(|cell| address(cell)))];
-    let keys = || sources.iter().flatten().map(|&source| (source, address(&sources)));
-    let cancelled = block_on(deadline, |waker| {
-        sleepers().extend(keys().map(|key| (key, waker.clone())));
-        if is_cancelled() { Poll::Ready(()) } else { Poll::Pending }
-    });
-    keys().for_each(|key| drop(sleepers().remove(&key)));
-    cancelled.is_none()
+impl Source {
+    pub(crate) fn at<T: ?Sized>(cell_or_pool: *const T) -> Self {
+        Self::Address(cell_or_pool.addr())
+    }
+}
+
+struct Listeners {
+    /// By source, and the number of the listener.
+    wakers: BTreeMap<(Source, u64), Waker>,
+    last_number: u64,
+}
+
+fn listeners() -> MutexGuard<'static, Listeners> {
+    static LISTENERS: Mutex<Listeners> = Mutex::new(Listeners { wakers: BTreeMap::new(), last_number: 0 });
+    LISTENERS.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+/// Wakes those who listen to `source`, which has just interrupted its tasks.
+pub(crate) fn notify(source: Source) {
+    let keys = (source, 0)..=(source, u64::MAX);
+    // A waker may run a user's callback, so it is woken outside the lock.
+    let wakers: Vec<_> = listeners().wakers.range(keys).map(|(_, waker)| waker.clone()).collect();
+    wakers.into_iter().for_each(Waker::wake);
+}
+
+/// Has a waker woken when a task is interrupted, until this is dropped.
+pub(crate) struct Listener {
+    sources: [Option<Source>; 4],
+    number: u64,
+    /// Cells are reused. This keeps another task from getting the address that we listen to.
+    _cell: Option<Hold>,
+}
+
+impl Listener {
+    /// Listens for the task on this thread, which the stopping of either of the `pools` interrupts too.
+    /// The caller then asks whether it has been interrupted already. The waker must not panic.
+    pub(crate) fn new(pools: [Option<&dyn Home>; 2], waker: &Waker) -> Self {
+        let cell = with_running(|cell| cell.map(Hold::share));
+        let [own, inherited] = pools.map(|pool| pool.map(|pool| Source::at(pool)));
+        let limit = with_watch(|watch| Some(watch?.limit.as_ref()?.source()));
+        let sources = [own, inherited, limit, cell.as_deref().map(|cell| Source::at(cell))];
+        let mut listeners = listeners();
+        listeners.last_number += 1;
+        let number = listeners.last_number;
+        listeners.wakers.extend(sources.iter().flatten().map(|&source| ((source, number), waker.clone())));
+        Self { sources, number, _cell: cell }
+    }
+}
+
+impl Drop for Listener {
+    fn drop(&mut self) {
+        let mut listeners = listeners();
+        let wakers = self.sources.map(|source| listeners.wakers.remove(&(source?, self.number)));
+        drop(listeners);
+        drop(wakers);
+    }
 }

@@ -2,6 +2,8 @@
 
 #[cfg(feature = "std")]
 mod cell;
+#[cfg(feature = "std")]
+mod context;
 mod erased;
 #[cfg(feature = "std")]
 mod error;
@@ -19,9 +21,13 @@ mod parker;
 mod reply;
 #[cfg(feature = "std")]
 mod state;
+#[cfg(feature = "std")]
+mod stock;
 mod storage;
 #[cfg(feature = "std")]
 mod thread_ref;
+#[cfg(feature = "std")]
+mod time_limit;
 #[cfg(feature = "std")]
 mod waitlist;
 
@@ -33,11 +39,14 @@ pub(crate) use state::boot;
 #[cfg(feature = "std")]
 pub(crate) use {
     cell::{Cell, Claim, Hold, Home, Receipt, Stub, Whereabouts, release_cached_cells},
+    context::{CarrierPlan, Carriers, Context},
     error::{PanicHook, Reported, contain, report_panic},
     group::{Group, Listed, Owner, with_inherited_pool},
-    notes::{Notes, Span},
+    notes::{Label, Noted, Notes},
     parker::{Parker, block_on},
+    stock::Stock,
     thread_ref::ThreadRef,
+    time_limit::{LimitList, TimeLimit},
     waitlist::{PlaceInLine, Waitlist},
 };
 #[cfg(feature = "std")]

@@ -112,6 +112,10 @@ impl Slots for HeapSlots {
 }
 
 impl Ring<HeapSlots> {
+    pub(in crate::queue) fn prepare_for_deadlines(&self) {
+        self.slots.allocate_deadlines();
+    }
+
     /// Takes out the tasks whose deadlines are before `now`. The caller frees their places.
     pub(in crate::queue) fn remove_expired(&self, now: Nanos, mut receive: impl FnMut(Task)) {
         let Some(table) = self.slots.deadlines() else { return };

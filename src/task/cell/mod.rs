@@ -223,8 +223,13 @@ unsafe impl Sync for Hold {}
 impl Hold {
     /// Another stub for a task whose first one stays behind as a tombstone.
     pub(crate) fn new_stub(&self) -> Stub {
+        Stub(self.share())
+    }
+
+    /// Another count of the same cell.
+    pub(in crate::task) fn share(&self) -> Self {
         self.state.hold();
-        Stub(Self(self.0))
+        Self(self.0)
     }
 
     /// Returns the cell and its final state to the last holder.

@@ -100,7 +100,7 @@ impl<T> Receiver<T> {
         let before = match cell.state.cancel() {
             Cancel::Won(before) => before,
             Cancel::Interrupted => {
-                interrupt::wake_sleepers(cell);
+                interrupt::notify(interrupt::Source::at(cell));
                 return false;
             }
             Cancel::TooLate => return false,

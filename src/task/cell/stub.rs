@@ -101,7 +101,7 @@ impl Claim {
     #[inline]
     pub(crate) fn run(self) -> Receipt {
         let mut receipt = self.into_receipt();
-        let cell: &Cell = &receipt.hold;
+        let cell: &Hold = &receipt.hold;
         // SAFETY: the claim owns the content, which is the closure of this table.
         let run = || unsafe { cell.with_content(|content| (cell.table.run)(content)) };
         receipt.fate = match catch_unwind(AssertUnwindSafe(|| interrupt::while_running(Some(cell), run))) {
