@@ -12,6 +12,11 @@ pub(crate) const PUSH_PREFETCH: usize = 16;
 /// The same for a worker.
 pub(crate) const POP_PREFETCH: usize = 4;
 
+/// A worker that finds a task wakes another for each so many that it leaves queued, and at most
+/// `MOST_WAKING`. Those wake more in turn.
+pub(crate) const TASKS_PER_WAKE: usize = 3;
+pub(crate) const MOST_WAKING: usize = 8;
+
 #[cfg(feature = "std")]
 mod hosted {
     use core::time::Duration;
@@ -27,7 +32,7 @@ mod hosted {
     /// How long a thread spins while it does not. That catches an answer that is on its way.
     pub(crate) const SHORT_SPIN: Duration = Duration::from_nanos(500);
     /// What each wait saves up for the next trial of long spins, and so the most that trials cost.
-    pub(crate) const TRIAL_ALLOWANCE: Duration = Duration::from_nanos(150);
+    pub(crate) const TRIAL_ALLOWANCE: Duration = Duration::from_nanos(50);
     /// The time between two looks. Each look takes a cache line away from the thread that we wait for.
     pub(crate) const LOOK_INTERVAL: Duration = Duration::from_nanos(100);
     /// A thread that has caught up with a stream of items puts off its first look by this much for
@@ -40,7 +45,7 @@ mod hosted {
 
     /// How long the loser of a race for a queue or a lock stays away. The winner gets a run of
     /// operations on cache lines that it already has.
-    pub(crate) const BACKOFF: Duration = Duration::from_micros(2);
+    pub(crate) const BACKOFF: Duration = Duration::from_micros(4);
 
     // Fairness: `queue/fairness.rs`.
 

@@ -1,6 +1,6 @@
 //! Admission: a new thread below core, else the queue, else a new thread below max.
 
-use super::idle::Urgency;
+use super::idle::Wake;
 use super::roster::{NotAdded, UpTo};
 use super::{Engine, Host, Local};
 use crate::error::Reason;
@@ -204,8 +204,8 @@ impl<H: Host> Engine<H> {
         match queued {
             Queued::Ready(_) if !self.idle.has_sleepers() => {}
             Queued::Ready(Grant::Checkpoint) => self.check_backlog(),
-            Queued::Ready(_) => self.wake(Urgency::Ordinary),
-            Queued::Earliest(due) if !self.alarm.covers(due) => self.wake(Urgency::Ordinary),
+            Queued::Ready(_) => self.wake(Wake::ONE),
+            Queued::Earliest(due) if !self.alarm.covers(due) => self.wake(Wake::ONE),
             Queued::Earliest(_) | Queued::Later => {}
             #[cfg(feature = "std")]
             Queued::ExpiresFirst(grant) => self.attend_first_to_expire(grant),
@@ -227,7 +227,7 @@ impl<H: Host> Engine<H> {
         if self.store().places().held() > Grant::CHECKPOINT_INTERVAL {
             self.wake_for_backlog();
         } else {
-            self.wake(Urgency::Ordinary);
+            self.wake(Wake::ONE);
         }
     }
 
@@ -235,7 +235,7 @@ impl<H: Host> Engine<H> {
     #[cold]
     fn wake_for_backlog(&self) {
         let is_stuck = self.idle.is_stuck_at(self.completed_by_workers());
-        self.wake(if is_stuck { Urgency::Forced } else { Urgency::Ordinary });
+        self.wake(if is_stuck { Wake::Forced } else { Wake::ONE });
     }
 
     /// The third rule, for a task that the queue refused.

@@ -7,7 +7,7 @@
 //!    asleep and none is searching, it wakes one.
 //! 2. A worker that stops searching writes the counts here, passes a full barrier, and looks for
 //!    tasks. If it was about to sleep and sees one, it stays awake. If it has found a task and sees
-//!    another, it wakes a sleeper for that.
+//!    more, it wakes sleepers for those.
 //!
 //! One of the two barriers comes first. So either the submitter sees that nobody searches, or the
 //! searcher sees the task.
@@ -24,14 +24,18 @@ use super::seat::{Rows, SeatRef, each_row};
 use crate::platform::{Platform, WaitWord};
 use crate::sync::{AcqRel, Acquire, AtomicUsize, Relaxed, Release, const_fn, fence_after_rmw};
 
-/// Whom a wake-up may rely on.
+/// How many workers to wake.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Urgency {
-    /// A worker that searches or is waking will do.
-    Ordinary,
-    /// Work is piling up, so those may have stalled. Wake another.
+pub(super) enum Wake {
+    /// None if a worker is searching. Otherwise as many as it takes for this many to be on their way.
+    UpTo(usize),
+    /// One more, whoever searches or is on its way. Work is piling up, so those may have stalled.
     Forced,
     Everyone,
+}
+
+impl Wake {
+    pub(super) const ONE: Self = Self::UpTo(1);
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -65,7 +69,7 @@ impl WakeWord {
     }
 
     /// Wakes the worker if it sleeps, and returns what it was doing.
-    fn wake(&self, platform: &(impl Platform + ?Sized), urgency: Urgency) -> Sleep {
+    fn wake(&self, platform: &(impl Platform + ?Sized), wake: Wake) -> Sleep {
         let mut word = self.0.load();
         let in_state = |word: u32, state: Sleep| word & !(Self::STATES - 1) | state as u32;
         let was = loop {
@@ -79,7 +83,7 @@ impl WakeWord {
                     }
                 }
                 // Its waker may have stalled, so repeat the call.
-                Sleep::Chosen if urgency != Urgency::Ordinary => break state,
+                Sleep::Chosen if !matches!(wake, Wake::UpTo(_)) => break state,
                 _ => return state,
             }
         };
@@ -174,21 +178,24 @@ impl Idle {
 
     /// Call after a full barrier.
     #[inline]
-    pub(super) fn wake(&self, rows: &impl Rows, platform: &(impl Platform + ?Sized), urgency: Urgency) {
+    pub(super) fn wake(&self, rows: &impl Rows, platform: &(impl Platform + ?Sized), wake: Wake) {
         // A worker counts as asleep before it stops counting as searching. So if we see no sleeper,
         // any worker that is on its way to sleep has its barrier and its last look still to come.
-        if self.has_sleepers() && (urgency != Urgency::Ordinary || self.searching.load(Acquire) == 0) {
-            Self::wake_sleeper(rows, platform, urgency);
+        if self.has_sleepers() && (!matches!(wake, Wake::UpTo(_)) || self.searching.load(Acquire) == 0) {
+            Self::wake_sleepers(rows, platform, wake);
         }
     }
 
     #[inline(never)]
-    fn wake_sleeper(rows: &impl Rows, platform: &(impl Platform + ?Sized), urgency: Urgency) {
+    fn wake_sleepers(rows: &impl Rows, platform: &(impl Platform + ?Sized), wake: Wake) {
+        let mut on_their_way = 0;
         for row in each_row(rows) {
             let mut asleep = row.asleep.load(Acquire);
             while let Some(seat) = row.seats.get(asleep.trailing_zeros() as usize) {
-                match (urgency, seat.wake.wake(platform, urgency)) {
-                    (Urgency::Ordinary, _) | (Urgency::Forced, Sleep::Asleep) => return,
+                on_their_way += 1;
+                match (wake, seat.wake.wake(platform, wake)) {
+                    (Wake::UpTo(enough), _) if on_their_way >= enough => return,
+                    (Wake::Forced, Sleep::Asleep) => return,
                     _ => asleep &= asleep - 1,
                 }
             }

@@ -29,10 +29,11 @@ use crate::platform::{Platform, Signal};
 use crate::queue::{Effort, Store};
 use crate::sync::{AtomicUsize, Lock, const_fn};
 use crate::task::Task;
+use crate::tuning::{MOST_WAKING, TASKS_PER_WAKE};
 use alarm::Alarm;
 use ctl::{Ctl, Phase};
 use free_workers::FreeWorkers;
-use idle::{Idle, Urgency};
+use idle::{Idle, Wake};
 use limits::Limits;
 use stats::PoolCounters;
 
@@ -231,17 +232,24 @@ impl<H: Host> Engine<H> {
 
     /// Call after a full barrier.
     #[inline]
-    fn wake(&self, urgency: Urgency) {
-        self.idle.wake(self.host.rows(), self.platform(), urgency);
+    fn wake(&self, wake: Wake) {
+        self.idle.wake(self.host.rows(), self.platform(), wake);
     }
 
-    /// Wakes a worker if a task or timer has none. Call after a full barrier.
+    /// Wakes workers if tasks or a timer have none. Call after a full barrier.
     #[inline]
     pub(crate) fn wake_if_needed(&self) {
         let has_unwatched_timer =
             || H::HAS_TIMERS && self.store().next_due().is_some_and(|due| !self.alarm.covers(due));
-        if self.idle.has_sleepers() && (self.store().has_ready(Effort::Quick) || has_unwatched_timer()) {
-            self.wake(Urgency::Ordinary);
+        if !self.idle.has_sleepers() {
+            return;
+        }
+        if self.store().has_ready(Effort::Quick) {
+            // If the tasks block, each needs a worker, and waking those one by one is slow. If they
+            // are short, they are gone before most could wake. One for every few is a hedge.
+            self.wake(Wake::UpTo(self.store().places().held().div_ceil(TASKS_PER_WAKE).min(MOST_WAKING)));
+        } else if has_unwatched_timer() {
+            self.wake(Wake::ONE);
         }
     }
 
@@ -288,7 +296,7 @@ impl<H: Host> Engine<H> {
     fn after_place_freed(&self) {
         // A searcher may have taken the slot in passing for the end of the queue.
         if self.idle.has_sleepers() && self.store().has_ready(Effort::Quick) {
-            self.wake(Urgency::Ordinary);
+            self.wake(Wake::ONE);
         }
         self.wake_if_overdue();
         self.check_for_idleness();
@@ -301,7 +309,7 @@ impl<H: Host> Engine<H> {
             && self.live_workers() > self.limits.floor()
             && self.store().len() == 0
         {
-            self.wake(Urgency::Ordinary);
+            self.wake(Wake::ONE);
         }
     }
 

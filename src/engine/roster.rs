@@ -11,7 +11,7 @@
 
 use super::ctl::{Phase, Snapshot};
 #[cfg(feature = "std")]
-use super::idle::Urgency;
+use super::idle::Wake;
 use super::seat::{Rows, SEATS_PER_ROW, SeatId, SeatRef, Stage, each_row};
 use super::{Engine, Host};
 use crate::queue::{Effort, Store};
@@ -329,7 +329,7 @@ impl<H: Host> Engine<H> {
         // Where threads come first, these tasks were queued only because the pool could not grow.
         let grows_for_backlog = self.counts_free_workers() && new.max > old.max;
         let backlog = if grows_for_backlog { self.free_workers.permits().min(0).unsigned_abs() } else { 0 };
-        self.wake(Urgency::Everyone);
+        self.wake(Wake::Everyone);
         let started = self.add_idle_workers(UpTo::Core, new.core.saturating_sub(old.core).min(self.queued()));
         self.add_idle_workers(UpTo::Max, backlog.saturating_sub(started));
         self.after_limit_change();

@@ -5,7 +5,7 @@
 use core::time::Duration;
 
 use super::ctl::Phase;
-use super::idle::Urgency;
+use super::idle::Wake;
 use super::seat::{Stage, each_seat};
 use super::{Engine, Host};
 use crate::platform::deadline_after;
@@ -125,7 +125,7 @@ impl<H: Host> Engine<H> {
             }
         }
         if self.has_no_more_work() {
-            self.wake(Urgency::Everyone);
+            self.wake(Wake::Everyone);
         }
         if self.is_closed_and_empty() && self.ctl.begin_tidying() {
             self.host.on_tidying();

@@ -12,8 +12,10 @@ use std::time::{Duration, Instant};
 
 use crate::tuning::{LAG_PER_ITEM, LONG_SPIN, LOOK_INTERVAL, SHORT_SPIN, SLEEP_COST, TRIAL_ALLOWANCE};
 
-/// What a trial starts with, and the most that an account holds: two long spins in vain.
-const FULL_CREDIT: Duration = LONG_SPIN.saturating_mul(2);
+/// The most that an account holds, so that a change of load is noticed after a few spins in vain.
+const FULL_CREDIT: Duration = LONG_SPIN.saturating_mul(4);
+/// What a trial starts with. One spin in vain ends it.
+const TRIAL_CREDIT: Duration = LONG_SPIN.checked_div(2).unwrap();
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 enum Account {
@@ -37,8 +39,8 @@ impl Account {
                 Some(credit) => Self::InCredit(credit.min(FULL_CREDIT)),
                 None => Self::Saving(Duration::ZERO),
             },
-            Self::Saving(savings) if savings >= FULL_CREDIT => Self::InCredit(FULL_CREDIT),
-            Self::Saving(savings) => Self::Saving(savings + TRIAL_ALLOWANCE + saved / 8),
+            Self::Saving(savings) if savings >= LONG_SPIN => Self::InCredit(TRIAL_CREDIT),
+            Self::Saving(savings) => Self::Saving(savings + TRIAL_ALLOWANCE),
         }
     }
 }

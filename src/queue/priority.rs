@@ -12,15 +12,15 @@ use crate::sync::{AtomicU32, Lock, Relaxed, SeqCst, fence};
 use crate::task::{Cell, Task};
 
 pub(super) struct PriorityQueue {
-    urgency: Urgency,
+    urgency: Wake,
     levels: CachePadded<Lock<Levels>>,
 }
 
 /// How the highest queued priority compares with zero, or `None` for an empty queue. It is written
 /// under the queue's lock, and workers read it without.
-struct Urgency(AtomicU32);
+struct Wake(AtomicU32);
 
-impl Urgency {
+impl Wake {
     const VALUES: [Option<Ordering>; 4] =
         [None, Some(Ordering::Less), Some(Ordering::Equal), Some(Ordering::Greater)];
 
@@ -117,7 +117,7 @@ impl Levels {
 impl PriorityQueue {
     pub(super) fn new() -> Self {
         let levels = Levels { arena: Arena::new(), highest: (0, List::default()), lower: BTreeMap::new() };
-        Self { urgency: Urgency(AtomicU32::new(0)), levels: CachePadded::new(Lock::new(levels)) }
+        Self { urgency: Wake(AtomicU32::new(0)), levels: CachePadded::new(Lock::new(levels)) }
     }
 
     pub(super) fn has_tasks(&self) -> bool {

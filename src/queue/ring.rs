@@ -236,6 +236,10 @@ impl<S: Slots> Ring<S> {
         } else if stamp == Stamp::new(lap, Open) && effort != Effort::Thorough {
             Took::Nothing
         } else {
+            if effort == Effort::Quick && matches!(stamp.state(), Ready | Held) && stamp.lap() == lap {
+                // Another worker is taking this very task.
+                back_off();
+            }
             self.pop_with_care(into, effort)
         }
     }
