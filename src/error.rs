@@ -67,9 +67,14 @@ struct FailedStart {
 }
 
 impl Rejected {
+    /// The error with which an executor of your own gives `task` back. Its priority is 0.
+    pub fn new(reason: Reason, mut task: Task) -> Self {
+        Self::taking(reason, &mut task, 0)
+    }
+
     /// Leaves `task` empty.
     #[inline(always)]
-    pub(crate) fn new(reason: Reason, task: &mut Task, priority: i64) -> Self {
+    pub(crate) fn taking(reason: Reason, task: &mut Task, priority: i64) -> Self {
         let mut rejected = Self { details: Details::Plain { reason, priority }, task: Task::empty() };
         rejected.task.fill_from(task);
         rejected
@@ -136,6 +141,20 @@ impl Error for Rejected {
     }
 }
 
+/// The `Rejected`, with its task, can be had again from `io::Error::downcast`.
+#[cfg(feature = "std")]
+impl From<Rejected> for io::Error {
+    fn from(rejected: Rejected) -> Self {
+        let kind = match rejected.reason() {
+            Reason::Full => io::ErrorKind::ResourceBusy,
+            Reason::TimedOut => io::ErrorKind::TimedOut,
+            Reason::WouldDeadlock => io::ErrorKind::Deadlock,
+            _ => io::ErrorKind::Other,
+        };
+        Self::new(kind, rejected)
+    }
+}
+
 /// A setting that a pool cannot have. The message names the setting and its limit.
 #[doc(alias = "IllegalArgumentException")]
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -185,3 +204,10 @@ impl fmt::Display for BuildError {
 }
 
 impl Error for BuildError {}
+
+#[cfg(feature = "std")]
+impl From<BuildError> for io::Error {
+    fn from(error: BuildError) -> Self {
+        Self::new(io::ErrorKind::InvalidInput, error)
+    }
+}

@@ -69,6 +69,8 @@ pub use pool::{
     Worker, current,
 };
 #[cfg(all(feature = "std", not(ctlpool_loom)))]
+pub use pool::{InlineExecutor, ManualExecutor};
+#[cfg(all(feature = "std", not(ctlpool_loom)))]
 pub use scheduled::{
     AfterPanic, MissedTicks, PeriodicHandle, ScheduleError, ScheduledBuilder, ScheduledHandle, ScheduledPool,
 };
@@ -94,6 +96,8 @@ mod guides {
     struct Scheduling;
     #[doc = include_str!("../docs/servers.md")]
     struct Servers;
+    #[doc = include_str!("../docs/operating.md")]
+    struct Operating;
     #[doc = include_str!("../docs/embedded.md")]
     struct Embedded;
 }

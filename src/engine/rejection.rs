@@ -86,7 +86,7 @@ impl<H: Host> Engine<H> {
         {
             return Rejected::no_thread(error, task, submission.rank.priority());
         }
-        Rejected::new(reason, task, submission.rank.priority())
+        Rejected::taking(reason, task, submission.rank.priority())
     }
 
     /// As `discard`, and counts a rejection too.

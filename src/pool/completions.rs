@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, VecDeque};
 use std::fmt;
 use std::sync::Arc;
-use std::task::{Poll, Wake, Waker};
+use std::task::{Context, Poll, Wake, Waker};
 use std::time::Duration;
 
 use super::context::{self, WorkerContext};
@@ -102,6 +102,33 @@ impl<T> Completions<T> {
         self.next_until(deadline_after(&StdPlatform, limit))
     }
 
+    /// Awaits the next result, on any runtime. It is `None` if the set is empty.
+    ///
+    /// Dropping the future loses no result, so it may be a branch of a `select!`.
+    ///
+    /// ```
+    /// # async fn sum(mut parts: ctlpool::Completions<u64>) -> Result<u64, ctlpool::JoinError> {
+    /// let mut sum = 0;
+    /// while let Some(part) = parts.next_async().await {
+    ///     sum += part?;
+    /// }
+    /// # Ok(sum) }
+    /// ```
+    pub fn next_async(&mut self) -> impl Future<Output = Option<Result<T, JoinError>>> + Unpin {
+        std::future::poll_fn(|context| self.poll_next(context))
+    }
+
+    /// Polls for the next result, as a `Stream` does. Only the waker of the latest call is woken.
+    pub fn poll_next(&mut self, context: &mut Context<'_>) -> Poll<Option<Result<T, JoinError>>> {
+        while !self.is_empty() {
+            if let Some(result) = self.try_next() {
+                return Poll::Ready(Some(result));
+            }
+            std::task::ready!(self.poll_any(context.waker()));
+        }
+        Poll::Ready(None)
+    }
+
     /// Cancels every task that is left. Their results are still to be taken.
     pub fn cancel_all(&self) {
         // Latest first, so that a worker does not start the next as each one stops.
@@ -139,8 +166,10 @@ impl<T> Completions<T> {
     }
 
     fn poll_any(&self, waker: &Waker) -> Poll<()> {
+        // Cloning and dropping a waker run its owner's code, so both happen outside the lock.
+        let mut reader = Some(waker.clone());
         let mut finished = self.finished.lock();
-        finished.reader = Some(waker.clone());
+        std::mem::swap(&mut finished.reader, &mut reader);
         if finished.keys.is_empty() { Poll::Pending } else { Poll::Ready(()) }
     }
 }
@@ -221,8 +250,14 @@ impl<T> Default for Completions<T> {
 impl<T> FromIterator<TaskHandle<T>> for Completions<T> {
     fn from_iter<I: IntoIterator<Item = TaskHandle<T>>>(handles: I) -> Self {
         let mut set = Self::new();
-        handles.into_iter().for_each(|handle| set.push(handle));
+        set.extend(handles);
         set
+    }
+}
+
+impl<T> Extend<TaskHandle<T>> for Completions<T> {
+    fn extend<I: IntoIterator<Item = TaskHandle<T>>>(&mut self, handles: I) {
+        handles.into_iter().for_each(|handle| self.push(handle));
     }
 }
 

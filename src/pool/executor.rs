@@ -12,10 +12,14 @@ use crate::task::{Task, TaskHandle};
 ///
 /// ```
 /// # fn main() -> Result<(), Box<dyn std::error::Error>> {
-/// use ctlpool::{Executor, ThreadPool};
+/// use ctlpool::{Executor, InlineExecutor, Rejected, ThreadPool};
 ///
-/// let executor: Box<dyn Executor> = Box::new(ThreadPool::single());
-/// executor.execute(|| println!("hello"))?;
+/// fn greet(executor: &dyn Executor) -> Result<(), Rejected> {
+///     executor.execute(|| println!("hello"))
+/// }
+///
+/// greet(&ThreadPool::single())?;
+/// greet(&InlineExecutor::new())?;
 /// # Ok(()) }
 /// ```
 pub trait Executor: Send + Sync {
@@ -23,15 +27,15 @@ pub trait Executor: Send + Sync {
     ///
     /// # Errors
     ///
-    /// If the task is refused.
+    /// If the task is refused. An implementation makes the error with [`Rejected::new`].
     fn execute_task(&self, task: Task) -> Result<(), Rejected>;
 
-    /// Runs `closure`, now or later.
+    /// Runs `closure`, now or later. It takes `&self`.
     ///
     /// # Errors
     ///
     /// If the task is refused.
-    fn execute(&self, closure: impl FnOnce() + Send + 'static) -> Result<(), Rejected>
+    fn execute(self: &IfSized<Self>, closure: impl FnOnce() + Send + 'static) -> Result<(), Rejected>
     where
         Self: Sized,
     {
@@ -53,28 +57,118 @@ pub trait ExecutorService: Executor {
     /// See [`PoolHandle::state`].
     fn state(&self) -> RunState;
 
-    /// See [`PoolHandle::submit`].
+    /// See [`PoolHandle::submit`]. It takes `&self`.
     ///
     /// # Errors
     ///
     /// If the task is refused.
-    fn submit<F, T>(&self, closure: F) -> Result<TaskHandle<T>, Rejected>
+    fn submit<F, T>(self: &IfSized<Self>, closure: F) -> Result<TaskHandle<T>, Rejected>
     where
         Self: Sized,
         F: FnOnce() -> T + Send + 'static,
         T: Send + 'static,
     {
-        if let Some(Shortcut(pool)) = self.shortcut() {
-            return pool.submit(closure);
+        match self.shortcut() {
+            Some(Shortcut(pool)) => pool.submit(closure),
+            None => <dyn Executor>::submit(self, closure),
         }
-        let (task, handle) = TaskHandle::unbound::<super::host::Shared, _>(closure);
-        self.execute_task(task).map(|()| handle)
     }
 
     /// The pool that this is no more than a pointer to. Its own `submit` takes half the time.
     #[doc(hidden)]
     fn shortcut(&self) -> Option<Shortcut<'_>> {
         None
+    }
+}
+
+/// `T` if it is `Sized`, and no type at all otherwise.
+///
+/// With a plain `&self`, the compiler would pick a trait's generic method for a trait object too, and
+/// only then find that it cannot be called. With this receiver it passes that method over, and finds
+/// the trait object's own.
+type IfSized<T> = <() as Identity<T>>::Type;
+
+pub trait Identity<T: ?Sized> {
+    type Type;
+}
+
+impl<T> Identity<T> for () {
+    type Type = T;
+}
+
+impl dyn Executor + '_ {
+    /// Runs `closure`, now or later.
+    ///
+    /// # Errors
+    ///
+    /// If the task is refused.
+    pub fn execute(&self, closure: impl FnOnce() + Send + 'static) -> Result<(), Rejected> {
+        self.execute_task(Task::new(closure))
+    }
+
+    /// Runs `closure`, now or later, and returns a handle to its value or panic.
+    ///
+    /// # Errors
+    ///
+    /// If the task is refused.
+    pub fn submit<F, T>(&self, closure: F) -> Result<TaskHandle<T>, Rejected>
+    where
+        F: FnOnce() -> T + Send + 'static,
+        T: Send + 'static,
+    {
+        let (task, handle) = Task::with_handle(closure);
+        self.execute_task(task).map(|()| handle)
+    }
+}
+
+impl dyn ExecutorService + '_ {
+    /// See [`Executor::execute`].
+    ///
+    /// # Errors
+    ///
+    /// If the task is refused.
+    pub fn execute(&self, closure: impl FnOnce() + Send + 'static) -> Result<(), Rejected> {
+        Executor::execute(&self, closure)
+    }
+
+    /// See [`ExecutorService::submit`].
+    ///
+    /// # Errors
+    ///
+    /// If the task is refused.
+    pub fn submit<F, T>(&self, closure: F) -> Result<TaskHandle<T>, Rejected>
+    where
+        F: FnOnce() -> T + Send + 'static,
+        T: Send + 'static,
+    {
+        ExecutorService::submit(&self, closure)
+    }
+}
+
+impl Task {
+    /// Makes a task and the handle to its result, as `submit` does, but gives the task to no pool.
+    ///
+    /// A refused `submit` returns no handle. This one stays with the caller, and follows its task to
+    /// whichever pool takes it. If the task is dropped instead, the handle says that it was discarded.
+    ///
+    /// ```
+    /// # fn main() -> Result<(), Box<dyn std::error::Error>> {
+    /// use ctlpool::{Task, ThreadPool};
+    ///
+    /// let (first, second) = (ThreadPool::single(), ThreadPool::single());
+    /// first.shutdown();
+    /// let (task, answer) = Task::with_handle(|| 6 * 7);
+    /// first.execute_task(task).or_else(|rejected| second.execute_task(rejected.into_task()))?;
+    /// assert_eq!(answer.join()?, 42);
+    /// # Ok(()) }
+    /// ```
+    #[doc(alias = "FutureTask")]
+    pub fn with_handle<F, T>(closure: F) -> (Self, TaskHandle<T>)
+    where
+        F: FnOnce() -> T + Send + 'static,
+        T: Send + 'static,
+    {
+        TaskHandle::unbound::<super::host::Shared, _>(closure)
     }
 }
 
@@ -129,7 +223,6 @@ pub(crate) use forward_executor;
 // Inherent methods win over the traits', so these do not recurse.
 forward_executor!(impl[][] PoolHandle, |pool| pool, Some(Shortcut(pool)));
 forward_executor!(impl[][] ThreadPool, |pool| pool.handle, Some(Shortcut(&pool.handle)));
-// These give trait objects the generic methods.
 forward_executor!(impl[E: Executor + ?Sized][E: ExecutorService + ?Sized] &E, |pointer| **pointer, (**pointer).shortcut());
 forward_executor!(impl[E: Executor + ?Sized][E: ExecutorService + ?Sized] Box<E>, |pointer| **pointer, (**pointer).shortcut());
 forward_executor!(impl[E: Executor + ?Sized][E: ExecutorService + ?Sized] Arc<E>, |pointer| **pointer, (**pointer).shortcut());

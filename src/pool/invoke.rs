@@ -41,6 +41,18 @@ impl<E: fmt::Display> fmt::Display for InvokeError<E> {
 
 impl<E: fmt::Debug + fmt::Display> Error for InvokeError<E> {}
 
+impl<E> From<Rejected> for InvokeError<E> {
+    fn from(rejected: Rejected) -> Self {
+        Self::Rejected(rejected)
+    }
+}
+
+impl<E> From<JoinError> for InvokeError<E> {
+    fn from(error: JoinError) -> Self {
+        Self::Aborted(error)
+    }
+}
+
 impl PoolHandle {
     /// Runs all `tasks`, waits, and returns their results in the same order.
     ///

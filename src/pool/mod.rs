@@ -24,6 +24,7 @@ mod queue;
 mod scope;
 mod stack;
 mod thread_pool;
+mod threadless;
 mod threads;
 mod timers;
 
@@ -38,6 +39,7 @@ pub use options::Options;
 pub use policy::{Handler, Policy};
 pub use queue::Queue;
 pub use thread_pool::ThreadPool;
+pub use threadless::{InlineExecutor, ManualExecutor};
 pub use {
     cancel_on_drop::CancelOnDrop,
     futures::{Admission, Terminated},

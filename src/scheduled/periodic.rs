@@ -51,6 +51,12 @@ impl fmt::Display for ScheduleError {
     }
 }
 
+impl From<Rejected> for ScheduleError {
+    fn from(rejected: Rejected) -> Self {
+        Self::Rejected(rejected)
+    }
+}
+
 impl Error for ScheduleError {
     fn source(&self) -> Option<&(dyn Error + 'static)> {
         match self {

@@ -2,9 +2,11 @@
 
 use std::any::Any;
 use std::error::Error;
-use std::fmt;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::{Arc, Mutex, PoisonError};
+use std::{fmt, io};
+
+use crate::error::{Reason, Rejected};
 
 pub(crate) type Payload = Box<dyn Any + Send>;
 pub(crate) type PanicHook = Arc<dyn Fn(&(dyn Any + Send)) + Send + Sync>;
@@ -78,6 +80,7 @@ enum Cause {
     Cancelled,
     Discarded,
     Expired,
+    Rejected(Reason),
 }
 
 struct Caught {
@@ -92,6 +95,13 @@ impl From<Panic> for JoinError {
         let literal = payload.downcast_ref::<&str>().map(|&message| message.to_owned());
         let message = literal.or_else(|| payload.downcast_ref::<String>().cloned());
         Self(Cause::Panic(Box::new(Caught { message, payload: Mutex::new(payload) })))
+    }
+}
+
+/// Drops the task, which counts as discarded. It lets `pool.submit(work)?.join()` have one error type.
+impl From<Rejected> for JoinError {
+    fn from(rejected: Rejected) -> Self {
+        Self(Cause::Rejected(rejected.reason()))
     }
 }
 
@@ -113,12 +123,20 @@ impl JoinError {
 
     /// Whether the task was dropped without being run or cancelled.
     pub fn is_discarded(&self) -> bool {
-        matches!(self.0, Cause::Discarded | Cause::Expired)
+        matches!(self.0, Cause::Discarded | Cause::Expired | Cause::Rejected(_))
     }
 
     /// Whether the task was discarded because it had waited past its start deadline.
     pub fn is_expired(&self) -> bool {
         matches!(self.0, Cause::Expired)
+    }
+
+    /// Why the task was refused, if this error was made from a [`Rejected`].
+    pub fn rejection(&self) -> Option<Reason> {
+        match self.0 {
+            Cause::Rejected(reason) => Some(reason),
+            _ => None,
+        }
     }
 
     /// The panic's payload, as [`std::panic::resume_unwind`] takes it.
@@ -128,9 +146,21 @@ impl JoinError {
     /// If the task did not panic.
     #[track_caller]
     pub fn into_panic(self) -> Box<dyn Any + Send> {
+        match self.try_into_panic() {
+            Ok(payload) => payload,
+            Err(error) => panic!("`into_panic` on an error that is no panic: {error}"),
+        }
+    }
+
+    /// The panic's payload, as [`std::panic::resume_unwind`] takes it.
+    ///
+    /// # Errors
+    ///
+    /// Returns the error if the task did not panic.
+    pub fn try_into_panic(self) -> Result<Box<dyn Any + Send>, Self> {
         match self.0 {
-            Cause::Panic(caught) => caught.payload.into_inner().unwrap_or_else(PoisonError::into_inner),
-            _ => panic!("`into_panic` on an error that is no panic: {self}"),
+            Cause::Panic(caught) => Ok(caught.payload.into_inner().unwrap_or_else(PoisonError::into_inner)),
+            _ => Err(self),
         }
     }
 }
@@ -142,6 +172,7 @@ impl fmt::Display for JoinError {
                 Some(message) => write!(formatter, "the task panicked: {message}"),
                 None => formatter.write_str("the task panicked"),
             },
+            Cause::Rejected(reason) => write!(formatter, "task rejected: {reason}"),
             Cause::Cancelled => formatter.write_str("the task was cancelled"),
             Cause::Discarded => formatter.write_str("the task was discarded without running"),
             Cause::Expired => {
@@ -158,3 +189,9 @@ impl fmt::Debug for JoinError {
 }
 
 impl Error for JoinError {}
+
+impl From<JoinError> for io::Error {
+    fn from(error: JoinError) -> Self {
+        Self::new(if error.is_expired() { io::ErrorKind::TimedOut } else { io::ErrorKind::Other }, error)
+    }
+}
