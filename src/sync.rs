@@ -37,23 +37,6 @@ pub(crate) fn fence_after_rmw() {
     }
 }
 
-/// Starts to fetch a cache line for writing, so that the wait for it overlaps other work.
-#[inline(always)]
-#[allow(unsafe_code)]
-pub(crate) fn prefetch<T>(address: *const T) {
-    // SAFETY: a prefetch has no effect that a program can see, whatever the address.
-    #[cfg(all(target_arch = "x86_64", not(miri)))]
-    unsafe {
-        core::arch::asm!("prefetchw [{}]", in(reg) address.cast::<u8>(), options(nostack, preserves_flags, readonly));
-    }
-    // SAFETY: as above.
-    #[cfg(all(target_arch = "aarch64", not(miri)))]
-    unsafe {
-        core::arch::asm!("prfm pstl1keep, [{}]", in(reg) address.cast::<u8>(), options(nostack, preserves_flags, readonly));
-    }
-    let _ = address;
-}
-
 /// Keeps the loser of a race away for a moment, so that the winner gets a run of uncontended
 /// operations. Bare metal has no cheap clock to time that by, and few cores to race.
 #[cold]

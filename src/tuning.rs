@@ -7,11 +7,6 @@
 #[cfg(feature = "std")]
 pub(crate) use hosted::*;
 
-/// How many slots ahead a submitter fetches the ring, to have them by the time it gets there.
-pub(crate) const PUSH_PREFETCH: usize = 16;
-/// The same for a worker.
-pub(crate) const POP_PREFETCH: usize = 4;
-
 /// A worker that finds a task wakes another for each so many that it leaves queued, and at most
 /// `MOST_WAKING`. Those wake more in turn.
 pub(crate) const TASKS_PER_WAKE: usize = 3;
@@ -67,6 +62,4 @@ mod hosted {
 
     /// How many cells a thread keeps for its next submissions.
     pub(crate) const CACHED_CELLS: usize = 2048;
-    /// How many cells ahead a batch of submissions or joins fetches.
-    pub(crate) const CELL_PREFETCH: usize = 5;
 }

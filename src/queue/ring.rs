@@ -14,9 +14,8 @@ use super::places::{Intake, Places};
 use super::slot::State::{Held, Open, Ready, Vacant};
 use super::slot::{Lap, Slot, Stamp};
 use super::{Effort, FIRST_COUNT, Took};
-use crate::sync::{AcqRel, Acquire, AtomicUsize, Relaxed, back_off, const_fn, fence_after_rmw, prefetch};
+use crate::sync::{AcqRel, Acquire, AtomicUsize, Relaxed, back_off, const_fn, fence_after_rmw};
 use crate::task::{Location, Task};
-use crate::tuning::{POP_PREFETCH, PUSH_PREFETCH};
 
 #[cfg(feature = "std")]
 pub(super) use deadlines::HeapSlots;
@@ -160,7 +159,6 @@ impl<S: Slots> Ring<S> {
         task.set_location(Location::Ring(position));
         // SAFETY: the slot is ours, and an open one is empty.
         unsafe { slot.write(task) };
-        self.prefetch(position, PUSH_PREFETCH);
         let is_published = slot.change(Stamp::new(lap, Open), Stamp::new(lap, Ready));
         if is_published {
             fence_after_rmw();
@@ -277,7 +275,6 @@ impl<S: Slots> Ring<S> {
             self.advance(&self.front.head, position);
             // SAFETY: we took a ready slot.
             unsafe { slot.read(into) };
-            self.prefetch(position, POP_PREFETCH);
             slot.release(self.lap_length());
         }
         is_ours
@@ -365,17 +362,6 @@ impl<S: Slots> Ring<S> {
         match S::COUNT {
             Some(count) => lap_length(count),
             None => self.lap_length,
-        }
-    }
-
-    #[inline]
-    fn prefetch(&self, position: Position, ahead: usize) {
-        // In a small ring, the full distance would reach slots that the other side is using.
-        let slots = self.slots.slots();
-        if let Some(slot) =
-            slots.get(self.index(position) + ahead.min(slots.len() * ahead / (4 * PUSH_PREFETCH)))
-        {
-            prefetch(slot);
         }
     }
 

@@ -13,7 +13,7 @@ use super::deadline::{NEVER, Nanos, deadline_of};
 use super::ring::SLOTS_PER_PLACE;
 use super::shared::{HeapRing, withdraw_from_ring};
 use super::{Effort, Took};
-use crate::sync::{Acquire, AtomicBool, Lock, Release, SeqCst, fence, prefetch};
+use crate::sync::{Acquire, AtomicBool, Lock, Release, SeqCst, fence};
 use crate::task::{Cell, Location, Task};
 
 pub(super) struct Spill {
@@ -46,8 +46,6 @@ struct Buffer {
 }
 
 impl Buffer {
-    const PREFETCH_AHEAD: usize = 16;
-
     /// The number of tasks, without the tombstones.
     #[inline]
     fn len(&self) -> usize {
@@ -79,7 +77,6 @@ impl Buffer {
             self.register(self.tasks.len(), task);
             let last = self.tasks.push(Task::empty());
             last.fill_from(task);
-            prefetch(std::ptr::from_ref(last).wrapping_add(Self::PREFETCH_AHEAD));
         }
         has_room
     }
@@ -94,7 +91,6 @@ impl Buffer {
             return false;
         }
         let task = &mut self.tasks[self.head];
-        prefetch(std::ptr::from_ref(task).wrapping_add(Self::PREFETCH_AHEAD));
         let is_taken = receiver(task);
         if is_taken {
             self.advance_head();

@@ -18,11 +18,6 @@ impl<const WORDS: usize> Storage<WORDS> {
         size_of::<T>() <= size_of::<Self>() && align_of::<T>() <= align_of::<Self>()
     }
 
-    #[cfg(feature = "std")]
-    pub(super) const fn bytes_for<T>() -> usize {
-        if Self::fits::<T>() { size_of::<T>() } else { size_of::<Box<T>>() }
-    }
-
     pub(super) const fn needs_drop<T>() -> bool {
         core::mem::needs_drop::<T>() || !Self::fits::<T>()
     }

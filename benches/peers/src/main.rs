@@ -17,7 +17,7 @@
 //! - A round runs each cell of a row once, ours among the peers, and every round starts at a
 //!   different cell. A figure is the median of the rounds. A ratio is the best Rust peer's
 //!   figure over ours, so above 1 is better. Where two of our pools share a goal, the worse counts.
-//! - Two pools are level if their medians are within 5%, or if the middle halves of their rounds
+//! - Two pools are level if their medians are within 5%, or within 25% if the middle halves of their rounds
 //!   overlap. Of five rounds, that leaves out each pool's best and worst.
 //! - A task of so many microseconds is a fixed number of steps of arithmetic, which is calibrated
 //!   once for the run. So a task that loses its core takes longer, as a real one does.

@@ -19,8 +19,7 @@ use super::error::Panic;
 use super::state::{Fate, Snapshot, State};
 use super::storage::Storage;
 use super::{Location, PanicHook};
-use crate::sync::{AcqRel, Acquire, AtomicUsize, Release, UnsafeCell, prefetch};
-use cache::{CellBox, Lead};
+use crate::sync::{AcqRel, Acquire, AtomicUsize, Release, UnsafeCell};
 
 pub(crate) use cache::release_cached_cells;
 pub(super) use receiver::Receiver;
@@ -72,39 +71,15 @@ unsafe fn run_as<F: FnOnce() -> T, T>(content: &mut Content) {
     content.put(closure());
 }
 
-/// The cache lines of a cell that a task uses.
-#[derive(Clone, Copy, PartialEq, Eq)]
-enum Lines {
-    First,
-    Both,
-}
-
-impl Lines {
-    const LEN: usize = 64;
-
-    const fn of<F, T>() -> Self {
-        let room = Self::LEN.saturating_sub(std::mem::offset_of!(Cell, content));
-        if Content::bytes_for::<F>() > room || Content::bytes_for::<T>() > room {
-            Self::Both
-        } else {
-            Self::First
-        }
-    }
-}
-
-/// With a closure and a value of up to 32 bytes, a worker touches only the first cache line.
-#[repr(C, align(64))]
+/// The fields that a worker touches come first, so that they span few cache lines.
+#[repr(C)]
 pub(crate) struct Cell {
     state: State,
-    lead: Lead,
-    lines: Lines,
     purpose: Purpose,
     /// A copy of the answer of the first home, which spares a waiter the look-up.
     allows_spinning: bool,
     location: AtomicUsize,
     table: &'static Table,
-    /// The address of a cell that the submitter was to use soon after this one. It is only prefetched.
-    later: usize,
     content: UnsafeCell<Content>,
     waker: UnsafeCell<Option<Waker>>,
     /// Kept when the cell is reused, which saves counting references to the same pool.
@@ -129,19 +104,6 @@ impl Cell {
     /// its queue place.
     pub(crate) fn leave_deque(&self, to: Location) -> bool {
         self.location.compare_exchange(Location::Deque.to_word(), to.to_word(), AcqRel, Acquire).is_ok()
-    }
-
-    /// In a batch, the thread that is at this cell soon gets to that one.
-    #[inline]
-    fn prefetch_later(&self) {
-        if self.later == 0 {
-            // Prefetching it would cost a walk of the page tables.
-            return;
-        }
-        prefetch(std::ptr::without_provenance::<Self>(self.later));
-        if self.lines == Lines::Both {
-            prefetch(std::ptr::without_provenance::<Self>(self.later + Lines::LEN));
-        }
     }
 
     pub(crate) fn is_pending(&self) -> bool {
@@ -233,9 +195,9 @@ impl Hold {
     ///
     /// The hold is neither used nor dropped afterwards.
     #[inline]
-    unsafe fn let_go(&self) -> Option<(CellBox, Snapshot)> {
+    unsafe fn let_go(&self) -> Option<(Box<Cell>, Snapshot)> {
         // SAFETY: the cell came from a box, and we were its last holder.
-        self.state.let_go().map(|last| (unsafe { CellBox::from_raw(self.0) }, last))
+        self.state.let_go().map(|last| (unsafe { Box::from_raw(self.0.as_ptr()) }, last))
     }
 }
 
@@ -261,7 +223,7 @@ impl Drop for Hold {
 
 /// Drops the outcome and the waker, if the handle has left them in the cell.
 #[inline]
-fn emptied(cell: CellBox, last: Snapshot) -> CellBox {
+fn emptied(cell: Box<Cell>, last: Snapshot) -> Box<Cell> {
     // SAFETY: the box is ours alone, and the fate says what the content is.
     unsafe {
         match last.uncollected() {
@@ -287,27 +249,19 @@ where
     let table = const {
         &Table { run: run_as::<F, T>, drop_closure: Content::drop_as::<F>, drop_value: Content::drop_as::<T> }
     };
-    let lines = const { Lines::of::<F, T>() };
     let allows_spinning = home.is_some_and(|home| home.allows_spinning());
-    let (cached, later) = CellBox::cached();
-    let fresh = |lead| Cell {
+    let fresh = || Cell {
         state: State::new(),
-        lead,
-        lines,
         purpose,
         allows_spinning,
         location: AtomicUsize::new(0),
         table,
-        later,
         content: UnsafeCell::new(Content::empty()),
         waker: UnsafeCell::new(None),
         home: UnsafeCell::new(Weak::<H>::new()),
     };
-    // SAFETY: the cell has the lead.
-    let mut cell = cached.unwrap_or_else(|| unsafe { CellBox::new(fresh) });
-    (cell.table, cell.later, cell.lines) = (table, later, lines);
-    (cell.purpose, cell.allows_spinning) = (purpose, allows_spinning);
-    cell.prefetch_later();
+    let mut cell = cache::take().unwrap_or_else(|| Box::new(fresh()));
+    (cell.table, cell.purpose, cell.allows_spinning) = (table, purpose, allows_spinning);
     cell.state.reset();
     cell.set_location(Location::Nowhere);
     // SAFETY: the box is ours alone.
@@ -315,6 +269,6 @@ where
         cell.set_home(home);
         cell.with_content(|content| content.put(closure));
     }
-    let cell = cell.into_raw();
+    let cell = NonNull::from(Box::leak(cell));
     (Stub(Hold(cell)), Receiver { hold: ManuallyDrop::new(Hold(cell)), value: PhantomData })
 }

@@ -5,7 +5,7 @@ use std::mem::ManuallyDrop;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::task::Waker;
 
-use super::{Cell, Hold, emptied};
+use super::{Cell, Hold, cache, emptied};
 use crate::task::error::Panic;
 use crate::task::state::{Cancel, Fate};
 use crate::task::{JoinError, interrupt, report_panic};
@@ -31,7 +31,7 @@ impl<T> Drop for Receiver<T> {
     fn drop(&mut self) {
         // SAFETY: the hold is never dropped, and this is its last use.
         if let Some((cell, last)) = unsafe { self.hold.let_go() } {
-            emptied(cell, last).keep();
+            cache::keep(emptied(cell, last));
         }
     }
 }
@@ -57,7 +57,6 @@ impl<T> Receiver<T> {
         state.fate()?;
         let fate = state.uncollected().expect("`TaskHandle` polled after it finished");
         self.hold.state.collect(state);
-        self.hold.prefetch_later();
         // SAFETY: an ended task's content belongs to its handle, and the fate says what it is.
         Some(unsafe {
             match fate {

@@ -27,7 +27,6 @@ impl Stub {
     #[inline]
     pub(crate) fn claim(self) -> Option<Claim> {
         let hold = self.into_hold();
-        hold.prefetch_later();
         hold.state.claim().then(|| Claim(Receipt { hold: ManuallyDrop::new(hold), fate: Fate::Discarded }))
     }
 

@@ -8,6 +8,9 @@ use crate::{Side, median, quantile};
 /// Medians that differ by no more than this factor are level, however steady the rounds.
 const LEVEL_MARGIN: f64 = 1.05;
 
+/// Medians that differ by more than this factor are not level, however noisy the rounds.
+const NOISE_LIMIT: f64 = 1.25;
+
 /// One pool's results on a row.
 pub(crate) struct Figure {
     pub pool: &'static str,
@@ -67,7 +70,9 @@ impl Figure {
     /// Whether this is lower than the other by more than the noise of their rounds.
     fn is_ahead_of(&self, other: &Self) -> Option<bool> {
         let quartile = |figure: &Self, share| quantile(&mut figure.rounds.clone(), share);
-        Some(self.median()? * LEVEL_MARGIN < other.median()? && quartile(self, 0.75) < quartile(other, 0.25))
+        let (ours, theirs) = (self.median()?, other.median()?);
+        let are_apart = quartile(self, 0.75) < quartile(other, 0.25) || ours * NOISE_LIMIT < theirs;
+        Some(ours * LEVEL_MARGIN < theirs && are_apart)
     }
 }
 
@@ -188,8 +193,9 @@ mod tests {
     #[test]
     fn pools_are_level_if_the_middle_halves_of_their_rounds_overlap() {
         let peer = [8.0, 9.0, 10.0, 12.0, 99.0];
-        assert_eq!(against(&row::BLOCKING, &[11.0, 12.0, 14.0, 15.0, 16.0], &peer), Level);
-        assert_eq!(against(&row::BLOCKING, &[1.0, 13.0, 14.0, 15.0, 16.0], &peer), Missed);
+        assert_eq!(against(&row::BLOCKING, &[11.0, 12.0, 12.0, 15.0, 16.0], &peer), Level);
+        assert_eq!(against(&row::BLOCKING, &[11.0, 12.0, 14.0, 15.0, 16.0], &peer), Missed);
+        assert_eq!(against(&row::BLOCKING, &[1.0, 12.2, 12.4, 15.0, 16.0], &peer), Missed);
     }
 
     #[test]

@@ -19,7 +19,7 @@ pub(crate) fn print(rows: &[Measured], shape: &Shape, options: &Options) {
         options.rounds
     );
     println!(
-        "\"Level\" means that the medians are within 5%, or that the middle halves of the rounds overlap."
+        "\"Level\" means that the medians are within 5%, or within 25% with the middle halves of the rounds overlapping."
     );
     println!("Where two of our pools share a goal, the worse is shown.");
     if !options.pools.is_empty() {
