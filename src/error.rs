@@ -178,6 +178,10 @@ pub(crate) enum Invalid {
     NoMemory {
         capacity: usize,
     },
+    #[cfg(feature = "serde")]
+    Fixed {
+        setting: &'static str,
+    },
     Conflict(&'static str),
 }
 
@@ -198,6 +202,8 @@ impl fmt::Display for BuildError {
                     "queue capacity is {capacity}, but the memory for it (128 bytes a place) could not be allocated"
                 )
             }
+            #[cfg(feature = "serde")]
+            Invalid::Fixed { setting } => write!(formatter, "{setting} cannot change once the pool is built"),
             Invalid::Conflict(rule) => formatter.write_str(rule),
         }
     }

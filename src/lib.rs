@@ -36,6 +36,8 @@
 //! |---|---|
 //! | `std` (default) | `ThreadPool`, `ScheduledPool` and a [`Platform`] for the operating system |
 //! | `tracing` | The submitter's span is entered around its task |
+//! | `serde` | `Config`: settings from a file, to build a pool or to change a running one |
+//! | `prometheus` | `PoolCollector`: the metrics of pools, for `prometheus-client` |
 //! | `portable-atomic` | Support for chips without compare-and-swap |
 
 #![cfg_attr(not(feature = "std"), no_std)]
@@ -48,6 +50,8 @@ mod models;
 mod platform;
 #[cfg(all(feature = "std", not(ctlpool_loom)))]
 mod pool;
+#[cfg(all(feature = "prometheus", not(ctlpool_loom)))]
+mod prometheus;
 mod queue;
 #[cfg(all(feature = "std", not(ctlpool_loom)))]
 mod scheduled;
@@ -62,6 +66,8 @@ mod tuning;
 pub use engine::{Growth, RunState, Stats};
 pub use error::{BuildError, Reason, Rejected};
 pub use platform::{Platform, WaitWord};
+#[cfg(all(feature = "serde", not(ctlpool_loom)))]
+pub use pool::Config;
 #[cfg(all(feature = "std", not(ctlpool_loom)))]
 pub use pool::{
     Admission, Builder, CancelOnDrop, Completions, Executor, ExecutorService, Handler, Histogram, Histograms,
@@ -70,6 +76,8 @@ pub use pool::{
 };
 #[cfg(all(feature = "std", not(ctlpool_loom)))]
 pub use pool::{InlineExecutor, ManualExecutor};
+#[cfg(all(feature = "prometheus", not(ctlpool_loom)))]
+pub use prometheus::PoolCollector;
 #[cfg(all(feature = "std", not(ctlpool_loom)))]
 pub use scheduled::{
     AfterPanic, MissedTicks, PeriodicHandle, ScheduleError, ScheduledBuilder, ScheduledHandle, ScheduledPool,
@@ -96,6 +104,7 @@ mod guides {
     struct Scheduling;
     #[doc = include_str!("../docs/servers.md")]
     struct Servers;
+    #[cfg(all(feature = "prometheus", feature = "serde"))]
     #[doc = include_str!("../docs/operating.md")]
     struct Operating;
     #[doc = include_str!("../docs/embedded.md")]

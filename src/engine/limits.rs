@@ -8,6 +8,7 @@ use crate::sync::{AtomicBool, AtomicU32, AtomicUsize, Relaxed, const_fn};
 
 /// When a pool that has its core threads starts another.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[cfg_attr(feature = "serde", derive(serde::Deserialize, serde::Serialize), serde(rename_all = "snake_case"))]
 #[non_exhaustive]
 pub enum Growth {
     /// Only when the queue is full, as in the JDK. With an unbounded queue that is never, so the

@@ -336,6 +336,14 @@ impl<H: Host> Engine<H> {
         Ok(())
     }
 
+    /// Runs `change`, which must run no user code, wholly before or after any `reconfigure`.
+    #[cfg(not(ctlpool_loom))]
+    pub(crate) fn between_reconfigurations<R>(&self, change: impl FnOnce() -> R) -> R {
+        // After a fork, the lock may be held by a thread that is not here.
+        let _roster = (!self.host.is_forked()).then(|| self.roster.lock());
+        change()
+    }
+
     /// Starts `count` workers, but stops at the limit or at the first failure. Returns how many.
     fn add_idle_workers(&self, up_to: UpTo, count: usize) -> usize {
         (0..count).take_while(|_| self.add_idle_worker(up_to)).count()

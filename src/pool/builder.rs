@@ -1,5 +1,8 @@
 //! `Builder`: the settings of a pool.
 
+#[cfg(feature = "serde")]
+mod config;
+
 use std::any::Any;
 use std::fmt;
 use std::num::NonZero;
@@ -239,7 +242,9 @@ impl Builder {
         self.policy.check_for(self.queue)?;
         let dispatch = if self.queue.is_handoff() { Dispatch::Handoff } else { self.growth.dispatch() };
         let store = self.queue.allocate(&self.platform)?;
-        let has_task_hook = self.hooks.before_task.is_some() || self.hooks.after_task.is_some();
+        let runs_on_join = self.runs_on_join();
+        #[cfg(feature = "serde")]
+        let built_with = self.fixed_settings();
         let shared = Arc::new_cyclic(|this: &Weak<Shared>| {
             let id = PoolId::next();
             let host = Hosted {
@@ -248,6 +253,8 @@ impl Builder {
                 platform: self.platform,
                 store,
                 rows: GrowingRows::new(),
+                #[cfg(feature = "serde")]
+                built_with,
                 queue: self.queue,
                 order: if self.queue.is_fifo() { self.order } else { Order::Strict },
                 sizes: self.sizes,
@@ -257,7 +264,7 @@ impl Builder {
                 termination_waiters: Waitlist::new(self.hooks.on_panic.clone()),
                 launcher: Launcher::new(self.launcher, id.0, self.hooks.on_panic.clone()),
                 hooks: self.hooks,
-                runs_on_join: self.runs_on_join.unwrap_or(!has_task_hook),
+                runs_on_join,
                 // A spinner waits for a thread that needs a processor of its own.
                 most_spinners: if self.spins { MOST_SPINNERS.min(parallelism / 2) } else { 0 },
                 start_deadline: self.start_deadline,
@@ -267,6 +274,11 @@ impl Builder {
             Shared::new(host, sizing, dispatch)
         });
         Ok(ThreadPool::owning(PoolHandle { shared }))
+    }
+
+    fn runs_on_join(&self) -> bool {
+        let has_task_hook = self.hooks.before_task.is_some() || self.hooks.after_task.is_some();
+        self.runs_on_join.unwrap_or(!has_task_hook)
     }
 }
 

@@ -286,12 +286,17 @@ impl PoolHandle {
     /// If the builder would refuse these sizes, or the pool is a [`single`](crate::ThreadPool::single).
     #[doc(alias("setCorePoolSize", "setMaximumPoolSize"))]
     pub fn resize(&self, core: usize, max: usize) -> Result<(), BuildError> {
+        self.check_resizable()?;
+        self.reconfigure(|sizing| (sizing.core, sizing.max) = (core, max))
+    }
+
+    pub(super) fn check_resizable(&self) -> Result<(), BuildError> {
         if self.shared.host.sizes == Sizes::Single {
             return Err(BuildError(Invalid::Conflict(
                 "a single-threaded pool cannot be resized: max_threads is always 1",
             )));
         }
-        self.reconfigure(|sizing| (sizing.core, sizing.max) = (core, max))
+        Ok(())
     }
 
     /// Changes the keep-alive. A shorter one applies to idle threads from now.
@@ -322,7 +327,9 @@ impl PoolHandle {
     #[doc(alias = "setRejectedExecutionHandler")]
     pub fn set_policy(&self, policy: Policy) -> Result<(), BuildError> {
         let host = &self.shared.host;
-        policy.check_for(host.queue).map(|()| host.policy.replace(policy))
+        policy.check_for(host.queue)?;
+        drop(self.shared.between_reconfigurations(|| host.policy.replace(policy)));
+        Ok(())
     }
 
     /// Changes how many tasks may wait. Tasks beyond a lower limit stay queued.
@@ -333,7 +340,8 @@ impl PoolHandle {
     /// hand-off queue.
     pub fn set_queue_limit(&self, limit: usize) -> Result<(), BuildError> {
         let host = &self.shared.host;
-        host.store.set_limit(host.queue.check_new_limit(limit)?);
+        let limit = host.queue.check_new_limit(limit)?;
+        self.shared.between_reconfigurations(|| host.store.set_limit(limit));
         self.shared.after_limit_change();
         Ok(())
     }

@@ -41,6 +41,9 @@ pub(crate) struct Hosted {
     pub(crate) platform: Arc<dyn Platform>,
     pub(crate) store: HeapStore,
     pub(super) rows: GrowingRows,
+    /// The settings that cannot change.
+    #[cfg(feature = "serde")]
+    pub(super) built_with: super::Config,
     pub(super) queue: Queue,
     pub(super) order: Order,
     pub(super) sizes: Sizes,

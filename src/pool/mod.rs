@@ -4,6 +4,8 @@ mod affinity;
 mod builder;
 mod cancel_on_drop;
 mod completions;
+#[cfg(feature = "serde")]
+mod config;
 mod context;
 pub mod current;
 mod executor;
@@ -30,6 +32,8 @@ mod timers;
 
 pub use builder::Builder;
 pub use completions::Completions;
+#[cfg(feature = "serde")]
+pub use config::Config;
 pub use executor::{Executor, ExecutorService};
 pub use factory::{ThreadFactory, Worker};
 pub use handle::PoolHandle;

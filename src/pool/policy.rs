@@ -19,6 +19,7 @@ use crate::task::Task;
 /// returns the task in an error.
 #[doc(alias = "RejectedExecutionHandler")]
 #[derive(Clone, Debug, Default)]
+#[cfg_attr(feature = "serde", derive(serde::Deserialize, serde::Serialize), serde(rename_all = "snake_case"))]
 #[non_exhaustive]
 pub enum Policy {
     /// Return the task in an error.
@@ -38,8 +39,9 @@ pub enum Policy {
     /// Wait for room. On the pool's own workers it returns [`Reason::WouldDeadlock`].
     Block,
     /// As [`Block`](Self::Block), but return [`Reason::TimedOut`] after this long.
-    BlockFor(Duration),
+    BlockFor(#[cfg_attr(feature = "serde", serde(with = "humantime_serde"))] Duration),
     /// Ask a handler, made by [`Policy::custom`].
+    #[cfg_attr(feature = "serde", serde(skip))]
     Custom(Handler),
 }
 
@@ -131,8 +133,10 @@ impl PolicySlot {
         use_policy(replacement.as_deref().unwrap_or(&self.first))
     }
 
-    pub(super) fn replace(&self, policy: Policy) {
-        self.replacement.store(Some(Arc::new(policy)));
+    /// Returns the last replacement, for the caller to drop where user code may run.
+    pub(super) fn replace(&self, policy: Policy) -> Option<Arc<Policy>> {
+        let old = self.replacement.swap(Some(Arc::new(policy)));
         self.is_replaced.store(true, Ordering::Release);
+        old
     }
 }

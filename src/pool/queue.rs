@@ -1,5 +1,8 @@
 //! `Queue`: the choice of where tasks wait.
 
+#[cfg(feature = "serde")]
+mod config;
+
 use std::sync::Arc;
 
 use crate::error::{BuildError, Invalid};

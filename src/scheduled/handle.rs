@@ -202,6 +202,11 @@ impl ScheduledHandle {
         self.timers.keep_after_shutdown(|kept| kept.periodic = go_on);
     }
 
+    #[cfg(feature = "prometheus")]
+    pub(crate) fn pool(&self) -> &crate::PoolHandle {
+        self.timers.pool()
+    }
+
     /// The time on the pool's clock once `delay` has passed.
     #[inline]
     fn after(&self, delay: Duration) -> Duration {

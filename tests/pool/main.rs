@@ -9,6 +9,8 @@ mod blocking;
 mod builder;
 mod cancel;
 mod completions;
+#[cfg(feature = "serde")]
+mod config;
 mod counters;
 mod deadlines;
 mod dropping;
@@ -24,6 +26,8 @@ mod observing;
 mod ordering;
 mod panics;
 mod presets;
+#[cfg(feature = "prometheus")]
+mod prometheus;
 mod reconfigure;
 mod rejection;
 mod run_on_join;
