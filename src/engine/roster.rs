@@ -11,7 +11,7 @@
 
 use super::ctl::{Phase, Snapshot};
 #[cfg(feature = "std")]
-use super::idle::Urgency;
+use super::idle::Wake;
 use super::seat::{Rows, SEATS_PER_ROW, SeatId, SeatRef, Stage, each_row};
 use super::{Engine, Host};
 use crate::queue::{Effort, Store};
@@ -329,11 +329,19 @@ impl<H: Host> Engine<H> {
         // Where threads come first, these tasks were queued only because the pool could not grow.
         let grows_for_backlog = self.counts_free_workers() && new.max > old.max;
         let backlog = if grows_for_backlog { self.free_workers.permits().min(0).unsigned_abs() } else { 0 };
-        self.wake(Urgency::Everyone);
+        self.wake(Wake::Everyone);
         let started = self.add_idle_workers(UpTo::Core, new.core.saturating_sub(old.core).min(self.queued()));
         self.add_idle_workers(UpTo::Max, backlog.saturating_sub(started));
         self.after_limit_change();
         Ok(())
+    }
+
+    /// Runs `change`, which must run no user code, wholly before or after any `reconfigure`.
+    #[cfg(not(ctlpool_loom))]
+    pub(crate) fn between_reconfigurations<R>(&self, change: impl FnOnce() -> R) -> R {
+        // After a fork, the lock may be held by a thread that is not here.
+        let _roster = (!self.host.is_forked()).then(|| self.roster.lock());
+        change()
     }
 
     /// Starts `count` workers, but stops at the limit or at the first failure. Returns how many.

@@ -4,6 +4,8 @@ mod affinity;
 mod builder;
 mod cancel_on_drop;
 mod completions;
+#[cfg(feature = "serde")]
+mod config;
 mod context;
 pub mod current;
 mod executor;
@@ -27,12 +29,15 @@ mod running;
 mod scope;
 mod stack;
 mod thread_pool;
+mod threadless;
 mod threads;
 mod timers;
 mod watchdog;
 
 pub use builder::Builder;
 pub use completions::Completions;
+#[cfg(feature = "serde")]
+pub use config::Config;
 pub use executor::{Executor, ExecutorService};
 pub use factory::{ThreadFactory, Worker};
 pub use handle::PoolHandle;
@@ -43,6 +48,7 @@ pub use policy::{Handler, Policy};
 pub use queue::Queue;
 pub use running::RunningTask;
 pub use thread_pool::ThreadPool;
+pub use threadless::{InlineExecutor, ManualExecutor};
 pub use {
     cancel_on_drop::CancelOnDrop,
     futures::{Admission, Terminated},

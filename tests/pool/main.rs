@@ -8,9 +8,14 @@ mod awaiting;
 mod blocking;
 mod builder;
 mod cancel;
+mod completions;
+#[cfg(feature = "serde")]
+mod config;
+mod context;
 mod counters;
 mod deadlines;
 mod dropping;
+mod errors;
 mod executor;
 mod factory;
 mod fairness;
@@ -22,15 +27,19 @@ mod observing;
 mod ordering;
 mod panics;
 mod presets;
+#[cfg(feature = "prometheus")]
+mod prometheus;
 mod reconfigure;
 mod rejection;
 mod run_on_join;
+mod running;
 mod scheduled;
 mod scope;
 mod self_waits;
 mod shutdown;
 mod stalled_waker;
 mod stealing;
+mod time_limits;
 mod waiting;
 #[cfg(target_os = "linux")]
 mod wakeups;
