@@ -15,14 +15,12 @@ use std::ops::Deref;
 use std::ptr::NonNull;
 use std::sync::Arc;
 
-use crate::sync::{AcqRel, Acquire, AtomicU32, Relaxed, UnsafeCell, prefetch};
-use crate::tuning::{STOCK_PREFETCH, STOCK_TRIES};
+use crate::sync::{AcqRel, Acquire, AtomicU32, Relaxed, UnsafeCell};
+use crate::tuning::STOCK_TRIES;
 
 const FREE: u32 = 0;
 const LENT: u32 = 1;
 const ORPHANED: u32 = 2;
-
-const LINE_BYTES: usize = 64;
 
 #[repr(C, align(64))]
 struct Block<T> {
@@ -80,7 +78,6 @@ impl<T> Stock<T> {
             // Acquires the last holder's reading of the value, from `into_inner`.
             if blocks[index].state.compare_exchange(FREE, LENT, Acquire, Relaxed).is_ok() {
                 next.store(if index + 1 < blocks.len() { index + 1 } else { 0 }, Relaxed);
-                blocks.get(index + STOCK_PREFETCH).inspect(|later| later.prefetch());
                 return Some(&blocks[index]);
             }
             // Lent blocks come in runs as long as the queue. Jumps by the golden ratio leave a run at
@@ -88,14 +85,6 @@ impl<T> Stock<T> {
             index = (index + blocks.len() / 34 * 21 + tries + 1) % blocks.len();
         }
         None
-    }
-}
-
-impl<T> Block<T> {
-    #[inline]
-    fn prefetch(&self) {
-        let start = std::ptr::from_ref(self).cast::<u8>();
-        (0..size_of::<Self>()).step_by(LINE_BYTES).for_each(|offset| prefetch(start.wrapping_add(offset)));
     }
 }
 
