@@ -1,8 +1,9 @@
 //! An HTTP service that sheds load. `POST /compress` gzips the body on a bounded pool, or answers
-//! 503 when that is full, and `GET /metrics` shows what the pool is doing. SIGTERM drains it.
+//! 503 when that is full, and `GET /metrics` shows what the pool is doing. SIGHUP reloads the pool's
+//! settings, and SIGTERM drains it.
 //!
 //! ```text
-//! cargo run --release --example server -- --port 8080 --threads 2 --queue 16
+//! cargo run --release --example server -- --port 8080 --config examples/server.toml
 //! curl --data-binary @README.md 127.0.0.1:8080/compress | gunzip
 //! ```
 
@@ -10,9 +11,11 @@ use std::error::Error;
 use std::io::{self, Write};
 use std::net::Ipv4Addr;
 use std::num::NonZero;
+use std::path::{Path, PathBuf};
+use std::process::ExitCode;
 use std::sync::Arc;
 use std::time::Duration;
-use std::{fmt, panic};
+use std::{fs, panic};
 
 use axum::Router;
 use axum::body::Bytes;
@@ -22,16 +25,14 @@ use axum::middleware::{self, Next};
 use axum::response::{IntoResponse, Response};
 use axum::routing::{get, post};
 use clap::{Parser, ValueEnum};
-use ctlpool::{Histogram, PoolHandle, Queue, ThreadPool};
+use ctlpool::{Config, PoolCollector, Queue, ThreadPool};
 use flate2::{Compression, write::GzEncoder};
 use hyper::server::conn::http1;
 use hyper_util::rt::{TokioIo, TokioTimer};
 use hyper_util::service::TowerToHyperService;
-use prometheus_client::collector::Collector;
-use prometheus_client::encoding::{DescriptorEncoder, EncodeMetric, NoLabelSet, text};
-use prometheus_client::metrics::counter::{ConstCounter, Counter};
-use prometheus_client::metrics::{MetricType, family::Family, gauge::ConstGauge};
-use prometheus_client::registry::{Registry, Unit};
+use prometheus_client::encoding::text;
+use prometheus_client::metrics::{counter::Counter, family::Family};
+use prometheus_client::registry::Registry;
 use tokio::net::{TcpListener, TcpSocket, TcpStream};
 use tokio::sync::{Semaphore, oneshot, watch};
 use tokio::task::{JoinSet, spawn_blocking};
@@ -62,6 +63,9 @@ struct Args {
     /// How many more may wait; spawn-blocking and rayon have no such limit
     #[arg(long, default_value = "16")]
     queue: usize,
+    /// A TOML file with settings for ctlpool, which go before these options. SIGHUP reloads it
+    #[arg(long)]
+    config: Option<PathBuf>,
     /// How many milliseconds a client has to send a request's header, and then its body
     #[arg(long, default_value = "10000")]
     read_timeout: NonZero<u32>,
@@ -92,13 +96,19 @@ enum NotDone {
     Failed,
 }
 
+fn read_config(file: &Path) -> Result<Config, Failure> {
+    Ok(toml::from_str(&fs::read_to_string(file)?)?)
+}
+
 impl Backend {
     fn new(args: &Args) -> Result<Self, Failure> {
         let threads = usize::from(args.threads.get());
         Ok(match args.backend {
             BackendName::Ctlpool => {
                 let queue = if args.queue == 0 { Queue::handoff() } else { Queue::bounded(args.queue) };
-                Self::Ctlpool(ThreadPool::builder().threads(threads).queue(queue).histograms(true).build()?)
+                let builder = ThreadPool::builder().threads(threads).queue(queue).histograms(true);
+                let config = args.config.as_deref().map(read_config).transpose()?.unwrap_or_default();
+                Self::Ctlpool(builder.build_with(&config)?)
             }
             BackendName::SpawnBlocking => Self::SpawnBlocking,
             BackendName::Semaphore => {
@@ -149,7 +159,9 @@ impl App {
         let (mut registry, responses) = (Registry::default(), Family::default());
         registry.register("http_responses", "Answers by status", responses.clone());
         if let Backend::Ctlpool(pool) = &backend {
-            registry.register_collector(Box::new(PoolMetrics(pool.handle())));
+            let pools = PoolCollector::new();
+            pools.add("compress", pool);
+            registry.register_collector(Box::new(pools));
         }
         Self { work, backend, read_timeout, registry, responses, is_draining: watch::Sender::new(false) }
     }
@@ -195,41 +207,6 @@ async fn finish_answer(State(app): State<Arc<App>>, request: Request, next: Next
     response
 }
 
-/// Reads the pool at each scrape, so that nothing is counted twice.
-#[derive(Debug)]
-struct PoolMetrics(PoolHandle);
-
-impl Collector for PoolMetrics {
-    fn encode(&self, mut encoder: DescriptorEncoder) -> fmt::Result {
-        let stats = self.0.stats();
-        let mut put = |name, help, metric: &dyn EncodeMetric| {
-            metric.encode(encoder.encode_descriptor(name, help, None, metric.metric_type())?)
-        };
-        let gauge = |value: usize| ConstGauge::new(value as i64);
-        put("pool_threads", "Workers.", &gauge(stats.threads))?;
-        put("pool_active", "Workers that have a task.", &gauge(stats.active))?;
-        put("pool_queued", "Tasks that wait for a worker.", &gauge(stats.queued))?;
-        put("pool_completed", "Tasks that ran.", &ConstCounter::new(stats.completed))?;
-        put("pool_rejected", "Tasks that found the pool full.", &ConstCounter::new(stats.rejected))?;
-        put("pool_cancelled", "Tasks whose client left.", &ConstCounter::new(stats.cancelled))?;
-        let Some(times) = self.0.histograms() else { return Ok(()) };
-        encode_times(&mut encoder, "pool_wait", "Time in the queue.", &times.wait)?;
-        encode_times(&mut encoder, "pool_run", "Time on a worker.", &times.run)
-    }
-}
-
-/// Prometheus wants a few fixed buckets. Powers of two of nanoseconds split none of the pool's.
-fn encode_times(encoder: &mut DescriptorEncoder, name: &str, help: &str, times: &Histogram) -> fmt::Result {
-    let bounds = (14..=34).map(|power| Duration::from_nanos(1 << power).as_secs_f64());
-    let mut buckets: Vec<_> = bounds.chain([f64::INFINITY]).map(|bound| (bound, 0)).collect();
-    for (longest, count) in times.buckets() {
-        let index = buckets.partition_point(|&(bound, _)| bound < longest.as_secs_f64());
-        buckets[index].1 += count;
-    }
-    let mut metric = encoder.encode_descriptor(name, help, Some(&Unit::Seconds), MetricType::Histogram)?;
-    metric.encode_histogram::<NoLabelSet>(times.sum().as_secs_f64(), times.count(), &buckets, None)
-}
-
 /// Serves one connection. `axum::serve` would close an idle one the moment a drain begins, and lose
 /// a request that is already on the wire.
 async fn converse(
@@ -264,7 +241,22 @@ fn listen(port: u16) -> io::Result<TcpListener> {
     socket.listen(LISTEN_BACKLOG)
 }
 
-async fn serve(port: u16, app: &Arc<App>) -> io::Result<()> {
+/// Applies the file to the pool at each SIGHUP, from now on.
+#[cfg(unix)]
+fn reload_on_hangup(file: PathBuf, pool: ctlpool::PoolHandle) -> io::Result<()> {
+    let mut hangups = tokio::signal::unix::signal(tokio::signal::unix::SignalKind::hangup())?;
+    tokio::spawn(async move {
+        while hangups.recv().await.is_some() {
+            match read_config(&file).and_then(|config| Ok(pool.apply(&config)?)) {
+                Ok(()) => eprintln!("reloaded {}", file.display()),
+                Err(error) => eprintln!("changed nothing, since {} is bad: {error}", file.display()),
+            }
+        }
+    });
+    Ok(())
+}
+
+async fn serve(args: &Args, app: &Arc<App>) -> io::Result<()> {
     let router = Router::new()
         .route("/compress", post(compress))
         .route("/metrics", get(metrics))
@@ -277,7 +269,11 @@ async fn serve(port: u16, app: &Arc<App>) -> io::Result<()> {
     let mut stop = tokio::signal::unix::signal(tokio::signal::unix::SignalKind::terminate())?;
     #[cfg(windows)]
     let mut stop = tokio::signal::windows::ctrl_c()?;
-    let listener = listen(port)?;
+    #[cfg(unix)]
+    if let (Some(file), Backend::Ctlpool(pool)) = (&args.config, &app.backend) {
+        reload_on_hangup(file.clone(), pool.handle())?;
+    }
+    let listener = listen(args.port)?;
     println!("listening on {}", listener.local_addr()?);
 
     let mut connections = JoinSet::new();
@@ -315,11 +311,13 @@ fn run(args: &Args, work: Work) -> Result<(), Failure> {
     // One thread is plenty for the sockets, since all the work is elsewhere.
     let mut runtime = tokio::runtime::Builder::new_current_thread();
     let runtime = runtime.max_blocking_threads(args.threads.get().into()).enable_all().build()?;
-    Ok(runtime.block_on(serve(args.port, &app))?)
+    Ok(runtime.block_on(serve(args, &app))?)
 }
 
-fn main() -> Result<(), Failure> {
-    run(&Args::parse(), gzip)
+fn main() -> ExitCode {
+    let Err(error) = run(&Args::parse(), gzip) else { return ExitCode::SUCCESS };
+    eprintln!("{error}");
+    ExitCode::FAILURE
 }
 
 #[cfg(all(test, unix))]

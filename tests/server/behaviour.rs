@@ -5,6 +5,7 @@ mod common;
 #[path = "process.rs"]
 mod process;
 
+use std::fs;
 use std::net::Ipv4Addr;
 
 use common::{cases, eventually};
@@ -72,7 +73,7 @@ fn the_metrics_follow_the_pool() {
         ("pool_completed_total", 2.0),
         ("pool_rejected_total", 1.0),
         ("pool_wait_seconds_count", 2.0),
-        ("pool_run_seconds_bucket{le=\"+Inf\"}", 2.0),
+        (r#"pool_run_seconds_bucket{le="+Inf",pool="compress"}"#, 2.0),
         ("http_responses_total{status=\"503\"}", 1.0),
     ] {
         assert_eq!(server.metric(name), Some(value), "{name}");
@@ -121,4 +122,36 @@ fn a_client_that_stalls_in_a_request_is_disconnected() {
     for start in cases(["", &request[..30], request]) {
         server.connect().stall_until_closed(start);
     }
+}
+
+#[test]
+fn sighup_applies_a_good_file_and_reports_a_bad_one() {
+    let file = tempfile::NamedTempFile::new().unwrap();
+    fs::write(&file, "threads = 1\nqueue_limit = 1").unwrap();
+    let mut server = Server::start(&format!("--threads 3 --config {}", file.path().display()));
+    let limits =
+        |server: &Server| ["pool_max_threads", "pool_queue_limit"].map(|name| server.metric(name).unwrap());
+    assert_eq!(limits(&server), [1.0, 1.0]);
+    let (mut held, mut queued) = (server.hold(), server.post(b"queued"));
+
+    for (bad, report) in cases([
+        ("treads = 2", "unknown field `treads`"),
+        ("keep_alive = 'soon'", "keep_alive: "),
+        ("queue_limit = 17", "queue_limit is 17"),
+        ("histograms = false", "histograms cannot change"),
+        ("[half", "TOML parse error"),
+    ]) {
+        fs::write(&file, format!("threads = 2\n{bad}")).unwrap();
+        server.reload(report);
+        assert_eq!(limits(&server), [1.0, 1.0]);
+    }
+
+    fs::write(&file, "threads = 2\nqueue_limit = 5").unwrap();
+    server.reload("reloaded");
+    assert_eq!(queued.answer().gunzipped(), b"queued");
+    drop(file);
+    server.reload("changed nothing");
+    assert_eq!(limits(&server), [2.0, 5.0]);
+    server.release();
+    assert_eq!(held.answer().gunzipped(), HOLD);
 }

@@ -1,8 +1,8 @@
 //! The example in a process of its own, and a client for it.
 
-use std::io::{self, BufRead, BufReader, Read, Write};
+use std::io::{self, BufRead, BufReader, PipeReader, Read, Write};
 use std::net::{SocketAddr, TcpStream};
-use std::process::{self, Child, ChildStdout, Command, Stdio};
+use std::process::{self, Child, Command, Stdio};
 use std::{env, str};
 
 use clap::Parser;
@@ -30,7 +30,7 @@ fn scripted_gzip(body: &[u8]) -> io::Result<Vec<u8>> {
 
 pub struct Server {
     child: Child,
-    output: BufReader<ChildStdout>,
+    output: BufReader<PipeReader>,
     pub address: SocketAddr,
 }
 
@@ -42,8 +42,12 @@ impl Server {
         }
         let mut command = Command::new(env::current_exe().unwrap());
         command.args(["--test-threads=1", "--nocapture"]).env(CHILD_ARGS, format!("server --port 0 {args}"));
-        let mut child = command.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
-        let mut output = BufReader::new(child.stdout.take().unwrap());
+        let (output, printed) = io::pipe().unwrap();
+        command.stdin(Stdio::piped()).stdout(printed.try_clone().unwrap()).stderr(printed);
+        let child = command.spawn().unwrap();
+        // It holds the pipe open, which would hide the end of a server that fails to start.
+        drop(command);
+        let mut output = BufReader::new(output);
         let address = read_past(&mut output, "listening on ").parse().unwrap();
         Self { child, output, address }
     }
@@ -72,19 +76,32 @@ impl Server {
         self.child.stdin = None;
     }
 
-    pub fn metric(&self, name: &str) -> Option<f64> {
+    pub fn get(&self, path: &str) -> Answer {
         let mut client = self.connect();
-        client.send("GET /metrics", b"");
-        let page = client.answer().body;
-        let mut lines = str::from_utf8(&page).unwrap().lines();
-        lines.find_map(|line| line.strip_prefix(name)?.strip_prefix(' ')?.parse().ok())
+        client.send(&format!("GET {path}"), b"");
+        client.answer()
+    }
+
+    /// The value of a series, which is named without the label of the only pool.
+    pub fn metric(&self, name: &str) -> Option<f64> {
+        let page = self.get("/metrics").text().replace(r#"{pool="compress"}"#, "");
+        page.lines().find_map(|line| line.strip_prefix(name)?.strip_prefix(' ')?.parse().ok())
+    }
+
+    /// Sends SIGHUP, and returns the rest of the next line of output that has `marker`.
+    pub fn reload(&mut self, marker: &str) -> String {
+        self.signal(libc::SIGHUP, marker)
     }
 
     /// Sends SIGTERM, and returns once the drain has begun.
     pub fn terminate(&mut self) {
+        self.signal(libc::SIGTERM, "draining");
+    }
+
+    fn signal(&mut self, signal: libc::c_int, marker: &str) -> String {
         // SAFETY: the call takes no pointer, and the child has not been reaped.
-        assert_eq!(unsafe { libc::kill(self.child.id() as _, libc::SIGTERM) }, 0);
-        read_past(&mut self.output, "draining");
+        assert_eq!(unsafe { libc::kill(self.child.id() as _, signal) }, 0);
+        read_past(&mut self.output, marker)
     }
 
     pub fn exit_code(&mut self) -> Option<i32> {
@@ -143,6 +160,10 @@ impl Answer {
 
     pub fn header(&self, name: &str) -> Option<&str> {
         self.head.iter().find_map(|line| line.strip_prefix(name)?.strip_prefix(": "))
+    }
+
+    pub fn text(&self) -> &str {
+        str::from_utf8(&self.body).unwrap()
     }
 
     /// What was compressed, of an answer that must be a good one.
