@@ -106,7 +106,26 @@ impl ScheduledBuilder {
     ///
     /// If a setting is out of range or at odds with another.
     pub fn build(self) -> Result<ScheduledPool, BuildError> {
-        let owner = self.pool.build()?;
+        self.build_on(Builder::build)
+    }
+
+    /// Makes the pool, with the settings that `config` has in place of this builder's. Its
+    /// `queue_limit` is [`max_pending`](Self::max_pending).
+    ///
+    /// # Errors
+    ///
+    /// As for [`build`](Self::build), and for a key that a scheduled pool lacks: `max_threads`, `queue`,
+    /// `policy`, `growth`, `strict_fifo` or `start_deadline`.
+    #[cfg(feature = "serde")]
+    pub fn build_with(self, config: &crate::Config) -> Result<ScheduledPool, BuildError> {
+        self.build_on(|pool| pool.build_with(&super::config::for_timers(config)?))
+    }
+
+    fn build_on(
+        self,
+        build: impl FnOnce(Builder) -> Result<crate::ThreadPool, BuildError>,
+    ) -> Result<ScheduledPool, BuildError> {
+        let owner = build(self.pool)?;
         let timers = Timers::new(owner.handle());
         let origin = ClockOrigin::now(&timers);
         let handle = ScheduledHandle {

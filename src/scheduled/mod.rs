@@ -5,6 +5,8 @@
 #![forbid(unsafe_code)]
 
 mod builder;
+#[cfg(feature = "serde")]
+mod config;
 mod handle;
 mod periodic;
 

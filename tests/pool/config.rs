@@ -3,7 +3,7 @@
 use std::thread;
 use std::time::Duration;
 
-use ctlpool::{Config, Policy, PoolHandle, Queue, Reason, ThreadPool};
+use ctlpool::{Config, Policy, PoolHandle, Queue, Reason, ScheduledPool, ThreadPool};
 
 use crate::common::*;
 
@@ -241,4 +241,19 @@ fn a_config_that_loses_to_a_setter_changes_nothing() {
         assert_ne!(won[0], won[1]);
         assert_eq!(pool.stats().queue_limit, Some(if won[0] { 1 } else { 2 }));
     }
+}
+
+#[test]
+fn a_scheduled_pool_takes_the_keys_that_it_has() {
+    let pool = ScheduledPool::builder().build_with(&config("threads = 0; queue_limit = 1")).unwrap();
+    pool.schedule(HOUR, || ()).unwrap();
+    assert_eq!(refusal(pool.execute(|| ())), Some(Reason::Full));
+    for (key, value) in [("max_threads", "2"), ("queue", "'unbounded'"), ("histograms", "true")] {
+        let error = pool.apply(&config(&format!("threads = 2; {key} = {value}"))).unwrap_err();
+        assert!(error.to_string().starts_with(key), "{error}");
+        assert_eq!((pool.stats().core_threads, pool.stats().max_threads), (0, 1));
+    }
+    pool.apply(&config("core_threads = 3; queue_limit = 2")).unwrap();
+    assert_eq!((pool.stats().core_threads, pool.stats().max_threads), (3, 3));
+    assert_eq!(resolve(pool.submit(|| 7).unwrap()).unwrap(), 7);
 }

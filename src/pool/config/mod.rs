@@ -11,7 +11,7 @@ use super::{Policy, Queue};
 use crate::engine::{Growth, Sizing};
 use crate::error::{BuildError, Invalid};
 
-/// The settings of a [`ThreadPool`](crate::ThreadPool) that can be written in a file.
+/// The settings of a pool that can be written in a file.
 ///
 /// It can [`build`](Self::build) a pool, and be [applied](crate::PoolHandle::apply) to a running one.
 /// Each key is the [`Builder`](crate::Builder) method of the same name, and one that is left out
