@@ -12,15 +12,17 @@
 //! One of the two barriers comes first. So either the submitter sees that nobody searches, or the
 //! searcher sees the task.
 //!
-//! A submitter that comes upon a sleeper that has been woken, but is not running yet, wakes no other:
-//! that one is about to search. The sleeper in the lowest seat is woken first, so that a surplus
-//! worker is left to time out.
+//! A sleeper that has been woken, but is not running yet, is *on its way*. A waker that comes upon
+//! one counts it as woken, since it is about to search.
+//!
+//! The worker that fell asleep last is woken first. Its caches are warm, and it is the likeliest to
+//! have a processor to itself. After it come the lowest seats, so surplus workers are left to time out.
 
 use core::time::Duration;
 
 use crossbeam_utils::CachePadded;
 
-use super::seat::{Rows, SeatRef, each_row};
+use super::seat::{Rows, Seat, SeatId, SeatRef, each_row};
 use crate::platform::{Platform, WaitWord};
 use crate::sync::{AcqRel, Acquire, AtomicUsize, Relaxed, Release, const_fn, fence_after_rmw};
 
@@ -113,9 +115,15 @@ impl SleepToken {
     }
 }
 
+struct Sleepers {
+    count: AtomicUsize,
+    /// The seat of the last worker to fall asleep. It is only a hint, so loom need not see it.
+    latest: core::sync::atomic::AtomicUsize,
+}
+
 pub(super) struct Idle {
-    /// Rarely written under load, so a submitter that reads zero here misses no cache line.
-    sleeping: CachePadded<AtomicUsize>,
+    /// Rarely written under load, so a submitter that reads a count of zero misses no cache line.
+    sleepers: CachePadded<Sleepers>,
     searching: CachePadded<AtomicUsize>,
     /// How many tasks had been completed when a submitter last found a backlog.
     progress_seen: CachePadded<AtomicUsize>,
@@ -125,7 +133,10 @@ impl Idle {
     const_fn! {
         pub(super) fn new() -> Self {
             Self {
-                sleeping: CachePadded::new(AtomicUsize::new(0)),
+                sleepers: CachePadded::new(Sleepers {
+                    count: AtomicUsize::new(0),
+                    latest: core::sync::atomic::AtomicUsize::new(0),
+                }),
                 searching: CachePadded::new(AtomicUsize::new(0)),
                 progress_seen: CachePadded::new(AtomicUsize::new(0)),
             }
@@ -135,7 +146,7 @@ impl Idle {
     /// Sleepers include those that are woken but not yet running.
     #[inline]
     pub(super) fn has_sleepers(&self) -> bool {
-        self.sleeping.load(Acquire) != 0
+        self.sleepers.count.load(Acquire) != 0
     }
 
     /// Whether `progress` is what it was at the last call.
@@ -162,7 +173,8 @@ impl Idle {
     pub(super) fn begin_sleep(&self, seat: SeatRef<'_>) -> SleepToken {
         let word = seat.wake.enter(Sleep::Asleep);
         seat.row.asleep.fetch_or(seat.bit(), Release);
-        self.sleeping.fetch_add(1, Release);
+        self.sleepers.latest.store(seat.id.index(), Relaxed);
+        self.sleepers.count.fetch_add(1, Release);
         self.end_search();
         SleepToken(word)
     }
@@ -172,7 +184,7 @@ impl Idle {
         self.begin_search();
         seat.wake.enter(Sleep::Awake);
         seat.row.asleep.fetch_and(!seat.bit(), Release);
-        self.sleeping.fetch_sub(1, Release);
+        self.sleepers.count.fetch_sub(1, Release);
         fence_after_rmw();
     }
 
@@ -182,22 +194,33 @@ impl Idle {
         // A worker counts as asleep before it stops counting as searching. So if we see no sleeper,
         // any worker that is on its way to sleep has its barrier and its last look still to come.
         if self.has_sleepers() && (!matches!(wake, Wake::UpTo(_)) || self.searching.load(Acquire) == 0) {
-            Self::wake_sleepers(rows, platform, wake);
+            self.wake_sleepers(rows, platform, wake);
         }
     }
 
     #[inline(never)]
-    fn wake_sleepers(rows: &impl Rows, platform: &(impl Platform + ?Sized), wake: Wake) {
+    fn wake_sleepers(&self, rows: &impl Rows, platform: &(impl Platform + ?Sized), wake: Wake) {
         let mut on_their_way = 0;
+        let mut is_enough_after = |seat: &Seat| {
+            on_their_way += 1;
+            match (wake, seat.wake.wake(platform, wake)) {
+                (Wake::UpTo(enough), _) => on_their_way >= enough,
+                (Wake::Forced, was) => was == Sleep::Asleep,
+                (Wake::Everyone, _) => false,
+            }
+        };
+        // Bare metal has no caches or scheduler that would repay the flash for this.
+        let latest = cfg!(feature = "std")
+            .then(|| SeatRef::find(rows, SeatId(self.sleepers.latest.load(Relaxed))))
+            .flatten()
+            .filter(|seat| seat.row.asleep.load(Acquire) & seat.bit() != 0);
+        if latest.is_some_and(|seat| is_enough_after(&seat)) {
+            return;
+        }
         for row in each_row(rows) {
-            let mut asleep = row.asleep.load(Acquire);
-            while let Some(seat) = row.seats.get(asleep.trailing_zeros() as usize) {
-                on_their_way += 1;
-                match (wake, seat.wake.wake(platform, wake)) {
-                    (Wake::UpTo(enough), _) if on_their_way >= enough => return,
-                    (Wake::Forced, Sleep::Asleep) => return,
-                    _ => asleep &= asleep - 1,
-                }
+            let visited = latest.filter(|seat| core::ptr::addr_eq(seat.row, row)).map_or(0, SeatRef::bit);
+            if row.seats_in(row.asleep.load(Acquire) & !visited).any(&mut is_enough_after) {
+                return;
             }
         }
     }

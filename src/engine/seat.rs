@@ -28,10 +28,14 @@ pub(crate) struct Row<S: ?Sized = [CachePadded<Seat>]> {
 impl Row {
     /// The seats whose worker is not asleep. The cost does not grow with the number of sleepers.
     pub(super) fn awake_seats(&self) -> impl Iterator<Item = &Seat> {
-        let mut awake = self.taken.load(Relaxed) & !self.asleep.load(Relaxed);
+        self.seats_in(self.taken.load(Relaxed) & !self.asleep.load(Relaxed))
+    }
+
+    /// The seats whose bits are set, lowest first.
+    pub(super) fn seats_in(&self, mut bits: u32) -> impl Iterator<Item = &Seat> {
         core::iter::from_fn(move || {
-            let seat = self.seats.get(awake.trailing_zeros() as usize)?;
-            awake &= awake - 1;
+            let seat = self.seats.get(bits.trailing_zeros() as usize)?;
+            bits &= bits - 1;
             Some(&**seat)
         })
     }

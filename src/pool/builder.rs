@@ -266,7 +266,7 @@ impl Builder {
                 hooks: self.hooks,
                 runs_on_join,
                 // A spinner waits for a thread that needs a processor of its own.
-                most_spinners: if self.spins { MOST_SPINNERS.min(parallelism / 2) } else { 0 },
+                most_spinners: if self.spins && parallelism > 1 { MOST_SPINNERS.min(parallelism) } else { 0 },
                 start_deadline: self.start_deadline,
                 kept_after_shutdown: Lock::new(Kept::ALL),
             };

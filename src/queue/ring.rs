@@ -159,6 +159,7 @@ impl<S: Slots> Ring<S> {
         task.set_location(Location::Ring(position));
         // SAFETY: the slot is ours, and an open one is empty.
         unsafe { slot.write(task) };
+        self.freeze_point();
         let is_published = slot.change(Stamp::new(lap, Open), Stamp::new(lap, Ready));
         if is_published {
             fence_after_rmw();
@@ -275,6 +276,7 @@ impl<S: Slots> Ring<S> {
             self.advance(&self.front.head, position);
             // SAFETY: we took a ready slot.
             unsafe { slot.read(into) };
+            self.freeze_point();
             slot.release(self.lap_length());
         }
         is_ours
@@ -363,6 +365,13 @@ impl<S: Slots> Ring<S> {
             Some(count) => lap_length(count),
             None => self.lap_length,
         }
+    }
+
+    /// The ring's tests can freeze a thread wherever it asks for the slots, and want to here too.
+    #[inline(always)]
+    fn freeze_point(&self) {
+        #[cfg(test)]
+        self.slots.slots();
     }
 
     #[inline]

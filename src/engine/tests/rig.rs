@@ -218,13 +218,15 @@ impl Rig {
         self.abandon(ticket);
     }
 
-    /// Starts core workers, and lets them fall asleep.
+    /// Starts core workers, and lets them fall asleep so that they are woken in this order.
     #[track_caller]
     pub(super) fn sleepers<const N: usize>(&self) -> [Actor; N] {
-        std::array::from_fn(|_| {
-            assert!(self.prestart() && matches!(self.newest_worker().run(), Stop::Asleep(_)));
+        let workers = std::array::from_fn(|_| {
+            assert!(self.prestart());
             self.newest_worker()
-        })
+        });
+        assert!(workers.iter().rev().all(|worker| matches!(worker.run(), Stop::Asleep(_))));
+        workers
     }
 
     /// Submits tasks that each start a worker, and stops those in their tasks.

@@ -28,7 +28,7 @@ fn a_worker_can_be_woken_again_and_again_and_a_busy_one_is_passed_over() {
             worker.run_to(Point::Run);
         }
         assert_eq!(pool.stats().active, 3);
-        assert_eq!(workers.each_ref().map(Actor::run), [AT_REST; 3]);
+        assert!(workers.iter().rev().all(|worker| worker.run() == AT_REST));
     }
     assert_eq!((pool.stats().completed, pool.stats().active), (30, 0));
 }
@@ -135,7 +135,7 @@ fn one_sleeper_watches_the_timers_and_is_woken_only_for_an_earlier_one() {
     pool.wake_if_needed();
     assert_eq!(woken(&workers), [false, false]);
     pool.schedule(3 * SECOND);
-    assert_eq!(workers.each_ref().map(Actor::run), [Stop::Asleep(Some(3 * SECOND)), AT_REST]);
+    assert_eq!(workers.each_ref().map(Actor::run), [5, 3].map(|due| Stop::Asleep(Some(due * SECOND))));
 }
 
 #[test]
@@ -161,4 +161,25 @@ fn a_task_that_ends_in_any_seat_spares_the_sleepers_a_forced_wake_up() {
         [(); 2].map(|()| (pool.execute().is_err(), sleeper.is_woken())),
         [(true, false), (true, true)]
     );
+}
+
+#[test]
+fn the_last_to_fall_asleep_is_woken_first_and_then_the_lowest_seat() {
+    let pool = Rig::bounded(3, 3, 4);
+    let workers = pool.busy_workers::<3>();
+    assert_eq!(workers.each_ref().map(Actor::run), [AT_REST; 3]);
+    for seat in [2, 0, 1] {
+        pool.execute().unwrap();
+        assert_eq!(woken(&workers), [0, 1, 2].map(|other| other == seat));
+        workers[seat].run_to(Point::Run);
+    }
+}
+
+#[test]
+fn a_worker_that_finds_a_backlog_wakes_others_in_proportion() {
+    let pool = Rig::bounded(4, 4, 16);
+    let workers = pool.sleepers::<4>();
+    (0..1 + 2 * crate::tuning::TASKS_PER_WAKE).for_each(|_| pool.execute().unwrap());
+    workers[0].run_to(Point::Run);
+    assert_eq!(woken(&workers), [false, true, true, false]);
 }
