@@ -36,7 +36,10 @@ impl fmt::Display for Reason {
             Self::Shutdown => "the pool is shut down",
             Self::NoThread => "the pool has no thread and could not start one",
             Self::TimedOut => "timed out waiting for room in the pool",
-            Self::WouldDeadlock => "the pool is full, and waiting on one of its own workers could deadlock",
+            Self::WouldDeadlock => {
+                "the pool is full, and waiting on one of its own workers could deadlock: \
+                 submit with `Policy::Overflow`, or use `scope`"
+            }
             Self::Forked => "the pool was built before a fork, and its threads are in the parent process",
         })
     }

@@ -70,9 +70,9 @@ pub use platform::{Platform, WaitWord};
 pub use pool::Config;
 #[cfg(all(feature = "std", not(ctlpool_loom)))]
 pub use pool::{
-    Admission, Builder, CancelOnDrop, Completions, Executor, ExecutorService, Handler, Histogram, Histograms,
-    InvokeError, Options, Policy, PoolHandle, Queue, RunningTask, Scope, TaskInfo, Terminated, ThreadFactory,
-    ThreadPool, Worker, current,
+    Admission, Builder, CancelOnDrop, Completions, Drain, Executor, ExecutorService, Handler, Histogram,
+    Histograms, InvokeError, Options, Policy, PoolHandle, Queue, RunningTask, Scope, TaskInfo, Terminated,
+    ThreadFactory, ThreadPool, Worker, current,
 };
 #[cfg(all(feature = "std", not(ctlpool_loom)))]
 pub use pool::{InlineExecutor, ManualExecutor};

@@ -71,6 +71,13 @@ mod hosted {
     /// How many blocks for notes a submitter tries before it turns to the allocator.
     pub(crate) const STOCK_TRIES: usize = 64;
 
+    // Futures and keys: `task/suspended.rs` and `keys/`.
+
+    /// Over how many locks a pool spreads its suspended futures.
+    pub(crate) const SUSPENDED_SHARDS: usize = 16;
+    /// Over how many locks a keyed view spreads its keys.
+    pub(crate) const KEY_SHARDS: usize = 64;
+
     // Reusing cells: `task/cell/cache.rs`.
 
     /// How many cells a thread keeps for its next submissions.

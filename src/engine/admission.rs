@@ -13,7 +13,10 @@ pub(crate) struct Submission<'a, H: Host> {
     pub(crate) rank: &'a Rank,
     /// The submitter's own, if it is one of this pool's workers.
     pub(crate) local: Option<&'a Local<H>>,
-    pub(super) standing: Standing,
+    pub(crate) standing: Standing,
+    /// What the task must enter through, if not the queue itself.
+    #[cfg(feature = "std")]
+    pub(crate) entrance: Option<&'a dyn super::Entrance<H>>,
 }
 
 impl<H: Host> Clone for Submission<'_, H> {
@@ -27,11 +30,26 @@ impl<H: Host> Copy for Submission<'_, H> {}
 impl<'a, H: Host> Submission<'a, H> {
     #[inline(always)]
     pub(crate) fn new(rank: &'a Rank, local: Option<&'a Local<H>>) -> Self {
-        Self { rank, local, standing: Standing::Ordinary }
+        Self {
+            rank,
+            local,
+            standing: Standing::Ordinary,
+            #[cfg(feature = "std")]
+            entrance: None,
+        }
+    }
+
+    /// It is known at compile time to be false for a plain task.
+    #[inline(always)]
+    fn has_entrance(self) -> bool {
+        #[cfg(feature = "std")]
+        return self.entrance.is_some();
+        #[cfg(not(feature = "std"))]
+        false
     }
 
     #[inline]
-    pub(super) fn origin(self) -> Origin {
+    pub(crate) fn origin(self) -> Origin {
         if self.local.is_some() { Origin::Worker } else { Origin::Outside }
     }
 }
@@ -48,7 +66,8 @@ impl<H: Host> Engine<H> {
     /// Accepts `task` and leaves it empty, or says why not. Policies are the caller's business.
     #[cfg_attr(feature = "std", inline(always))]
     pub(crate) fn admit(&self, task: &mut Task, submission: Submission<'_, H>) -> Result<(), Reason> {
-        let is_steady = self.ctl.load().admits(submission.origin())
+        let is_steady = !submission.has_entrance()
+            && self.ctl.load().admits(submission.origin())
             && !self.is_below_core()
             && !self.counts_free_workers()
             && !self.host.is_forked();
@@ -83,6 +102,10 @@ impl<H: Host> Engine<H> {
         task: &mut Task,
         submission: Submission<'_, H>,
     ) -> Result<(), Reason> {
+        #[cfg(feature = "std")]
+        if let Some(entrance) = submission.entrance {
+            return entrance.admit(task, Submission { entrance: None, ..submission });
+        }
         if !H::STARTS_THREADS {
             refusal.inspect(|&refusal| self.after_refusal(refusal));
             return Err(self.refuse(submission.origin()));
@@ -139,6 +162,10 @@ impl<H: Host> Engine<H> {
         }
         if !has_worker {
             let Err(why) = self.start_with(task, submission, UpTo::Max) else { return Verdict::Admitted };
+            if why == NotAdded::ForQueue && self.is_handoff() {
+                // The new worker is free, so the next attempt can hand it the task.
+                return Verdict::Again;
+            }
             let has_no_worker = self.live_workers() == 0;
             let may_queue = !has_no_worker && !self.is_handoff();
             if may_queue {
@@ -156,7 +183,7 @@ impl<H: Host> Engine<H> {
                 drop(self.roster.lock());
                 return Verdict::Again;
             } else if has_no_worker {
-                return self.without_worker(why, submission);
+                return self.without_worker(why, submission.origin());
             } else if !may_queue {
                 return Verdict::Refused(self.refuse(submission.origin()));
             }
@@ -247,9 +274,13 @@ impl<H: Host> Engine<H> {
             Refusal::Dormant => UpTo::One,
             Refusal::Full | Refusal::NoSlot => UpTo::Max,
         };
+        #[cfg(feature = "std")]
+        if task.is_future() && up_to == UpTo::Max {
+            return self.explain(refusal, submission.origin()).map_or(Verdict::Again, Verdict::Refused);
+        }
         match self.start_with(task, submission, up_to) {
             Ok(()) => Verdict::Admitted,
-            Err(why) if refusal == Refusal::Dormant => self.without_worker(why, submission),
+            Err(why) if refusal == Refusal::Dormant => self.without_worker(why, submission.origin()),
             Err(_) if refusal == Refusal::Full && H::drop_expired(self) => Verdict::Again,
             Err(_) => Verdict::Refused(self.refuse(submission.origin())),
         }
@@ -263,7 +294,7 @@ impl<H: Host> Engine<H> {
     }
 
     #[inline]
-    fn refuse(&self, origin: Origin) -> Reason {
+    pub(super) fn refuse(&self, origin: Origin) -> Reason {
         if !self.ctl.load().admits(origin) {
             return Reason::Shutdown;
         } else if self.idle.has_sleepers() {
@@ -272,23 +303,30 @@ impl<H: Host> Engine<H> {
         Reason::Full
     }
 
+    /// Starts a worker for a pool that has none, or waits for the one that is starting. Returns why not.
+    #[cfg(feature = "std")]
+    pub(super) fn await_first_worker(&self, origin: Origin) -> Option<Reason> {
+        let why = self.add_worker(UpTo::One, |ctl| ctl.admits(origin), &mut Task::empty()).err()?;
+        if let Verdict::Refused(reason) = self.without_worker(why, origin) { Some(reason) } else { None }
+    }
+
     /// The pool had no worker, and this submitter did not give its task to a new one.
-    fn without_worker(&self, why: NotAdded, submission: Submission<'_, H>) -> Verdict {
+    fn without_worker(&self, why: NotAdded, origin: Origin) -> Verdict {
         let is_decided = || {
             let ctl = self.ctl.load();
-            self.live_workers() > 0 || ctl.workers() == 0 || !ctl.admits(submission.origin())
+            self.live_workers() > 0 || ctl.workers() == 0 || !ctl.admits(origin)
         };
         if self.live_workers() == 0 && (why == NotAdded::Failed || self.host.is_starting_thread()) {
             return Verdict::Refused(Reason::NoThread);
         }
         // Somebody else is starting a thread. To queue now would strand the task if that fails.
-        self.changes.wait_until(self.platform(), None, is_decided);
+        self.changes.wait_until(self.host.real_time(), None, is_decided);
         // A retiring worker shuts the gate while it is still live. Wait for it without spinning.
         drop(self.roster.lock());
         Verdict::Again
     }
 
-    /// Starts a worker for `task`. A timer stays with the caller, since it has to queue.
+    /// Starts a worker for `task`. A timer or a future stays with the caller, since it needs a place.
     fn start_with(
         &self,
         task: &mut Task,
@@ -297,9 +335,13 @@ impl<H: Host> Engine<H> {
     ) -> Result<(), NotAdded> {
         let admits = |ctl: super::ctl::Snapshot| ctl.admits(submission.origin());
         let is_timer = H::HAS_TIMERS && submission.rank.due().is_some();
+        #[cfg(feature = "std")]
+        let needs_place = is_timer || task.is_future();
+        #[cfg(not(feature = "std"))]
+        let needs_place = is_timer;
         if is_timer && up_to == UpTo::Max {
             Err(NotAdded::AtLimit)
-        } else if is_timer {
+        } else if needs_place {
             self.add_worker(up_to, admits, &mut Task::empty()).and(Err(NotAdded::ForQueue))
         } else {
             self.add_worker(up_to, admits, task)

@@ -149,6 +149,19 @@ impl Idle {
         self.sleepers.count.load(Acquire) != 0
     }
 
+    /// Counts a waiting worker that would take any task as a sleeper, so that submitters call for one.
+    /// It passes a full barrier.
+    #[cfg(feature = "std")]
+    pub(super) fn add_waiter(&self) {
+        self.sleepers.count.fetch_add(1, Release);
+        fence_after_rmw();
+    }
+
+    #[cfg(feature = "std")]
+    pub(super) fn remove_waiter(&self) {
+        self.sleepers.count.fetch_sub(1, Release);
+    }
+
     /// Whether `progress` is what it was at the last call.
     pub(super) fn is_stuck_at(&self, progress: usize) -> bool {
         self.progress_seen.load(Relaxed) == progress || self.progress_seen.swap(progress, Relaxed) == progress

@@ -15,10 +15,14 @@ mod idle;
 mod launch;
 mod lending;
 mod limits;
+#[cfg(feature = "std")]
+mod polling;
 mod rejection;
 mod roster;
 mod seat;
 mod stats;
+#[cfg(feature = "std")]
+mod steps;
 mod termination;
 mod timers;
 #[cfg(feature = "std")]
@@ -46,7 +50,9 @@ pub use stats::Stats;
 pub(crate) use {
     blocking::RoomWait,
     ctl::MOST_THREADS,
+    polling::Poller,
     seat::{Row, SeatId},
+    steps::{Entrance, Trigger},
     waiting::{Awaited, Help, Helping},
 };
 pub(crate) use {
@@ -79,6 +85,13 @@ pub(crate) trait Host: Sized {
     const HAS_ONLY_TIMERS: bool = false;
 
     fn platform(&self) -> &Self::Platform;
+
+    /// What threads wait on for the pool to be idle or to end. A clock that a test moves must not
+    /// hold up their time limits.
+    #[inline]
+    fn real_time(&self) -> &Self::Platform {
+        self.platform()
+    }
 
     fn store(&self) -> &Self::Store;
 
@@ -144,6 +157,16 @@ pub(crate) trait Host: Sized {
         None
     }
 
+    /// Takes out the tasks that hold a place while they wait for their key, each key's in order.
+    #[cfg(feature = "std")]
+    fn take_waiting_tasks(&self) -> Vec<Task> {
+        Vec::new()
+    }
+
+    /// Runs the next queued task on this worker, which is waiting inside another.
+    #[cfg(feature = "std")]
+    fn run_next_nested(&self) {}
+
     /// There may be room for a task. Called after a full barrier.
     #[inline]
     fn on_room(&self) {}
@@ -183,6 +206,8 @@ pub(crate) struct Engine<H> {
     pickups: Signal,
     #[cfg(feature = "std")]
     waiters: waiting::Waiters,
+    #[cfg(feature = "std")]
+    suspended: crate::task::SuspendedFutures,
     /// Threads wait here for a worker to start, for a task to arrive in a stopped pool, or for the pool
     /// to be idle or terminated.
     changes: Signal,
@@ -209,6 +234,8 @@ impl<H: Host> Engine<H> {
                 pickups: Signal::new(),
                 #[cfg(feature = "std")]
                 waiters: waiting::Waiters::new(),
+                #[cfg(feature = "std")]
+                suspended: crate::task::SuspendedFutures::new(),
                 changes: Signal::new(),
                 idle_waits: termination::IdleWaits::new(),
                 counters: PoolCounters::new(),
@@ -245,6 +272,10 @@ impl<H: Host> Engine<H> {
     #[inline]
     fn wake(&self, wake: Wake) {
         self.idle.wake(self.host.rows(), self.platform(), wake);
+        #[cfg(feature = "std")]
+        if H::STARTS_THREADS && self.waiters.want_any_task() {
+            self.wake_waiting_workers();
+        }
     }
 
     /// Wakes workers if tasks or a timer have none. Call after a full barrier.
@@ -292,6 +323,16 @@ impl<H: Host> Engine<H> {
         self.give_free_worker();
         self.announce_room();
         self.after_place_freed();
+    }
+
+    /// As `after_removal`, for a task that was withdrawn or evicted and will not run.
+    pub(crate) fn after_cancelled_removal(&self, _task: &Task) {
+        // The store has left a future its place.
+        #[cfg(feature = "std")]
+        if _task.is_future() {
+            self.store().places().free();
+        }
+        self.after_removal();
     }
 
     /// As `after_removal`, when a running worker has taken a task from its own deque and kept the place.

@@ -18,6 +18,8 @@ pub(crate) enum Fallback {
     Discard,
     #[cfg(feature = "std")]
     BlockFor(Duration),
+    #[cfg(feature = "std")]
+    Overflow,
 }
 
 /// Caller-runs tasks that submit again must not overflow the stack.
@@ -50,7 +52,14 @@ impl<H: Host> Engine<H> {
         fallback: Fallback,
     ) -> Result<(), Rejected> {
         let outcome = match fallback {
-            Fallback::CallerRuns if reason == Reason::Full && self.run_on_caller(task) => return Ok(()),
+            Fallback::CallerRuns if reason == Reason::Full && self.run_on_caller(task, submission) => {
+                return Ok(());
+            }
+            #[cfg(feature = "std")]
+            Fallback::CallerRuns | Fallback::Overflow if reason == Reason::Full && H::Store::GROWS => {
+                self.counters.rejected.increment();
+                self.admit_past_limit(task, submission)
+            }
             Fallback::Discard if reason == Reason::Full => {
                 self.shed(task);
                 return Ok(());
@@ -102,12 +111,27 @@ impl<H: Host> Engine<H> {
         if task.unbind() {
             self.counters.discarded.increment();
         }
+        self.drop_unrun(task);
+    }
+
+    /// Drops a task that has been unbound. A future that had started counts as cancelled.
+    #[inline]
+    pub(super) fn drop_unrun(&self, task: &mut Task) {
+        #[cfg(feature = "std")]
+        if task.is_later_step() {
+            self.count_cancelled();
+        }
         self.host.discard(task);
     }
 
     /// Counts a rejection and runs the task, or returns false if such runs are nested too deeply.
     #[inline]
-    fn run_on_caller(&self, task: &mut Task) -> bool {
+    fn run_on_caller(&self, task: &mut Task, _submission: Submission<'_, H>) -> bool {
+        // A worker that blocked on a future could be the one that the future needs.
+        #[cfg(feature = "std")]
+        if task.is_future() && _submission.local.is_some() {
+            return false;
+        }
         self.host.run_inline(|| {
             if task.unbind() {
                 self.counters.ran_inline.increment();
@@ -123,11 +147,26 @@ impl<H: Host> Engine<H> {
     fn discard_oldest(&self, task: &mut Task, submission: Submission<'_, H>) -> Result<(), Reason> {
         self.counters.rejected.increment();
         let mut retries = 0;
+        #[cfg(feature = "std")]
+        let mut steps_passed = 0;
         while !self.is_handoff() && retries < Self::EVICTION_RETRIES {
             let mut oldest = Task::empty();
             match self.store().evict(submission.rank, &mut oldest) {
+                // A future that has started is never refused, so it goes to the back of the queue.
+                #[cfg(feature = "std")]
+                Victim::Queued if oldest.is_later_step() => {
+                    self.give_free_worker();
+                    oldest
+                        .take_stub()
+                        .into_iter()
+                        .for_each(|step| self.queue_poll(step, None, super::Trigger::Event));
+                    steps_passed += 1;
+                    if steps_passed > self.store().len() {
+                        break;
+                    }
+                }
                 Victim::Queued => {
-                    self.after_removal();
+                    self.after_cancelled_removal(&oldest);
                     self.discard(&mut oldest);
                 }
                 Victim::Newcomer => {

@@ -117,6 +117,9 @@ pub(crate) struct Seat {
     /// Counts the workers that have been live here. Written under the roster's lock.
     pub(super) generation: AtomicUsize,
     pub(super) first_task: Lock<Option<Task>>,
+    /// How many futures the worker is polling, one inside another. Only it writes this.
+    #[cfg(feature = "std")]
+    pub(super) polls: AtomicUsize,
 }
 
 impl Seat {
@@ -129,6 +132,8 @@ impl Seat {
                 panicked: Counter::new(),
                 generation: AtomicUsize::new(0),
                 first_task: Lock::new(None),
+                #[cfg(feature = "std")]
+                polls: AtomicUsize::new(0),
             }
         }
     }

@@ -25,7 +25,7 @@ pub struct Stats {
     /// Workers that have a task.
     #[doc(alias = "getActiveCount")]
     pub active: usize,
-    /// Tasks that wait for a worker.
+    /// Tasks that hold a queue place: those that wait for a worker or their key, and futures until they end.
     pub queued: usize,
     /// Tasks that ended on a worker, panics included.
     #[doc(alias = "getCompletedTaskCount")]
@@ -40,7 +40,7 @@ pub struct Stats {
     pub expired: u64,
     /// Tasks that the caller-runs policy ran.
     pub ran_inline: u64,
-    /// Tasks that were cancelled before they started.
+    /// Tasks that were cancelled before they started, and futures that were cancelled between polls.
     pub cancelled: u64,
     /// Tasks that were still running at their time limit, and were told to stop. Each is counted at that
     /// moment, and as `completed` too when it ends.
@@ -119,7 +119,7 @@ impl<H: Host> Engine<H> {
                 seat.panicked.increment_alone();
             }
             Ending::Expired => self.counters.expired.increment(),
-            Ending::Skipped => {}
+            Ending::Skipped | Ending::Suspended => {}
         }
     }
 

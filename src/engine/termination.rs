@@ -47,8 +47,13 @@ impl<H: Host> Engine<H> {
     pub(crate) fn stop(&self, mut give_back: impl FnMut(Task)) {
         self.close(Phase::Stop);
         self.host.on_stop();
-        while let Some(mut task) = self.next_to_give_back() {
-            if task.unbind() { give_back(task) } else { self.host.discard(&mut task) }
+        // These are taken first, since a key's next task would otherwise be queued behind our back.
+        #[cfg(feature = "std")]
+        let outside_queue = self.take_held_work();
+        #[cfg(not(feature = "std"))]
+        let outside_queue = [];
+        for mut task in core::iter::from_fn(|| self.next_to_give_back()).chain(outside_queue) {
+            if task.unbind() { give_back(task) } else { self.drop_unrun(&mut task) }
         }
         #[cfg(feature = "std")]
         if H::STARTS_THREADS {
@@ -57,17 +62,42 @@ impl<H: Host> Engine<H> {
         self.try_terminate();
     }
 
+    /// Takes the work that holds a place outside the queue of a stopped pool, and frees the places.
+    #[cfg(feature = "std")]
+    fn take_held_work(&self) -> Vec<Task> {
+        let mut tasks = self.host.take_waiting_tasks();
+        if H::Store::GROWS {
+            tasks.append(&mut self.suspended.take_all());
+        }
+        tasks.iter().for_each(|_| self.store().places().free());
+        if !tasks.is_empty() {
+            // Another thread that is stopping the pool may be waiting for these places.
+            self.announce_change();
+        }
+        tasks
+    }
+
+    /// Whether no place is held, other than by the futures that workers are polling.
+    fn holds_only_running_work(&self) -> bool {
+        // A future stops counting as polled before it frees its place, so read them in this order.
+        let held = self.store().len();
+        #[cfg(feature = "std")]
+        return held == 0 || held <= self.futures_being_polled();
+        #[cfg(not(feature = "std"))]
+        return held == 0;
+    }
+
     /// Takes a task out of a stopped pool, or returns `None` once none is left. A task that was handed
     /// off is left to its worker.
     fn next_to_give_back(&self) -> Option<Task> {
         let mut task = None;
         let mut is_settled = || {
             task = task.take().or_else(|| self.store().remove());
-            task.is_some() || self.store().len() == 0
+            task.is_some() || self.holds_only_running_work()
         };
         if !self.is_handoff() && !is_settled() {
             // A place is held by a task on its way in or out. Whoever moves it on tells us.
-            self.changes.wait_until(self.platform(), None, is_settled);
+            self.changes.wait_until(self.host.real_time(), None, is_settled);
         }
         task
     }
@@ -83,7 +113,7 @@ impl<H: Host> Engine<H> {
     #[cold]
     #[inline(never)]
     fn announce_change(&self) {
-        self.changes.notify_all(self.platform());
+        self.changes.notify_all(self.host.real_time());
     }
 
     fn close(&self, phase: Phase) {
@@ -137,18 +167,25 @@ impl<H: Host> Engine<H> {
 
     /// Whether there was an instant when no task was queued, running or waiting for a thread.
     fn is_idle(&self) -> bool {
+        self.has_had_at_most(0, || self.store().len() == 0)
+    }
+
+    /// Whether there was an instant when the queue `is_empty` and at most `busy` workers had a task.
+    fn has_had_at_most(&self, busy: usize, is_empty: impl Fn() -> bool) -> bool {
         // A task is marked running before its place is freed, and queues others while it runs. So
         // if no seat changes around an empty queue, nothing was missed on its way between them.
         let progress = || {
+            let mut allowed = busy;
             each_seat(self.host.rows()).try_fold(0usize, |sum, seat| {
                 let (stage, steps) = seat.progress.read();
-                (stage == Stage::Free).then(|| sum.wrapping_add(steps))
+                allowed = allowed.checked_sub(usize::from(stage != Stage::Free))?;
+                Some(sum.wrapping_add(steps))
             })
         };
         fence(SeqCst);
         loop {
             let Some(before) = progress() else { return false };
-            let is_empty = self.store().len() == 0 && self.live_workers() == self.ctl.load().workers();
+            let is_empty = is_empty() && self.live_workers() == self.ctl.load().workers();
             if progress() == Some(before) {
                 return is_empty;
             }
@@ -156,10 +193,15 @@ impl<H: Host> Engine<H> {
     }
 
     pub(crate) fn wait_idle(&self) {
+        self.wait_idle_until(None);
+    }
+
+    /// Returns false if the deadline, on the host's `real_time`, came first.
+    pub(crate) fn wait_idle_until(&self, deadline: Option<Duration>) -> bool {
         let IdleWaits { begun, answered } = &self.idle_waits;
         let covers = |last: usize, call: usize| last.wrapping_sub(call).cast_signed() >= 0;
         let this_call = begun.fetch_add(1, AcqRel).wrapping_add(1);
-        self.changes.wait_until(self.platform(), None, || {
+        self.changes.wait_until(self.host.real_time(), deadline, || {
             // Read first: a call that begins later may follow a submission that the look misses.
             let last = begun.load(Acquire);
             let answer = |so_far| (!covers(so_far, last)).then_some(last);
@@ -168,11 +210,23 @@ impl<H: Host> Engine<H> {
                 self.announce_change();
             }
             covers(answered.load(Acquire), this_call)
+        })
+    }
+
+    /// For a worker of a draining pool: waits until the others have nothing left that they could do.
+    #[cfg(feature = "std")]
+    pub(crate) fn wait_for_other_workers(&self, deadline: Option<Duration>) {
+        self.changes.wait_until(self.host.real_time(), deadline, || {
+            self.has_one_worker() || self.has_had_at_most(1, || self.holds_only_running_work())
         });
     }
 
     pub(crate) fn await_termination(&self, limit: Duration) -> bool {
         let is_terminated = || self.ctl.load().has_reached(Phase::Terminated);
-        self.changes.wait_until(self.platform(), deadline_after(self.platform(), limit), is_terminated)
+        self.changes.wait_until(
+            self.host.real_time(),
+            deadline_after(self.host.real_time(), limit),
+            is_terminated,
+        )
     }
 }

@@ -26,6 +26,8 @@ pub(crate) enum Ending {
     Skipped,
     /// It had waited past its deadline, and was dropped.
     Expired,
+    /// It is a future, and has more steps to come.
+    Suspended,
 }
 
 /// A worker's own state.

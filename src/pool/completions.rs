@@ -216,14 +216,16 @@ impl<T> Awaited for AnyOf<'_, T> {
 
     fn help(&mut self) -> Help {
         let (worker, mut earliest) = (self.worker, None::<Duration>);
+        let mut otherwise = Help::NothingQueued;
         for (_, handle) in self.candidates() {
             match handle.run_if_queued(worker) {
-                Help::Ran => return Help::Ran,
+                help @ (Help::Ran | Help::Yielded) => return help,
+                Help::Indirect => otherwise = Help::Indirect,
                 Help::NotBefore(due) => earliest = Some(earliest.map_or(due, |earliest| earliest.min(due))),
                 Help::NothingQueued => {}
             }
         }
-        earliest.map_or(Help::NothingQueued, Help::NotBefore)
+        earliest.map_or(otherwise, Help::NotBefore)
     }
 }
 

@@ -11,9 +11,9 @@ use super::factory::{self, Launcher};
 use super::host::{Hosted, Shared};
 use super::running::Poster;
 use super::stack::{self, NestingRoom};
-use crate::engine::{Awaited, Helping, Host, RunState, SeatId, Submission, Ticket};
-use crate::queue::{LocalQueue, Rank, Took};
-use crate::task::{Hold, Home, PanicHook, Parker, Task, ThreadRef};
+use crate::engine::{Awaited, Helping, Host, RunState, SeatId, Submission, Ticket, Trigger};
+use crate::queue::{LocalQueue, Rank};
+use crate::task::{Hold, Home, PanicHook, Parker, Stub, Task, ThreadRef};
 
 /// How much of a fresh stack is for nesting. Its pages cost nothing until they are used.
 const FRESH_NESTING_BYTES: usize = 16 << 20;
@@ -150,20 +150,35 @@ impl factory::Pool for Shared {
     }
 }
 
+fn withdraw_cancelled(pool: &Shared, task: &Hold) -> Option<Task> {
+    if pool.host.queue.is_handoff() || pool.host.is_forked() {
+        // The worker that it was handed to will skip it, and after a fork nobody takes it.
+        return None;
+    }
+    with_worker_of(pool, |worker| {
+        Task::filled(|into| pool.host.store.withdraw(task, worker.map(|worker| &worker.local), into))
+    })
+}
+
 impl Home for Shared {
     fn cancel(&self, task: &Hold) {
         self.count_cancelled();
-        if self.host.queue.is_handoff() || self.host.is_forked() {
-            // The worker that it was handed to will skip it, and after a fork nobody takes it.
-            return;
+        if let Some(withdrawn) = withdraw_cancelled(self, task) {
+            self.after_cancelled_removal(&withdrawn);
         }
-        let mut withdrawn = Task::empty();
-        let took = with_worker_of(self, |worker| {
-            self.host.store.withdraw(task, worker.map(|worker| &worker.local), &mut withdrawn)
-        });
-        if took == Took::Task {
-            self.after_removal();
-        }
+    }
+
+    fn cancel_future(&self, future: &Hold) -> bool {
+        !self.host.is_forked() && self.end_future(future, || withdraw_cancelled(self, future))
+    }
+
+    fn resume(&self, step: Stub) {
+        self.queue_poll(step, None, Trigger::Event);
+    }
+
+    #[inline]
+    fn resume_here(step: Stub) -> Result<(), Stub> {
+        super::spawn::resume_on_worker(step)
     }
 
     fn panic_hook(&self) -> Option<PanicHook> {

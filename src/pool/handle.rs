@@ -153,6 +153,9 @@ impl PoolHandle {
 
     /// Refuses new tasks, tells the running ones to stop through [`current`](crate::current), and
     /// returns the queued ones in the order in which they would have left the queue. It does not wait.
+    ///
+    /// Tasks that wait for their key come last, each key's in order. A future that has started is
+    /// dropped at its next suspension.
     #[doc(alias = "shutdownNow")]
     pub fn shutdown_now(&self) -> Vec<Task> {
         if self.shared.host.launcher.is_forked() {
@@ -190,7 +193,7 @@ impl PoolHandle {
         Terminated::new(self.clone())
     }
 
-    fn has_terminated_within(&self, limit: Duration) -> bool {
+    pub(super) fn has_terminated_within(&self, limit: Duration) -> bool {
         let mut terminated = self.terminated();
         !context::is_part_of(&self.shared)
             && block_on(deadline_after(&StdPlatform, limit), |waker| terminated.poll_with(waker)).is_some()
@@ -209,21 +212,31 @@ impl PoolHandle {
         self.has_terminated_within(limit) && self.shared.host.launcher.join_all(deadline)
     }
 
-    /// Waits until no task is queued or running.
+    /// Waits until no task is queued or running, and every future has ended.
     ///
     /// # Panics
     ///
     /// On one of the pool's own threads, where it would wait for ever.
     #[track_caller]
     pub fn wait_idle(&self) {
+        self.wait_idle_timeout(Duration::MAX);
+    }
+
+    /// As [`wait_idle`](Self::wait_idle), for at most `limit`. Returns whether the pool was idle in that time.
+    ///
+    /// # Panics
+    ///
+    /// On one of the pool's own threads.
+    #[track_caller]
+    pub fn wait_idle_timeout(&self, limit: Duration) -> bool {
         if self.shared.host.launcher.is_forked() {
-            return;
+            return true;
         }
         assert!(
             !context::is_part_of(&self.shared),
             "`wait_idle` on one of the pool's own threads would deadlock"
         );
-        self.shared.wait_idle();
+        self.shared.wait_idle_until(deadline_after(&StdPlatform, limit))
     }
 
     /// Where the pool is in its life.

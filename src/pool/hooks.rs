@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use super::histogram::Recorders;
 use crate::engine::Ending;
-use crate::task::{Label, PanicHook, Receipt, Task, contain, report_panic};
+use crate::task::{Label, PanicHook, Polled, Polling, Receipt, Task, contain, report_panic};
 
 /// What a hook is told about the task that it runs around.
 #[derive(Clone, Copy, Debug, Default)]
@@ -129,6 +129,15 @@ impl Hooks {
         let Some(payload) = panic else { return (Ending::Returned, None) };
         report_panic(self.on_panic.as_ref(), payload);
         (Ending::Crashed, None)
+    }
+
+    /// Polls a future once.
+    #[inline]
+    pub(super) fn poll(&self, future: Polling, info: TaskInfo<'_>) -> Polled {
+        self.call(self.before_task.as_ref(), info);
+        let polled = future.poll(self.on_panic.as_ref());
+        self.call(self.after_task.as_ref(), info);
+        polled
     }
 
     /// Drops a task that has waited past its start deadline.

@@ -73,8 +73,11 @@ impl Hosted {
     pub(super) fn run_task(&self, task: &mut Task, nesting: Nesting) -> (Ending, Option<Receipt>) {
         match nesting {
             // With `|`, the two tests can share one branch.
-            Nesting::TopLevel if running::is_post_due() | task.has_notes() => self.post_and_run(task),
+            Nesting::TopLevel if running::is_post_due() | task.is_future_or_noted() => {
+                self.post_and_run(task)
+            }
             Nesting::TopLevel => self.hooks.run(task, nesting.into()),
+            Nesting::Nested if task.is_future() => self.run_step(task.take(), nesting),
             Nesting::Nested if task.has_notes() => self.run_noted(task.take(), nesting),
             // The outer task's time limit is not this one's.
             Nesting::Nested => interrupt::while_watched(None, || self.hooks.run(task, nesting.into())),
@@ -110,6 +113,11 @@ impl Host for Hosted {
     #[inline]
     fn platform(&self) -> &dyn Platform {
         &*self.platform
+    }
+
+    #[inline]
+    fn real_time(&self) -> &dyn Platform {
+        &crate::StdPlatform
     }
 
     #[inline]
@@ -180,6 +188,10 @@ impl Host for Hosted {
 
     fn next_expiry(pool: &Shared) -> Option<Duration> {
         super::expiry::next_expiry(pool)
+    }
+
+    fn run_next_nested(&self) {
+        super::join::run_next_nested();
     }
 
     #[inline(always)]

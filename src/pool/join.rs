@@ -7,9 +7,10 @@ use super::context::{self, WorkerContext};
 use super::current::watch_for_stop;
 use super::hooks::Nesting;
 use crate::engine::{Awaited, Help, Helping};
-use crate::platform::{StdPlatform, deadline_after};
+use crate::platform::{StdPlatform, deadline_after, real_time};
 use crate::queue::Took;
 use crate::task::{Home, JoinError, Task, TaskHandle, Whereabouts};
+use crate::tuning::TIME_SLICE;
 
 impl<T> TaskHandle<T> {
     /// Waits for the task, and returns its value.
@@ -18,6 +19,9 @@ impl<T> TaskHandle<T> {
     /// the spot. With [`run_on_join`](crate::Builder::run_on_join) off, or once a quarter of the stack
     /// is used, it does so only when all the pool's workers are waiting. Either way a pool cannot
     /// deadlock by joining its own tasks.
+    ///
+    /// A future or a keyed task may depend on other tasks. So when all the workers are waiting, one that
+    /// waits for such a task runs whichever is next in the queue.
     ///
     /// # Errors
     ///
@@ -59,7 +63,7 @@ impl<T> TaskHandle<T> {
     fn join_on(&mut self, worker: &WorkerContext) -> Option<Result<T, JoinError>> {
         if !worker.pool.host.runs_on_join || !worker.can_nest() {
             self.wait_on(worker, Helping::LastResort)
-        } else if self.run_if_queued(worker) == Help::Ran {
+        } else if !self.may_wait_outside_queue() && self.run_if_queued(worker) == Help::Ran {
             self.try_collect()
         } else {
             self.wait_on(worker, Helping::AtOnce)
@@ -68,8 +72,9 @@ impl<T> TaskHandle<T> {
 
     #[inline(never)]
     fn wait_on(&mut self, worker: &WorkerContext, helping: Helping) -> Option<Result<T, JoinError>> {
-        let is_over =
-            self.spin_until_finished() || worker.wait_for(&mut Joining { handle: self, worker }, helping);
+        let runs_it_now = helping == Helping::AtOnce && self.may_wait_outside_queue();
+        let is_over = (!runs_it_now && self.spin_until_finished())
+            || worker.wait_for(&mut Joining { handle: self, worker }, helping);
         // A wait that is over without an outcome was for a task that has been handed back.
         self.try_collect().or(is_over.then_some(Err(JoinError::CANCELLED)))
     }
@@ -81,14 +86,28 @@ impl<T> TaskHandle<T> {
 
     /// Runs the task between the pool's hooks, if it is queued in the worker's pool.
     pub(super) fn run_if_queued(&mut self, worker: &WorkerContext) -> Help {
+        if self.may_wait_outside_queue() { self.run_steps(worker) } else { self.run_step(worker) }
+    }
+
+    fn run_step(&mut self, worker: &WorkerContext) -> Help {
         let mut task = Task::empty();
         let help = self.withdraw(worker, &mut task);
         if help == Help::Ran {
-            worker.with_room_to_nest(|worker| {
-                let run = || worker.pool.host.run_task(&mut task, Nesting::Nested);
-                // Only a periodic body itself may end its series.
-                watch_for_stop(|| worker.pool.run_nested(worker.seat, run));
-            });
+            run_nested(worker, &mut task);
+        }
+        help
+    }
+
+    /// Runs the steps of a future or keyed task while they are queued, for one time slice at most.
+    fn run_steps(&mut self, worker: &WorkerContext) -> Help {
+        let (end, mut help) = (real_time::precise() + TIME_SLICE, Help::Indirect);
+        while help != Help::Yielded && !self.is_finished() && self.run_step(worker) == Help::Ran {
+            help = if real_time::precise() < end { Help::Ran } else { Help::Yielded };
+            // The next step was left to this worker, which may not be free for long.
+            worker.pool.grow_for_steps();
+        }
+        if help == Help::Indirect && self.whereabouts(&*worker.pool) != Whereabouts::InPool {
+            return Help::NothingQueued;
         }
         help
     }
@@ -113,6 +132,24 @@ impl<T> TaskHandle<T> {
         }
         help.unwrap_or(Help::NothingQueued)
     }
+}
+
+fn run_nested(worker: &WorkerContext, task: &mut Task) {
+    worker.with_room_to_nest(|worker| {
+        let run = || worker.pool.host.run_task(task, Nesting::Nested);
+        // Only a periodic body itself may end its series.
+        watch_for_stop(|| worker.pool.run_nested(worker.seat, run));
+    });
+}
+
+/// Runs the next queued task on this worker, which is waiting inside another.
+pub(super) fn run_next_nested() {
+    context::with_worker(|worker| {
+        let worker = worker.expect("only a worker waits in its pool");
+        if let Some(mut task) = Task::filled(|into| worker.pool.take_nested(&worker.local, into)) {
+            run_nested(worker, &mut task);
+        }
+    });
 }
 
 struct Joining<'a, T> {

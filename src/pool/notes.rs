@@ -111,7 +111,9 @@ impl Hosted {
     /// Runs a task from a worker's loop, after posting it for `running()`.
     #[inline(never)]
     pub(super) fn post_and_run(&self, task: &mut Task) -> (Ending, Option<Receipt>) {
-        if task.has_notes() {
+        if task.is_future() {
+            return self.run_step(task.take(), Nesting::TopLevel);
+        } else if task.has_notes() {
             return self.run_noted(task.take(), Nesting::TopLevel);
         }
         let start = self.platform.now();
@@ -125,13 +127,7 @@ impl Hosted {
         let (notes, mut task) = task.split_notes();
         let (notes, start) = (notes.unwrap_or_default(), self.platform.now());
         with_worker(|worker| {
-            let _nested_post = worker.and_then(|worker| match nesting {
-                Nesting::TopLevel => {
-                    worker.post_noted(notes.label.clone(), start);
-                    None
-                }
-                Nesting::Nested => Some(worker.post_nested(notes.label.clone()?, start)),
-            });
+            let _nested_post = worker.map(|worker| worker.post_label(notes.label.clone(), start, nesting));
             if notes.deadline.is_some_and(|deadline| start > deadline) {
                 return self.expire(task, &notes, start);
             }

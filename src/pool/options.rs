@@ -133,6 +133,32 @@ impl<'a> Options<'a> {
         Admission::new(self.pool, self.rank, self.annotate(task), handle)
     }
 
+    /// [`PoolHandle::spawn_future`] with these settings. The start deadline is for the first poll, and
+    /// the priority and label are for every poll.
+    ///
+    /// # Errors
+    ///
+    /// As for [`execute`](Self::execute).
+    #[inline]
+    pub fn spawn_future<F>(&self, future: F) -> Result<TaskHandle<F::Output>, Rejected>
+    where
+        F: Future + Send + 'static,
+        F::Output: Send + 'static,
+    {
+        let (mut task, handle) = TaskHandle::of_future(&self.pool.shared, self.rank.priority(), future, ());
+        self.dispatch(&mut task, &self.marks).map(|()| handle)
+    }
+
+    /// [`PoolHandle::spawn_future_async`] with these settings, other than the policy.
+    pub fn spawn_future_async<F>(&self, future: F) -> Admission<'a, TaskHandle<F::Output>>
+    where
+        F: Future + Send + 'static,
+        F::Output: Send + 'static,
+    {
+        let (task, handle) = TaskHandle::of_future(&self.pool.shared, self.rank.priority(), future, ());
+        Admission::new(self.pool, self.rank, self.annotate(task), handle)
+    }
+
     fn annotate(&self, mut task: Task) -> Task {
         self.pool.annotate(&mut task, &self.rank, &self.marks);
         task

@@ -26,11 +26,13 @@ pub enum Policy {
     #[default]
     #[doc(alias = "AbortPolicy")]
     Abort,
-    /// Run the task on the submitter's thread, without hooks. Nested 64 deep, it returns
-    /// [`Reason::Full`].
+    /// Run the task on the submitter's thread, without hooks. For a future, that is to block until
+    /// it ends. Nested 64 deep, or for a future on one of the pool's own workers, it acts as
+    /// [`Overflow`](Self::Overflow).
     #[doc(alias = "CallerRunsPolicy")]
     CallerRuns,
-    /// Drop the oldest queued task, or on a priority queue the least urgent, and try again.
+    /// Drop the oldest queued task, or on a priority queue the least urgent, and try again. A future
+    /// that has started is never dropped, and with nothing else queued it returns [`Reason::Full`].
     #[doc(alias = "DiscardOldestPolicy")]
     DiscardOldest,
     /// Drop the task.
@@ -43,6 +45,9 @@ pub enum Policy {
     /// Ask a handler, made by [`Policy::custom`].
     #[cfg_attr(feature = "serde", serde(skip))]
     Custom(Handler),
+    /// Queue the task past the limit. It is for the continuation of work that is already in, set with
+    /// [`Options::policy`](crate::Options::policy). As a pool's policy it makes the queue unbounded.
+    Overflow,
 }
 
 type HandlerFn = dyn Fn(Rejected, &PoolHandle) -> Result<(), Rejected> + Send + Sync;
@@ -100,6 +105,7 @@ impl Policy {
             Self::Discard => Fallback::Discard,
             Self::Block => Fallback::BlockFor(Duration::MAX),
             Self::BlockFor(limit) => Fallback::BlockFor(*limit),
+            Self::Overflow => Fallback::Overflow,
             Self::Custom(handler) => {
                 return (handler.0)(pool.shared.count_rejection(reason, task, submission), pool);
             }

@@ -18,6 +18,7 @@ use crossbeam_utils::CachePadded;
 
 use super::PoolHandle;
 use super::context::WorkerContext;
+use super::hooks::Nesting;
 use crate::engine::SeatId;
 use crate::sync::{Counter, Lock};
 use crate::task::Label;
@@ -203,6 +204,12 @@ pub(super) fn is_post_due() -> bool {
     unposted == 0
 }
 
+/// What `is_post_due` answered for the task that this worker is about to run.
+#[inline]
+pub(super) fn was_post_due() -> bool {
+    UNPOSTED.get() == u32::MAX
+}
+
 /// Has this worker post its next task, since a stream of tiny ones is over.
 #[inline]
 pub(super) fn post_next_task() {
@@ -252,10 +259,15 @@ impl WorkerContext {
         );
     }
 
-    /// Posts a task with notes that this worker starts from its loop.
+    /// Posts a task with notes. One that is nested is posted only if it has a label, and until the
+    /// result is dropped.
     #[inline]
-    pub(super) fn post_noted(&self, label: Option<Label>, start: Duration) {
+    pub(super) fn post_label(&self, label: Option<Label>, start: Duration, nesting: Nesting) -> impl Sized {
+        if nesting == Nesting::Nested {
+            return label.map(|label| self.post_nested(label, start));
+        }
         self.post_with(0, label, start);
+        None
     }
 
     fn post_with(&self, tiny_in_a_row: u32, label: Option<Label>, start: Duration) {
@@ -265,7 +277,7 @@ impl WorkerContext {
     }
 
     /// Posts a task that runs inside another, and the outer one again when the result is dropped.
-    pub(super) fn post_nested(&self, label: Label, start: Duration) -> impl Sized {
+    fn post_nested(&self, label: Label, start: Duration) -> impl Sized {
         let outer =
             self.show(Shown { progress: self.pool.progress_of(self.seat), start, label: Some(label) });
         scopeguard::guard(outer, |outer| drop(self.show(outer)))

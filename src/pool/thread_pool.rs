@@ -6,7 +6,6 @@ use std::time::Duration;
 use super::{Builder, PoolHandle, Queue, context};
 use crate::engine::MOST_THREADS;
 use crate::error::BuildError;
-use crate::queue::Kept;
 use crate::task::release_cached_cells;
 
 /// A pool of threads that runs closures. It has every method of [`PoolHandle`].
@@ -113,8 +112,7 @@ impl Drop for ThreadPool {
             // The queued tasks belong to the parent, and the queue may have been copied half changed.
             std::mem::forget(self.handle());
         } else if self.on_drop == OnDrop::Wait {
-            self.shared.drain();
-            self.cancel_timers(Kept::DUE);
+            self.begin_draining();
             if !std::thread::panicking() && !context::is_part_of(&self.shared) {
                 // Waiting for the threads first saves being woken once for termination and again for them.
                 self.shared.host.launcher.join_all(None);

@@ -11,6 +11,7 @@ use std::time::Duration;
 
 use super::notes::Marks;
 use super::{PoolHandle, PoolId, context};
+use crate::engine::Trigger;
 use crate::queue::{Kept, Rank, Serial};
 use crate::task::{Claim, Context, Notes, Reported};
 use crate::{Rejected, RunState, Task, TaskHandle};
@@ -103,17 +104,11 @@ impl Timers {
     ///
     /// Like any new timer, it starts a thread while the pool is below its core size.
     pub(crate) fn queue_next_run(&self, timer: PeriodicTimer) {
-        let (task, rank) = self.prepare(timer);
+        let (mut task, rank) = self.prepare(timer);
         let pool = &self.0;
-        match pool.shared.host.store.rearm(task, rank) {
-            Ok(queued) => {
-                pool.shared.wake_for(queued);
-                pool.shared.prestart();
-            }
-            Err(task) => {
-                pool.drop_contained(pool.claim_to_cancel(task));
-                pool.shared.after_removal();
-            }
+        pool.shared.hold_place_for_next_step();
+        if pool.shared.queue_step(&mut task, &rank, None, Trigger::StepEnded).is_err() {
+            pool.drop_contained(pool.claim_to_cancel(task));
         }
     }
 

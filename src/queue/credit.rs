@@ -5,6 +5,7 @@
 //! the capacity stays exact.
 
 use crate::sync::{AcqRel, Acquire, AtomicUsize, Relaxed, fence_after_rmw};
+use crate::task::Task;
 
 /// Earned minus spent. Both counts only rise, and wrap.
 pub(super) struct Credit {
@@ -17,10 +18,10 @@ impl Credit {
         Self { earned: AtomicUsize::new(0), spent: AtomicUsize::new(0) }
     }
 
-    /// Keeps one place, and passes a full barrier.
+    /// Keeps the place of a task that was taken, unless a future keeps it, and passes a full barrier.
     #[inline]
-    pub(super) fn earn(&self) {
-        self.earned.fetch_add(1, AcqRel);
+    pub(super) fn earn(&self, task: &Task) {
+        self.earned.fetch_add(usize::from(!task.is_future()), AcqRel);
         fence_after_rmw();
     }
 

@@ -48,11 +48,12 @@ impl HeapStore {
         self.locals.disown(local);
     }
 
-    /// Moves the task of `hold` `into` an empty one and frees its place, if it is still queued.
+    /// Moves the task of `hold` `into` an empty one and frees its place, if it is still queued. A future
+    /// keeps its place.
     #[inline]
     pub(crate) fn withdraw(&self, hold: &Hold, local: Option<&LocalQueue>, into: &mut Task) -> Took {
         if hold.location() != Location::Deque {
-            return self.places().free_if(self.shared.withdraw(hold, into), || ());
+            return self.places().free_unless_kept(self.shared.withdraw(hold, into), into, || ());
         } else if !hold.leave_deque(Location::Tombstone) {
             return Took::Nothing;
         }
@@ -60,10 +61,10 @@ impl HeapStore {
         into.fill_from(&mut Task::from_stub(hold.new_stub()));
         match local.filter(|local| local.is_open()) {
             Some(local) => {
-                local.credit().earn();
+                local.credit().earn(into);
                 local.drop_tombstones();
             }
-            None => self.places().free(),
+            None => _ = self.places().free_unless_kept(Took::Task, into, || ()),
         }
         Took::Task
     }
@@ -80,7 +81,7 @@ impl HeapStore {
         if !local.scoped.pop(into) {
             return Took::Nothing;
         } else if is_wanted(into) {
-            local.credit().earn();
+            local.credit().earn(into);
             return Took::Task;
         }
         local.scoped.push(into);
@@ -115,15 +116,6 @@ impl HeapStore {
     /// A task with a deadline never goes to a deque, so only the shared queue has any.
     pub(crate) fn remove_expired(&self, now: Duration, expire: impl FnMut(Task)) -> Bound {
         self.shared.remove_expired(now, expire)
-    }
-
-    /// Queues the next run of a series, past the gate and the limit. The caller is a worker.
-    pub(crate) fn rearm(&self, mut task: Task, rank: Rank) -> Result<Queued, Task> {
-        self.places().force();
-        self.shared
-            .push(&mut task, &rank, Grant::Ordinary)
-            .map_err(|_| task)
-            .inspect_err(|_| self.places().free())
     }
 
     /// Takes out the timers that are not `kept`, and refuses such ones from now on.
@@ -233,14 +225,14 @@ impl HeapStore {
             match self.locals.take_fairly(into, local, len) {
                 Some(Source::Own) => {
                     on_taken();
-                    local.credit().earn();
+                    local.credit().earn(into);
                     return Took::Task;
                 }
                 Some(Source::Other) => Took::Task,
                 None => self.take_any(into, local),
             }
         };
-        self.places().free_if(took, on_taken)
+        self.places().free_unless_kept(took, into, on_taken)
     }
 
     #[inline(never)]
@@ -297,6 +289,24 @@ impl Store for HeapStore {
         self.push_shared(task, rank, self.reserve(None, Standing::Booked)?)
     }
 
+    const GROWS: bool = true;
+
+    #[inline]
+    fn reserve_place(&self, local: Option<&LocalQueue>, standing: Standing) -> Result<(), Refusal> {
+        self.reserve(local, standing).map(drop)
+    }
+
+    #[inline]
+    fn push_held(&self, task: &mut Task, rank: &Rank, local: Option<&LocalQueue>) -> Result<Queued, Refusal> {
+        if let Some(local) = local
+            && let Some(deque) = self.deque_for(task, rank, local).filter(|deque| deque.reserve())
+        {
+            self.locals.push(local, deque, task);
+            return Ok(Queued::Ready(Grant::Ordinary));
+        }
+        self.shared.push(task, rank, Grant::Ordinary)
+    }
+
     #[inline(always)]
     fn take(
         &self,
@@ -309,7 +319,7 @@ impl Store for HeapStore {
         if self.locals.any_open() {
             return self.take_with_deques(into, local, on_taken);
         }
-        self.places().free_if(self.shared.pop_into(into, effort), on_taken)
+        self.places().free_unless_kept(self.shared.pop_into(into, effort), into, on_taken)
     }
 
     fn remove(&self) -> Option<Task> {
@@ -327,7 +337,7 @@ impl Store for HeapStore {
             Victim::Nobody => Took::moving(self.locals.steal(), into),
             Victim::Newcomer => return Victim::Newcomer,
         };
-        self.places().free_if(took, || ()).into()
+        self.places().free_unless_kept(took, into, || ()).into()
     }
 
     #[inline]

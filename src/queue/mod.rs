@@ -137,7 +137,7 @@ pub(crate) enum Queued {
 /// Whom discard-oldest drops.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Victim {
-    /// A task that was moved out, and whose place is free now.
+    /// A task that was moved out, and whose place is free now unless it is a future.
     Queued,
     /// The task that asks for room is the least urgent.
     Newcomer,
@@ -171,7 +171,29 @@ pub(crate) trait Store {
         self.offer(task, rank, None)
     }
 
+    /// Whether the store can hold more tasks than its limit. Only then has it the two methods below.
+    #[cfg(feature = "std")]
+    const GROWS: bool = false;
+
+    /// The first half of `offer`: takes a place.
+    #[cfg(feature = "std")]
+    fn reserve_place(&self, _local: Option<&Self::Local>, _standing: Standing) -> Result<(), Refusal> {
+        Err(Refusal::NoSlot)
+    }
+
+    /// The second half of `offer`: queues a task that holds a place, and keeps it after a failure.
+    #[cfg(feature = "std")]
+    fn push_held(
+        &self,
+        _task: &mut Task,
+        _rank: &Rank,
+        _local: Option<&Self::Local>,
+    ) -> Result<Queued, Refusal> {
+        Err(Refusal::NoSlot)
+    }
+
     /// Moves a worker's next task `into` an empty one, and calls `on_taken` before it frees the place.
+    /// A future keeps its place.
     fn take(
         &self,
         into: &mut Task,

@@ -7,6 +7,8 @@
 
 use super::Took;
 use crate::sync::{AcqRel, Acquire, AtomicUsize, Relaxed, Release, back_off, const_fn, fence_after_rmw};
+#[cfg(feature = "std")]
+use crate::task::Task;
 
 /// The pool is shut down.
 const CLOSED: usize = 1;
@@ -39,6 +41,9 @@ pub(crate) enum Standing {
     /// Any: it is such a submitter, and has booked one.
     #[cfg(feature = "std")]
     Booked,
+    /// As many as it needs, whatever the limit.
+    #[cfg(feature = "std")]
+    PastLimit,
 }
 
 /// Why a queue takes no task.
@@ -175,7 +180,7 @@ impl Places<'_> {
 
     /// Takes a place past the gate and the limit. Only a worker may, since it stays to serve it.
     #[cfg(feature = "std")]
-    pub(super) fn force(self) {
+    pub(crate) fn force(self) {
         self.intake.admitted.fetch_add(PLACE, AcqRel);
     }
 
@@ -205,6 +210,18 @@ impl Places<'_> {
         if took == Took::Task {
             on_taken();
             self.free();
+        }
+        took
+    }
+
+    /// As `free_if`, except that a future keeps its place. That costs other tasks no branch.
+    #[cfg(feature = "std")]
+    #[inline(always)]
+    pub(super) fn free_unless_kept(self, took: Took, task: &Task, on_taken: impl FnOnce()) -> Took {
+        if took == Took::Task {
+            on_taken();
+            self.freed.fetch_add(usize::from(!task.is_future()) * PLACE, AcqRel);
+            fence_after_rmw();
         }
         took
     }

@@ -6,7 +6,7 @@ use super::periodic;
 use super::{AfterPanic, MissedTicks, PeriodicHandle, ScheduleError};
 use crate::pool::Timers;
 use crate::series::Cadence;
-use crate::{BuildError, Histograms, Rejected, RunState, Stats, Task, TaskHandle, Terminated};
+use crate::{BuildError, Drain, Histograms, Rejected, RunState, Stats, Task, TaskHandle, Terminated};
 
 /// A cheap, cloneable way to use a [`ScheduledPool`](crate::ScheduledPool). It does not keep the
 /// pool running.
@@ -168,7 +168,16 @@ impl ScheduledHandle {
         self.timers.pool().wait_idle();
     }
 
+    /// Cancels the periodic tasks and the timers that are not yet due, as dropping the pool does, and
+    /// goes on as [`PoolHandle::drain`](crate::PoolHandle::drain). To let pending timers fire, use
+    /// [`shutdown_within`](Self::shutdown_within).
+    pub fn drain(&self, limit: Duration) -> Vec<Task> {
+        self.timers.pool().drain(limit)
+    }
+
     as_for_pool! {
+        drain_async(limit: Duration) -> Drain;
+        wait_idle_timeout(limit: Duration) -> bool;
         shutdown_now() -> Vec<Task>;
         shutdown_within(limit: Duration) -> Vec<Task>;
         await_termination(limit: Duration) -> bool;

@@ -72,9 +72,17 @@ enum Kind {
 // The hot paths know these tables by their addresses.
 static EMPTY: Table = Table { run: |_| (), drop: None, kind: Kind::Empty };
 #[cfg(feature = "std")]
-static TRACKED: Table = <Stub as Content>::TABLE;
+static SPECIAL: [Table; 4] = [Stub::TABLE, Stub::TABLE, NotedPointer::TABLE, NotedPointer::TABLE];
+
+/// The indices of `SPECIAL`. They are in this order so that each question is about one range of them.
 #[cfg(feature = "std")]
-static NOTED: Table = <NotedPointer as Content>::TABLE;
+#[derive(Clone, Copy)]
+enum Special {
+    Tracked,
+    Future,
+    NotedFuture,
+    Noted,
+}
 
 /// What a task can hold. Each implementer is a transparent wrapper, or the value itself.
 trait Content: Send + Sized {
@@ -118,7 +126,9 @@ impl<J: Job> Content for Typed<J> {
 #[cfg(feature = "std")]
 impl Content for Stub {
     fn run(self) {
-        if let Some(claim) = self.claim() {
+        if self.is_future() {
+            self.block_on();
+        } else if let Some(claim) = self.claim() {
             drop(claim.run());
         }
     }
@@ -185,7 +195,7 @@ impl Task {
         Self::holding(Typed(job))
     }
 
-    /// Does the work on this thread.
+    /// Does the work on this thread. For a future, that is to block until it ends.
     #[inline]
     pub fn run(mut self) {
         self.run_in_place();
@@ -312,16 +322,36 @@ impl Task {
 
 #[cfg(feature = "std")]
 impl Task {
+    /// Whether the table is one of `SPECIAL` from `first` to `last`. It takes one comparison.
+    #[inline(always)]
+    fn is_among(&self, first: Special, last: Special) -> bool {
+        let address = |table: &Table| core::ptr::from_ref(table).addr();
+        let offset = address(self.table).wrapping_sub(address(&SPECIAL[first as usize]));
+        offset <= (last as usize - first as usize) * size_of::<Table>()
+    }
+
+    /// Whether this is a step of a future, which keeps its queue place when a worker takes it.
+    #[inline(always)]
+    pub(crate) fn is_future(&self) -> bool {
+        self.is_among(Special::Future, Special::NotedFuture)
+    }
+
+    #[inline(always)]
+    pub(crate) fn is_future_or_noted(&self) -> bool {
+        self.is_among(Special::Future, Special::Noted)
+    }
+
     #[inline]
     pub(crate) fn from_stub(stub: Stub) -> Self {
+        let table = if stub.is_future() { Special::Future } else { Special::Tracked };
         // SAFETY: the table is that of the content.
-        unsafe { Self::with_table(&TRACKED, stub) }
+        unsafe { Self::with_table(&SPECIAL[table as usize], stub) }
     }
 
     /// The link to this task's handle, if it has one.
     #[inline]
     pub(crate) fn stub(&self) -> Option<&Stub> {
-        if core::ptr::eq(self.table, &TRACKED) {
+        if self.is_among(Special::Tracked, Special::Future) {
             // SAFETY: only `Stub` has this table. It is a pointer, and is `Sync`.
             Some(unsafe { &*self.body.as_ptr() })
         } else if self.has_notes() {
@@ -339,6 +369,7 @@ impl Task {
     /// Puts the task and its notes in a block of `stock`, or failing that in a box.
     #[inline]
     pub(crate) fn with_notes(self, notes: Notes, stock: Option<&Stock<Noted>>) -> Self {
+        let table = if self.is_future() { Special::NotedFuture } else { Special::Noted };
         let noted = Noted { notes, task: self };
         let leased = match stock {
             Some(stock) => stock.lend(noted),
@@ -346,12 +377,12 @@ impl Task {
         };
         let pointer = leased.map_or_else(|noted| NotedPointer::Boxed(Box::new(noted)), NotedPointer::Leased);
         // SAFETY: the table is that of the content.
-        unsafe { Self::with_table(&NOTED, pointer) }
+        unsafe { Self::with_table(&SPECIAL[table as usize], pointer) }
     }
 
     #[inline]
     pub(crate) fn has_notes(&self) -> bool {
-        core::ptr::eq(self.table, &NOTED)
+        self.is_among(Special::NotedFuture, Special::Noted)
     }
 
     #[inline]
@@ -394,7 +425,7 @@ impl Task {
     /// Takes the stub out of a task that has a handle and no notes.
     #[inline]
     pub(crate) fn take_stub(&mut self) -> Option<Stub> {
-        core::ptr::eq(self.table, &TRACKED).then(|| {
+        self.is_among(Special::Tracked, Special::Future).then(|| {
             self.table = &EMPTY;
             // SAFETY: only `Stub` has this table, and the body is not used again.
             unsafe { self.body.take() }

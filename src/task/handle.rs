@@ -6,7 +6,7 @@ use std::sync::Arc;
 use std::task::{Context, Poll, Waker};
 use std::time::Duration;
 
-use super::cell::{Purpose, Receiver, track};
+use super::cell::{Purpose, Receiver, track, track_future};
 use super::{Hold, Home, JoinError, Task, Whereabouts, block_on};
 use crate::platform::SPINNER;
 
@@ -46,6 +46,40 @@ impl<T> TaskHandle<T> {
         (Task::from_stub(stub), Self(receiver))
     }
 
+    /// As `new`, for a task that may have to wait for its key.
+    #[inline]
+    pub(crate) fn of_keyed<H, F>(home: &Arc<H>, closure: F) -> (Task, Self)
+    where
+        H: Home + 'static,
+        F: FnOnce() -> T + Send + 'static,
+        T: Send + 'static,
+    {
+        let (stub, receiver) = track(Some(home), Purpose::Keyed, closure);
+        (Task::from_stub(stub), Self(receiver))
+    }
+
+    /// As `new`, for a future. `guard` is dropped straight after it.
+    #[inline]
+    pub(crate) fn of_future<H, F>(
+        home: &Arc<H>,
+        priority: i64,
+        future: F,
+        guard: impl Send + 'static,
+    ) -> (Task, Self)
+    where
+        H: Home + 'static,
+        F: Future<Output = T> + Send + 'static,
+        T: Send + 'static,
+    {
+        let (stub, receiver) = track_future(home, priority, future, guard);
+        (Task::from_stub(stub), Self(receiver))
+    }
+
+    /// Whether the task can be in a pool and unfinished, yet neither queued nor running.
+    pub(crate) fn may_wait_outside_queue(&self) -> bool {
+        self.0.may_wait_outside_queue()
+    }
+
     /// As `new`, for a task whose pool is not known yet.
     pub(crate) fn unbound<H, F>(closure: F) -> (Task, Self)
     where
@@ -69,6 +103,9 @@ impl<T> TaskHandle<T> {
     ///
     /// A task that is running is told through [`current`](crate::current), and the handle still
     /// waits for it.
+    ///
+    /// A [future](crate::PoolHandle::spawn_future) that has started is dropped at its next suspension.
+    /// If it is between two polls, this call drops it and returns true.
     #[doc(alias("remove", "purge"))]
     pub fn cancel(&self) -> bool {
         self.0.cancel()
@@ -109,7 +146,7 @@ impl<T> TaskHandle<T> {
         if !self.is_finished() && self.0.register(waker) { Poll::Pending } else { Poll::Ready(()) }
     }
 
-    /// Runs `look_up` if the task is pending in `pool`, and keeps it from entering another.
+    /// Runs `look_up` if the task may be queued in `pool`, and keeps it from entering another.
     pub(crate) fn while_pending_in<H, R>(
         &mut self,
         pool: &H,

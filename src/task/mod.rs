@@ -25,11 +25,15 @@ mod state;
 mod stock;
 mod storage;
 #[cfg(feature = "std")]
+mod suspended;
+#[cfg(feature = "std")]
 mod thread_ref;
 #[cfg(feature = "std")]
 mod time_limit;
 #[cfg(feature = "std")]
 mod waitlist;
+#[cfg(feature = "std")]
+mod wakes;
 
 pub use erased::{Job, Task};
 pub(crate) use location::Location;
@@ -38,13 +42,17 @@ pub use reply::{NoReply, Pending, Reply, ReplySlot};
 pub(crate) use state::boot;
 #[cfg(feature = "std")]
 pub(crate) use {
-    cell::{Cell, Claim, Hold, Home, Receipt, Stub, Whereabouts, release_cached_cells},
+    cell::{
+        Cell, Claim, Hold, Home, Polled, Polling, Receipt, Record, Stub, Suspension, Whereabouts,
+        release_cached_cells,
+    },
     context::{CarrierPlan, Carriers, Context},
     error::{PanicHook, Reported, contain, report_panic},
     group::{Group, Listed, Owner, with_inherited_pool},
     notes::{Label, Noted, Notes},
     parker::{Parker, block_on},
     stock::Stock,
+    suspended::SuspendedFutures,
     thread_ref::ThreadRef,
     time_limit::{LimitList, TimeLimit},
     waitlist::{PlaceInLine, Waitlist},
@@ -68,6 +76,13 @@ impl Task {
     #[cfg(feature = "std")]
     pub(crate) fn is_of(&self, cell: &Cell) -> bool {
         self.stub().is_some_and(|stub| core::ptr::eq(&**stub, cell))
+    }
+
+    /// Whether this is a step of a future that has been polled before.
+    #[cfg(feature = "std")]
+    #[inline]
+    pub(crate) fn is_later_step(&self) -> bool {
+        self.is_future() && self.stub().is_some_and(|stub| stub.is_started_future())
     }
 
     /// Whether this entry of a deque stands for a task that its handle has withdrawn.

@@ -6,6 +6,7 @@
 //! ```
 //!
 //! Whoever leaves `Pending` owns the closure. Whoever lets go of the cell last frees it.
+//! A future is `Claimed` from its first poll to its end, and may also settle as `Cancelled`.
 
 use crate::platform::{Signal, StdPlatform};
 use crate::sync::{AcqRel, Acquire, AtomicU32, Relaxed, fence_after_rmw};
@@ -58,6 +59,11 @@ impl Snapshot {
     }
 
     #[inline]
+    pub(super) fn is_claimed(self) -> bool {
+        self.0 & PHASE == CLAIMED
+    }
+
+    #[inline]
     pub(super) fn is_bound(self) -> bool {
         self.0 & BOUND != 0
     }
@@ -87,7 +93,9 @@ impl Snapshot {
 pub(super) enum Cancel {
     /// The caller now owns the closure. This is the state just before.
     Won(Snapshot),
+    /// This call was the first to tell a task that has started to stop.
     Interrupted,
+    /// It has ended, or has been told already.
     TooLate,
 }
 
@@ -166,7 +174,7 @@ impl State {
     pub(super) fn cancel(&self) -> Cancel {
         let change = |state: Snapshot| match state.0 & PHASE {
             PENDING => Some(state.0 | Fate::Cancelled as u32),
-            CLAIMED => Some(state.0 | INTERRUPTED),
+            CLAIMED if !state.is_interrupted() => Some(state.0 | INTERRUPTED),
             _ => None,
         };
         match self.update(change) {

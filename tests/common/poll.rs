@@ -56,3 +56,49 @@ impl<F: Future + Unpin> Waiting<F> {
         }
     }
 }
+
+/// Wakes its task and is pending, once.
+pub async fn yield_now() {
+    let mut has_yielded = false;
+    std::future::poll_fn(|context| {
+        if std::mem::replace(&mut has_yielded, true) {
+            return Poll::Ready(());
+        }
+        context.waker().wake_by_ref();
+        Poll::Pending
+    })
+    .await;
+}
+
+/// Keeps the futures that wait for it pending until it is opened.
+#[derive(Clone, Default)]
+pub struct Latch(Arc<std::sync::Mutex<(bool, Vec<Waker>)>>);
+
+impl Latch {
+    pub fn wait(&self) -> impl Future<Output = ()> + Send + use<> {
+        let latch = self.clone();
+        std::future::poll_fn(move |context| {
+            let (is_open, wakers) = &mut *latch.0.lock().unwrap();
+            if *is_open {
+                return Poll::Ready(());
+            }
+            wakers.push(context.waker().clone());
+            Poll::Pending
+        })
+    }
+
+    pub fn open(&self) {
+        self.0.lock().unwrap().0 = true;
+        self.take_wakers().into_iter().for_each(Waker::wake);
+    }
+
+    pub fn take_wakers(&self) -> Vec<Waker> {
+        std::mem::take(&mut self.0.lock().unwrap().1)
+    }
+
+    /// Waits until `count` polls have found it shut.
+    #[track_caller]
+    pub fn await_waiters(&self, count: usize) {
+        assert!(holds_in_time(|| self.0.lock().unwrap().1.len() >= count), "the futures were never polled");
+    }
+}

@@ -5,6 +5,7 @@
 #![allow(unsafe_code)]
 
 mod cache;
+mod future;
 mod receiver;
 mod stub;
 
@@ -22,6 +23,8 @@ use super::{Location, PanicHook};
 use crate::sync::{AcqRel, Acquire, AtomicUsize, Release, UnsafeCell};
 
 pub(crate) use cache::release_cached_cells;
+pub(super) use future::track_future;
+pub(crate) use future::{Polled, Polling, Record, Suspension};
 pub(super) use receiver::Receiver;
 pub(crate) use receiver::Whereabouts;
 pub(crate) use stub::{Claim, Receipt, Stub};
@@ -32,6 +35,23 @@ pub(crate) trait Home: Send + Sync {
     fn cancel(&self, task: &Hold);
 
     fn panic_hook(&self) -> Option<PanicHook>;
+
+    /// Queues the step of a future that has been woken.
+    fn resume(&self, _step: Stub) {}
+
+    /// As `resume`, if this thread knows the future's home. That spares counting a reference to it.
+    fn resume_here(step: Stub) -> Result<(), Stub>
+    where
+        Self: Sized,
+    {
+        Err(step)
+    }
+
+    /// Sees that a future that has started and has been told to stop ends soon. Returns true if it has.
+    fn cancel_future(&self, future: &Hold) -> bool {
+        future.wake_future().into_iter().for_each(|step| self.resume(step));
+        false
+    }
 
     /// Whether the pool has told its running tasks to stop.
     fn is_stopped(&self) -> bool {
@@ -51,6 +71,10 @@ pub(super) enum Purpose {
     Result,
     /// A scope, which only wants to find its task again. The pool must never hand that task out.
     Scope,
+    /// A user, who wants the result of a task that may have to wait for its key outside the queue.
+    Keyed,
+    /// A user, who wants the result of the future behind the cell.
+    Future,
 }
 
 type Content = Storage<8>;
@@ -112,6 +136,17 @@ impl Cell {
 
     pub(super) fn is_scoped(&self) -> bool {
         self.purpose == Purpose::Scope
+    }
+
+    #[inline]
+    pub(crate) fn is_future(&self) -> bool {
+        self.purpose == Purpose::Future
+    }
+
+    /// Whether this is a future that has been polled and has not ended.
+    #[inline]
+    pub(crate) fn is_started_future(&self) -> bool {
+        self.is_future() && self.state.load().is_claimed()
     }
 
     pub(super) fn is_interrupted(&self) -> bool {
@@ -200,9 +235,40 @@ impl Hold {
     ///
     /// The hold is neither used nor dropped afterwards.
     #[inline]
-    unsafe fn let_go(&self) -> Option<(Box<Cell>, Snapshot)> {
-        // SAFETY: the cell came from a box, and we were its last holder.
-        self.state.let_go().map(|last| (unsafe { Box::from_raw(self.0.as_ptr()) }, last))
+    unsafe fn let_go(&self) -> Option<(Unshared, Snapshot)> {
+        self.state.let_go().map(|last| (Unshared(self.0), last))
+    }
+}
+
+/// A cell that has no holder left. Dropping this frees it.
+struct Unshared(NonNull<Cell>);
+
+impl Unshared {
+    /// Keeps the cell for this thread's next submission, unless it was made to fit a future.
+    #[inline]
+    fn recycle(self) {
+        if !self.is_future() {
+            // SAFETY: such a cell came from a box, and `self` is not dropped.
+            cache::keep(unsafe { Box::from_raw(ManuallyDrop::new(self).0.as_ptr()) });
+        }
+    }
+}
+
+impl Deref for Unshared {
+    type Target = Cell;
+
+    #[inline]
+    fn deref(&self) -> &Cell {
+        // SAFETY: the cell is ours.
+        unsafe { self.0.as_ref() }
+    }
+}
+
+impl Drop for Unshared {
+    #[inline]
+    fn drop(&mut self) {
+        // SAFETY: the cell is ours, and its purpose says how it was allocated.
+        unsafe { if self.is_future() { future::free(self.0) } else { drop(Box::from_raw(self.0.as_ptr())) } }
     }
 }
 
@@ -228,8 +294,8 @@ impl Drop for Hold {
 
 /// Drops the outcome and the waker, if the handle has left them in the cell.
 #[inline]
-fn emptied(cell: Box<Cell>, last: Snapshot) -> Box<Cell> {
-    // SAFETY: the box is ours alone, and the fate says what the content is.
+fn emptied(cell: Unshared, last: Snapshot) -> Unshared {
+    // SAFETY: the cell is ours alone, and the fate says what the content is.
     unsafe {
         match last.uncollected() {
             Some(Fate::Returned) => cell.with_content(|content| (cell.table.drop_value)(content)),

@@ -5,7 +5,7 @@ use std::mem::ManuallyDrop;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::task::Waker;
 
-use super::{Cell, Hold, cache, emptied};
+use super::{Cell, Hold, Purpose, emptied};
 use crate::task::error::Panic;
 use crate::task::state::{Cancel, Fate};
 use crate::task::{JoinError, interrupt, report_panic};
@@ -31,7 +31,7 @@ impl<T> Drop for Receiver<T> {
     fn drop(&mut self) {
         // SAFETY: the hold is never dropped, and this is its last use.
         if let Some((cell, last)) = unsafe { self.hold.let_go() } {
-            cache::keep(emptied(cell, last));
+            emptied(cell, last).recycle();
         }
     }
 }
@@ -100,7 +100,9 @@ impl<T> Receiver<T> {
             Cancel::Won(before) => before,
             Cancel::Interrupted => {
                 interrupt::notify(interrupt::Source::at(cell));
-                return false;
+                // SAFETY: only a pending task changes its home.
+                let home = cell.is_future().then(|| unsafe { cell.home() }).flatten();
+                return home.is_some_and(|home| home.cancel_future(&self.hold));
             }
             Cancel::TooLate => return false,
         };
@@ -121,15 +123,20 @@ impl<T> Receiver<T> {
         true
     }
 
-    /// Runs `look_up` if the task is pending in `pool`, and keeps it from entering another.
+    /// Whether the task can be in a pool and unfinished, yet neither queued nor running.
+    pub(in crate::task) fn may_wait_outside_queue(&self) -> bool {
+        matches!(self.hold.purpose, Purpose::Keyed | Purpose::Future)
+    }
+
+    /// Runs `look_up` if the task may be queued in `pool`, and keeps it from entering another.
     pub(in crate::task) fn while_pending_in<H, R>(
         &mut self,
         pool: &H,
         look_up: impl FnOnce(&Hold) -> Option<R>,
     ) -> Option<R> {
-        // SAFETY: a pinned task keeps its home.
+        // SAFETY: a task that is pinned or has started keeps its home.
         let in_pool = || unsafe { self.hold.has_home(pool) }.then(|| look_up(&self.hold))?;
-        self.hold.state.pinned(in_pool)?
+        if self.hold.is_started_future() { in_pool() } else { self.hold.state.pinned(in_pool)? }
     }
 
     pub(in crate::task) fn whereabouts<H>(&mut self, pool: &H) -> Whereabouts {

@@ -10,7 +10,8 @@ use crate::task::error::Panic;
 use crate::task::state::{Fate, Settled};
 use crate::task::{Location, PanicHook, contain, interrupt};
 
-/// The side of a cell that goes through the queue. Dropping it discards a pending task.
+/// The side of a cell that goes through the queue. Dropping it discards a pending task, and cancels
+/// a future that has started.
 pub(crate) struct Stub(pub(super) Hold);
 
 impl Deref for Stub {
@@ -27,7 +28,7 @@ impl Stub {
     #[inline]
     pub(crate) fn claim(self) -> Option<Claim> {
         let hold = self.into_hold();
-        hold.state.claim().then(|| Claim(Receipt { hold: ManuallyDrop::new(hold), fate: Fate::Discarded }))
+        hold.state.claim().then(|| Claim::new(hold))
     }
 
     /// Drops a tombstone, leaving the task to the stub that replaced it.
@@ -66,7 +67,10 @@ impl Drop for Stub {
     fn drop(&mut self) {
         if self.is_pending() && self.state.claim() {
             self.state.hold();
-            drop(Claim(Receipt { hold: ManuallyDrop::new(Hold(self.0.0)), fate: Fate::Discarded }));
+            drop(Claim::new(Hold(self.0.0)));
+        } else if self.is_started_future() {
+            self.state.hold();
+            drop(Claim::new(Hold(self.0.0)).cancelled());
         }
     }
 }
@@ -75,6 +79,17 @@ impl Drop for Stub {
 pub(crate) struct Claim(Receipt);
 
 impl Claim {
+    /// For a holder that owns the closure.
+    #[inline]
+    pub(super) fn new(hold: Hold) -> Self {
+        Self(Receipt { hold: ManuallyDrop::new(hold), fate: Fate::Discarded })
+    }
+
+    #[inline]
+    pub(super) fn hold(&self) -> &Hold {
+        &self.0.hold
+    }
+
     /// Makes dropping this resolve the handle as cancelled.
     pub(crate) fn cancelled(mut self) -> Self {
         self.0.fate = Fate::Cancelled;
@@ -83,8 +98,14 @@ impl Claim {
 
     /// Drops the closure. The handle learns of the deadline when the receipt is dropped.
     pub(crate) fn expire(self, hook: Option<&PanicHook>) -> Receipt {
+        self.end_unrun(Fate::Expired, hook)
+    }
+
+    /// Drops the closure. The handle learns of `fate` when the receipt is dropped.
+    #[inline]
+    pub(super) fn end_unrun(self, fate: Fate, hook: Option<&PanicHook>) -> Receipt {
         let mut receipt = self.into_receipt();
-        receipt.fate = Fate::Expired;
+        receipt.fate = fate;
         // SAFETY: the claim owned the content, which is still the closure.
         contain(hook, || unsafe { receipt.hold.drop_closure() });
         receipt
@@ -127,13 +148,17 @@ impl Drop for Claim {
 
 /// The outcome of a task, which its handle gets when this is dropped.
 pub(crate) struct Receipt {
-    hold: ManuallyDrop<Hold>,
+    pub(super) hold: ManuallyDrop<Hold>,
     fate: Fate,
 }
 
 impl Receipt {
     pub(crate) fn is_panic(&self) -> bool {
         self.fate == Fate::Panicked
+    }
+
+    pub(crate) fn is_expiry(&self) -> bool {
+        self.fate == Fate::Expired
     }
 }
 

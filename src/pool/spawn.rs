@@ -1,0 +1,137 @@
+//! Futures as tasks: spawning one, and polling it on a worker.
+
+use std::time::Duration;
+
+use super::context::{self, WorkerContext};
+use super::hooks::Nesting;
+use super::host::{Hosted, Shared};
+use super::{Admission, PoolHandle, TaskInfo, running};
+use crate::engine::{Ending, Poller, Trigger};
+use crate::error::Rejected;
+use crate::task::interrupt::{self, Watch};
+use crate::task::{Polled, Polling, Receipt, Record, Stub, Task, TaskHandle};
+
+impl PoolHandle {
+    /// Polls `future` on the workers, starting at once, and returns a handle to its value or panic.
+    ///
+    /// The future keeps one queue place until it ends. So the queue's limit bounds the live futures,
+    /// and a wake is never refused. It holds a thread only while it is polled, and the task hooks run
+    /// around each poll. The pool has no I/O reactor or timer of its own: `docs/steps.md` shows how to
+    /// use one beside it.
+    ///
+    /// [`cancel`](TaskHandle::cancel) and [`shutdown_now`](Self::shutdown_now) drop a future that has
+    /// started at its next suspension. Every other way of ending the pool waits for it. A future that is
+    /// suspended with no waker left can never go on, and is discarded.
+    ///
+    /// ```
+    /// # fn main() -> Result<(), Box<dyn std::error::Error>> {
+    /// let pool = ctlpool::ThreadPool::single();
+    /// let (six, seven) = (pool.submit(|| 6)?, pool.submit(|| 7)?);
+    /// let product = pool.spawn_future(async { six.await.unwrap() * seven.await.unwrap() })?;
+    /// assert_eq!(product.join()?, 42);
+    /// # Ok(()) }
+    /// ```
+    ///
+    /// # Errors
+    ///
+    /// As for [`execute`](Self::execute). Running the task that comes back blocks until the future ends.
+    #[doc(alias("CompletableFuture", "supplyAsync", "spawn"))]
+    #[inline]
+    pub fn spawn_future<F>(&self, future: F) -> Result<TaskHandle<F::Output>, Rejected>
+    where
+        F: Future + Send + 'static,
+        F::Output: Send + 'static,
+    {
+        self.options().spawn_future(future)
+    }
+
+    /// As [`spawn_future`](Self::spawn_future), but waits for room without blocking the thread.
+    pub fn spawn_future_async<F>(&self, future: F) -> Admission<'_, TaskHandle<F::Output>>
+    where
+        F: Future + Send + 'static,
+        F::Output: Send + 'static,
+    {
+        self.options().spawn_future_async(future)
+    }
+}
+
+impl Hosted {
+    /// Polls the future of `task` once, on the worker that has taken it.
+    #[inline]
+    pub(super) fn run_step(&self, mut task: Task, nesting: Nesting) -> (Ending, Option<Receipt>) {
+        // Only the first step has notes. The future keeps them from then on.
+        let mut first = None;
+        if task.has_notes() {
+            let notes;
+            (notes, task) = task.split_notes();
+            first = notes.map(|notes| Box::new(Record { notes, wait: None, busy: Duration::ZERO }));
+        }
+        let step = task.take_stub().expect("a future has a handle");
+        context::with_worker(|worker| {
+            let worker = worker.expect("only a worker takes a step");
+            let after_yield = if nesting == Nesting::TopLevel { Trigger::Yield } else { Trigger::StepEnded };
+            let on_panic = self.hooks.on_panic.as_ref();
+            let poller = Poller { seat: worker.seat, local: &worker.local, after_yield, on_panic };
+            worker.pool.run_step(step, poller, |mut future| match first.or_else(|| future.record().take()) {
+                Some(record) => self.poll_noted(worker, future, record, nesting),
+                None => self.poll_plain(worker, future, nesting),
+            })
+        })
+    }
+
+    #[inline]
+    fn poll_plain(&self, worker: &WorkerContext, future: Polling, nesting: Nesting) -> Polled {
+        if nesting == Nesting::TopLevel && running::was_post_due() {
+            worker.post_plain(None, self.platform.now());
+        }
+        // The time limit of an outer task is not this one's.
+        interrupt::while_watched(None, || self.hooks.poll(future, nesting.into()))
+    }
+
+    /// The histograms get a future's wait for its first poll, and the sum of its polls when it ends.
+    #[inline(never)]
+    fn poll_noted(
+        &self,
+        worker: &WorkerContext,
+        future: Polling,
+        mut record: Box<Record>,
+        nesting: Nesting,
+    ) -> Polled {
+        let (Record { notes, wait, busy }, start) = (&mut *record, self.platform.now());
+        let recorders = self.hooks.recorders.as_ref();
+        let _nested_post = worker.post_label(notes.label.clone(), start, nesting);
+        let wait = *wait.get_or_insert_with(|| {
+            let wait = start.saturating_sub(notes.since);
+            recorders.inspect(|recorders| recorders.wait.record(wait));
+            wait
+        });
+        if future.is_new() && notes.deadline.is_some_and(|deadline| start > deadline) {
+            return Polled::Ready(notes.context.enter(|| future.expire(self.hooks.on_panic.as_ref())));
+        }
+        let mut polled = notes.context.enter(|| {
+            let watch = Watch { label: notes.label.clone(), limit: None };
+            let info = TaskInfo::noted(watch.label.as_ref(), wait, nesting);
+            interrupt::while_watched(Some(&watch), || self.hooks.poll(future, info))
+        });
+        if recorders.is_some() {
+            *busy += self.platform.now().saturating_sub(start);
+        }
+        match &mut polled {
+            Polled::Pending(future) => *future.record() = Some(record),
+            Polled::Ready(_) => recorders.into_iter().for_each(|recorders| recorders.run.record(*busy)),
+        }
+        polled
+    }
+}
+
+/// Queues the step of a future that has been woken, if this thread is a worker of its pool.
+#[inline]
+pub(super) fn resume_on_worker(step: Stub) -> Result<(), Stub> {
+    context::with_worker(|worker| match worker {
+        Some(worker) if step.is_step_in::<Shared>(&worker.pool) => {
+            worker.pool.queue_poll(step, Some(&worker.local), Trigger::Event);
+            Ok(())
+        }
+        _ => Err(step),
+    })
+}

@@ -1,0 +1,134 @@
+//! Draining, waiting for idleness with a limit, and queueing past the limit.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
+use std::time::Duration;
+
+use ctlpool::{ManualClock, Policy, PoolHandle, Queue, Reason, RunState, ScheduledPool, ThreadPool};
+
+use crate::common::*;
+
+/// Submits a task that counts itself and submits `fan_out` more, down to `depth`.
+fn crawl(pool: &PoolHandle, count: &Arc<AtomicUsize>, depth: u32, fan_out: usize) {
+    let (handle, count) = (pool.clone(), count.clone());
+    let visit = move || {
+        count.fetch_add(1, SeqCst);
+        (0..if depth > 0 { fan_out } else { 0 }).for_each(|_| crawl(&handle, &count, depth - 1, fan_out));
+    };
+    pool.execute(visit).unwrap();
+}
+
+#[test]
+fn drain_refuses_outsiders_and_finishes_all_that_accepted_work_submits() {
+    for queue in all_queues(2) {
+        let pool = sized(2, 2).queue(queue).policy(Policy::Overflow).build().unwrap();
+        let (count, latch) = (Arc::new(AtomicUsize::new(0)), Latch::default());
+        let (wait, counted) = (latch.wait(), count.clone());
+        pool.spawn_future(async move {
+            wait.await;
+            crawl(&own_pool(), &counted, 6, 2);
+        })
+        .unwrap();
+        let handle = pool.handle();
+        let drain = background(move || handle.drain(HOUR));
+        eventually(|| pool.state() != RunState::Running);
+        assert_eq!(refusal(pool.execute(|| ())), Some(Reason::Shutdown));
+        latch.open();
+        assert!(drain.finish().is_empty());
+        assert_eq!((count.load(SeqCst), pool.state()), (127, RunState::Terminated));
+    }
+}
+
+#[test]
+fn at_its_limit_drain_stops_the_pool_and_returns_what_never_started() {
+    let drains = [PoolHandle::drain, |pool: &PoolHandle, limit| block_on(pool.drain_async(limit))];
+    for drain in drains {
+        for queue in storing_queues(4) {
+            let pool = Held::new(sized(1, 1).queue(queue).platform(ManualClock::new()), 1);
+            pool.add(3);
+            assert_eq!(takes_at_least(MOMENT, || drain(&pool, MOMENT)).len(), 3);
+            assert_eq!(pool.state(), RunState::Stop);
+        }
+    }
+}
+
+#[test]
+fn an_awaited_drain_ends_with_the_work_and_a_dropped_one_stops_nothing() {
+    for limit in [HOUR, Duration::MAX] {
+        let pool = Held::single(Queue::default());
+        pool.add(1);
+        drop(waiting(pool.drain_async(limit)));
+        assert_eq!(refusal(pool.execute(|| ())), Some(Reason::Shutdown));
+        let drain = waiting(pool.drain_async(limit));
+        pool.gate.open();
+        assert!(drain.finish().is_empty());
+        assert_eq!(pool.stats().completed, 2);
+    }
+}
+
+#[test]
+fn drain_from_a_task_or_a_future_waits_for_the_other_workers() {
+    for is_future in [false, true] {
+        let pool = ThreadPool::fixed(2).unwrap();
+        let count = Arc::new(AtomicUsize::new(0));
+        let counted = count.clone();
+        let drain = move || {
+            crawl(&own_pool(), &counted, 6, 2);
+            own_pool().drain(HOUR).len()
+        };
+        let left = if is_future { pool.spawn_future(async { drain() }) } else { pool.submit(drain) };
+        assert_eq!((resolve(left.unwrap()).unwrap(), count.load(SeqCst)), (0, 127));
+    }
+}
+
+#[test]
+fn draining_a_scheduled_pool_does_what_dropping_it_does() {
+    let pool = ScheduledPool::new(1).unwrap();
+    let (due, distant) = (pool.submit(|| 7).unwrap(), pool.schedule(HOUR, || ()).unwrap());
+    let series = pool.schedule_at_fixed_rate(HOUR, HOUR, || ()).unwrap();
+    assert!(!pool.wait_idle_timeout(MOMENT));
+    assert!(pool.drain(DEADLINE).is_empty());
+    assert_eq!((resolve(due).unwrap(), pool.state()), (7, RunState::Terminated));
+    assert!(resolve(distant).unwrap_err().is_cancelled() && series.join().unwrap_err().is_cancelled());
+}
+
+#[test]
+fn wait_idle_timeout_counts_real_time_and_waits_for_suspended_futures() {
+    let (pool, latch) = (sized(1, 1).platform(ManualClock::new()).build().unwrap(), Latch::default());
+    assert!(pool.wait_idle_timeout(Duration::ZERO));
+    pool.spawn_future(latch.wait()).unwrap();
+    assert!(!takes_at_least(MOMENT, || pool.wait_idle_timeout(MOMENT)));
+    latch.open();
+    assert!(pool.wait_idle_timeout(DEADLINE));
+}
+
+#[test]
+fn overflow_queues_past_the_limit_but_not_past_shutdown() {
+    for pool in saturated_pools(Policy::Abort) {
+        let overflow = pool.options().policy(Policy::Overflow);
+        let handles: Vec<_> = (0..100).map(|n| overflow.submit(move || n).unwrap()).collect();
+        assert_eq!(refusal(pool.execute(|| ())), Some(Reason::Full));
+        pool.shutdown();
+        assert_eq!(refusal(overflow.execute(|| ())), Some(Reason::Shutdown));
+        pool.drain();
+        assert!(handles.into_iter().map(|handle| resolve(handle).unwrap()).eq(0..100));
+        assert_eq!((pool.stats().rejected, pool.stats().queued), (102, 0));
+    }
+}
+
+#[test]
+fn caller_runs_past_its_depth_overflows_and_loses_nothing() {
+    for pool in saturated_pools(Policy::CallerRuns) {
+        let count = Arc::new(AtomicUsize::new(0));
+        crawl(&pool, &count, 999, 1);
+        assert_eq!(count.load(SeqCst), 64);
+        pool.gate.open();
+        assert!(pool.wait_idle_timeout(DEADLINE));
+        assert_eq!(count.load(SeqCst), 1000);
+    }
+}
+
+#[test]
+fn the_message_of_would_deadlock_names_the_way_out() {
+    assert!(Reason::WouldDeadlock.to_string().contains("Policy::Overflow"));
+}
