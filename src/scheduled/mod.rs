@@ -1,4 +1,4 @@
-//! `ScheduledPool`: a `ThreadPool` whose queue is a timer wheel.
+//! `ScheduledPool`: a `ThreadPool` whose queue holds timers.
 //!
 //! This module uses that pool through its public methods and through `pool::Timers`.
 
