@@ -1,5 +1,6 @@
 //! An HTTP service that sheds load. `POST /compress` gzips the body on a bounded pool, or answers
-//! 503 when that is full, and `GET /metrics` shows what the pool is doing. SIGHUP reloads the pool's
+//! 503 when that is full and 504 when the work reaches its time limit. `GET /metrics` has the pool's
+//! figures, and `GET /running` its requests, by their `x-request-id`. SIGHUP reloads the pool's
 //! settings, and SIGTERM drains it.
 //!
 //! ```text
@@ -20,12 +21,12 @@ use std::{fs, panic};
 use axum::Router;
 use axum::body::Bytes;
 use axum::extract::{DefaultBodyLimit, FromRequest, Request, State};
-use axum::http::{HeaderValue, StatusCode, header};
+use axum::http::{HeaderMap, HeaderValue, StatusCode, header};
 use axum::middleware::{self, Next};
 use axum::response::{IntoResponse, Response};
 use axum::routing::{get, post};
 use clap::{Parser, ValueEnum};
-use ctlpool::{Config, PoolCollector, Queue, ThreadPool};
+use ctlpool::{Config, PoolCollector, Queue, RunningTask, ThreadPool, current};
 use flate2::{Compression, write::GzEncoder};
 use hyper::server::conn::http1;
 use hyper_util::rt::{TokioIo, TokioTimer};
@@ -46,6 +47,10 @@ const LISTEN_BACKLOG: u32 = 4096;
 const LINGER: Duration = Duration::from_secs(2);
 /// How long a drain waits for a client that has stalled.
 const DRAIN_LIMIT: Duration = Duration::from_secs(30);
+/// How long one body may take to compress, unless the file of settings says otherwise.
+const TIME_LIMIT: Duration = Duration::from_secs(30);
+/// How much is compressed between two looks at whether the work is still wanted.
+const CHUNK: usize = 16 << 10;
 const REQUEST_ID: &str = "x-request-id";
 
 type Failure = Box<dyn Error + Send + Sync>;
@@ -108,7 +113,7 @@ impl Backend {
                 let queue = if args.queue == 0 { Queue::handoff() } else { Queue::bounded(args.queue) };
                 let builder = ThreadPool::builder().threads(threads).queue(queue).histograms(true);
                 let config = args.config.as_deref().map(read_config).transpose()?.unwrap_or_default();
-                Self::Ctlpool(builder.build_with(&config)?)
+                Self::Ctlpool(builder.time_limit(TIME_LIMIT).build_with(&config)?)
             }
             BackendName::SpawnBlocking => Self::SpawnBlocking,
             BackendName::Semaphore => {
@@ -119,10 +124,16 @@ impl Backend {
         })
     }
 
-    async fn run<T: Send + 'static>(&self, job: impl FnOnce() -> T + Send + 'static) -> Result<T, NotDone> {
+    async fn run<T: Send + 'static>(
+        &self,
+        headers: &HeaderMap,
+        job: impl FnOnce() -> T + Send + 'static,
+    ) -> Result<T, NotDone> {
         let value = match self {
             Self::Ctlpool(pool) => {
-                let task = pool.submit(job).map_err(|_| NotDone::Full)?;
+                let id = headers.get(REQUEST_ID).map_or(&[][..], HeaderValue::as_bytes);
+                let options = pool.options().label(String::from_utf8_lossy(id).into_owned());
+                let task = options.submit(job).map_err(|_| NotDone::Full)?;
                 // Hyper drops this future when the client hangs up, which frees the queue place.
                 task.cancel_on_drop().await.ok()
             }
@@ -169,20 +180,29 @@ impl App {
 
 fn gzip(body: &[u8]) -> io::Result<Vec<u8>> {
     let mut encoder = GzEncoder::new(Vec::new(), Compression::best());
-    encoder.write_all(body)?;
+    for chunk in body.chunks(CHUNK) {
+        // The time limit has passed, or else the client has left and reads no answer.
+        if current::is_cancelled() {
+            return Err(io::ErrorKind::TimedOut.into());
+        }
+        encoder.write_all(chunk)?;
+    }
     encoder.finish()
 }
 
-async fn compress(State(app): State<Arc<App>>, request: Request) -> Response {
+async fn compress(State(app): State<Arc<App>>, headers: HeaderMap, request: Request) -> Response {
     let body = match timeout(app.read_timeout, Bytes::from_request(request, &())).await {
         Ok(Ok(body)) => body,
         Ok(Err(refusal)) => return refusal.into_response(),
         Err(_) => return (StatusCode::REQUEST_TIMEOUT, [(header::CONNECTION, "close")]).into_response(),
     };
     let work = app.work;
-    match app.backend.run(move || work(&body)).await {
+    match app.backend.run(&headers, move || work(&body)).await {
         Ok(Ok(gzipped)) => ([(header::CONTENT_TYPE, "application/gzip")], gzipped).into_response(),
         Err(NotDone::Full) => (StatusCode::SERVICE_UNAVAILABLE, [(header::RETRY_AFTER, "1")]).into_response(),
+        Ok(Err(error)) if error.kind() == io::ErrorKind::TimedOut => {
+            StatusCode::GATEWAY_TIMEOUT.into_response()
+        }
         Ok(Err(_)) | Err(NotDone::Failed) => StatusCode::INTERNAL_SERVER_ERROR.into_response(),
     }
 }
@@ -191,6 +211,16 @@ async fn metrics(State(app): State<Arc<App>>) -> Result<impl IntoResponse, Statu
     let mut page = String::new();
     text::encode(&mut page, &app.registry).map_err(|_| StatusCode::INTERNAL_SERVER_ERROR)?;
     Ok(([(header::CONTENT_TYPE, "application/openmetrics-text; version=1.0.0; charset=utf-8")], page))
+}
+
+/// A line for each busy worker. Labels come from clients, so they are quoted, and never taken for HTML.
+async fn running(State(app): State<Arc<App>>) -> Result<impl IntoResponse, StatusCode> {
+    let Backend::Ctlpool(pool) = &app.backend else { return Err(StatusCode::NOT_FOUND) };
+    let line = |task: &RunningTask| {
+        let (thread, label) = (task.thread_name().unwrap_or("-"), task.label().unwrap_or_default());
+        format!("{thread} {:.3} s {label:?}\n", task.elapsed().as_secs_f64())
+    };
+    Ok(([(header::X_CONTENT_TYPE_OPTIONS, "nosniff")], pool.running().iter().map(line).collect::<String>()))
 }
 
 /// Counts each answer, echoes its request's id, and during a drain makes it the connection's last.
@@ -260,6 +290,7 @@ async fn serve(args: &Args, app: &Arc<App>) -> io::Result<()> {
     let router = Router::new()
         .route("/compress", post(compress))
         .route("/metrics", get(metrics))
+        .route("/running", get(running))
         .layer(DefaultBodyLimit::max(BODY_LIMIT))
         .layer(middleware::from_fn_with_state(Arc::clone(app), finish_answer))
         .with_state(Arc::clone(app));

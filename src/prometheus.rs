@@ -23,7 +23,7 @@ use crate::{Histogram, Histograms, PoolHandle, ScheduledHandle, Stats};
 /// | Type | Metrics, each with `pool_` in front |
 /// |---|---|
 /// | Gauge | `threads`, `peak_threads`, `core_threads`, `max_threads`, `active`, `queued`, and `queue_limit` if there is one |
-/// | Counter | `completed`, `panicked`, `rejected`, `discarded`, `expired`, `ran_inline`, `cancelled` |
+/// | Counter | `completed`, `panicked`, `rejected`, `discarded`, `expired`, `ran_inline`, `cancelled`, `timed_out` |
 /// | Histogram | `wait_seconds` and `run_seconds`, if the pool [records them](crate::Builder::histograms) |
 ///
 /// ```
@@ -106,6 +106,7 @@ const COUNTERS: &[Metric<ReadCounter>] = &[
     ("pool_expired", "Tasks that waited past their start deadline.", |stats| stats.expired),
     ("pool_ran_inline", "Tasks that the caller-runs policy ran.", |stats| stats.ran_inline),
     ("pool_cancelled", "Tasks that were cancelled before they started.", |stats| stats.cancelled),
+    ("pool_timed_out", "Tasks that were told to stop at their time limit.", |stats| stats.timed_out),
 ];
 
 const HISTOGRAMS: &[Metric<ReadHistogram>] = &[

@@ -21,6 +21,7 @@ const EVERYTHING: &str = r#"
     run_on_join = false
     spin = false
     start_deadline = "1h"
+    time_limit = "2h"
     histograms = true
     name = "images"
     stack_size = 1048576
@@ -96,6 +97,7 @@ fn what_cannot_be_read_is_an_error_that_names_its_key_in_any_format() {
         ("keep_alive", "250"),
         ("keep_alive", r#""-1s""#),
         ("start_deadline", r#""99999999999999999999999y""#),
+        ("time_limit", r#""""#),
         ("queue", r#""ring""#),
         ("queue", r#"{"timers": 1}"#),
         ("policy", r#""custom""#),
@@ -153,6 +155,7 @@ fn a_refused_config_names_its_key_and_changes_nothing() {
         ("run_on_join", "false"),
         ("spin", "false"),
         ("start_deadline", "'1s'"),
+        ("time_limit", "'1s'"),
         ("histograms", "true"),
         ("name", "'other'"),
         ("stack_size", "65536"),
@@ -256,4 +259,11 @@ fn a_scheduled_pool_takes_the_keys_that_it_has() {
     pool.apply(&config("core_threads = 3; queue_limit = 2")).unwrap();
     assert_eq!((pool.stats().core_threads, pool.stats().max_threads), (3, 3));
     assert_eq!(resolve(pool.submit(|| 7).unwrap()).unwrap(), 7);
+}
+
+#[test]
+fn a_configured_time_limit_stops_a_task() {
+    let pool = config("time_limit = '5ms'").build().unwrap();
+    assert!(!resolve(pool.submit(|| ctlpool::current::sleep(DEADLINE)).unwrap()).unwrap());
+    assert_eq!(pool.stats().timed_out, 1);
 }

@@ -9,7 +9,7 @@ use std::fs;
 use std::net::Ipv4Addr;
 
 use common::{cases, eventually};
-use process::{HOLD, PANIC, Server};
+use process::{HOLD, PANIC, STUCK, Server};
 
 const BACKENDS: [&str; 4] = ["ctlpool", "spawn_blocking", "semaphore", "rayon"];
 
@@ -154,4 +154,27 @@ fn sighup_applies_a_good_file_and_reports_a_bad_one() {
     assert_eq!(limits(&server), [2.0, 5.0]);
     server.release();
     assert_eq!(held.answer().gunzipped(), HOLD);
+}
+
+#[test]
+fn running_shows_a_request_by_its_id_as_text() {
+    let mut server = one_thread("ctlpool", 1);
+    assert_eq!(server.get("/running").text(), "");
+    let mut held = server.hold_with("x-request-id: <b>\"é\t\u{2028}");
+    let page = server.get("/running");
+    assert!(page.text().ends_with(concat!(r#" s "<b>\"é\t\u{2028}""#, "\n")), "{}", page.text());
+    assert_eq!(page.header("content-type"), Some("text/plain; charset=utf-8"));
+    assert_eq!(page.header("x-content-type-options"), Some("nosniff"));
+    server.release();
+    held.answer();
+    eventually(|| server.get("/running").text().is_empty());
+}
+
+#[test]
+fn work_that_reaches_its_time_limit_is_a_504() {
+    let file = tempfile::NamedTempFile::new().unwrap();
+    fs::write(&file, "time_limit = '20ms'").unwrap();
+    let server = Server::start(&format!("--config {}", file.path().display()));
+    assert_eq!(server.post(STUCK).answer().status(), 504);
+    assert_eq!(server.metric("pool_timed_out_total"), Some(1.0));
 }

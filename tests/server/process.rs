@@ -14,6 +14,9 @@ use crate::{Args, gzip, run};
 pub const HOLD: &[u8] = b"hold";
 /// A body whose work panics.
 pub const PANIC: &[u8] = b"panic";
+/// A body whose work does not go on until it is told to stop.
+pub const STUCK: &[u8] = b"stuck";
+const ID: &str = "x-request-id: 7";
 const CHILD_ARGS: &str = "SERVER_TEST_ARGS";
 
 fn scripted_gzip(body: &[u8]) -> io::Result<Vec<u8>> {
@@ -22,6 +25,7 @@ fn scripted_gzip(body: &[u8]) -> io::Result<Vec<u8>> {
             println!("held");
             io::stdin().read_to_end(&mut Vec::new())?;
         }
+        STUCK => _ = ctlpool::current::sleep(DEADLINE),
         PANIC => fail("boom"),
         _ => {}
     }
@@ -60,14 +64,22 @@ impl Server {
     }
 
     pub fn post(&self, body: &[u8]) -> Client {
+        self.post_with(ID, body)
+    }
+
+    pub fn post_with(&self, header: &str, body: &[u8]) -> Client {
         let mut client = self.connect();
-        client.send("POST /compress", body);
+        client.send_with("POST /compress", header, body);
         client
     }
 
     /// Posts [`HOLD`], and returns once a worker has it.
     pub fn hold(&mut self) -> Client {
-        let client = self.post(HOLD);
+        self.hold_with(ID)
+    }
+
+    pub fn hold_with(&mut self, header: &str) -> Client {
+        let client = self.post_with(header, HOLD);
         read_past(&mut self.output, "held");
         client
     }
@@ -132,7 +144,11 @@ pub struct Answer {
 
 impl Client {
     pub fn send(&mut self, target: &str, body: &[u8]) {
-        let head = format!("{target} HTTP/1.1\r\nx-request-id: 7\r\ncontent-length: {}\r\n\r\n", body.len());
+        self.send_with(target, ID, body);
+    }
+
+    fn send_with(&mut self, target: &str, header: &str, body: &[u8]) {
+        let head = format!("{target} HTTP/1.1\r\n{header}\r\ncontent-length: {}\r\n\r\n", body.len());
         self.0.get_mut().write_all(&[head.as_bytes(), body].concat()).unwrap();
     }
 

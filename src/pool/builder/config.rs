@@ -32,8 +32,8 @@ impl Builder {
                 }
             )*};
         }
-        set!(keep_alive, allow_core_timeout, queue, policy);
-        set!(growth, strict_fifo, run_on_join, spin, start_deadline, histograms, name, stack_size);
+        set!(keep_alive, allow_core_timeout, queue, policy, start_deadline, time_limit);
+        set!(growth, strict_fifo, run_on_join, spin, histograms, name, stack_size);
         // This is checked first, because dropping a pool that was built would run its termination hook.
         let limit = config.limit_for(self.queue)?;
         let pool = self.build()?;
@@ -49,6 +49,7 @@ impl Builder {
             run_on_join: Some(self.runs_on_join()),
             spin: Some(self.spins),
             start_deadline: self.start_deadline,
+            time_limit: self.time_limit,
             histograms: Some(self.hooks.recorders.is_some()),
             name: self.launcher.name.clone(),
             stack_size: self.launcher.stack_size,

@@ -54,7 +54,8 @@ impl Config {
                 }
             )*};
         }
-        check!(growth, strict_fifo, run_on_join, spin, start_deadline, histograms, name, stack_size);
+        check!(growth, strict_fifo, run_on_join, spin, histograms, name, stack_size);
+        check!(start_deadline, time_limit);
         Ok(())
     }
 }

@@ -23,5 +23,5 @@ macro_rules! keys {
 keys! {
     values: threads, core_threads, max_threads, allow_core_timeout, queue, queue_limit, policy, growth,
         strict_fifo, run_on_join, spin, histograms, name, stack_size;
-    durations: keep_alive, start_deadline;
+    durations: keep_alive, start_deadline, time_limit;
 }

@@ -79,6 +79,9 @@ pub struct Config {
     /// How long a task may wait before it is dropped unrun. Fixed once the pool is built.
     #[serde(deserialize_with = "key::start_deadline", serialize_with = "humantime_serde::serialize")]
     pub start_deadline: Option<Duration>,
+    /// How long a task may run before it is told to stop. Fixed once the pool is built.
+    #[serde(deserialize_with = "key::time_limit", serialize_with = "humantime_serde::serialize")]
+    pub time_limit: Option<Duration>,
     /// Whether to record how long tasks wait and run. Fixed once the pool is built.
     #[serde(deserialize_with = "key::histograms")]
     pub histograms: Option<bool>,
