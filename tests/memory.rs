@@ -116,6 +116,47 @@ fn warm(builder: Builder) -> Held {
 }
 
 #[test]
+fn many_watched_tasks_allocate_nothing() {
+    static RUNS: AtomicUsize = AtomicUsize::new(0);
+    let builder = sized(2, 2).policy(Policy::BlockFor(DEADLINE)).histograms(true).start_deadline(HOUR);
+    let (meter, builder) = Meter::attach(builder);
+    let pool = warm(builder);
+    let allocations = meter.allocations_in(|| {
+        (0..MANY).for_each(|_| pool.options().label("watched").execute(counting(&RUNS)).unwrap());
+        eventually(|| RUNS.load(Relaxed) == MANY);
+    });
+    assert_eq!(allocations, 0);
+}
+
+#[test]
+fn watched_tasks_allocate_nothing_when_a_full_queue_refuses_them_or_with_a_time_limit() {
+    static RUNS: AtomicUsize = AtomicUsize::new(0);
+    let (meter, builder) = Meter::attach(sized(1, 1).queue(Queue::bounded(500)).time_limit(HOUR));
+    let pool = Held::new(builder, 1);
+    let allocations = meter.allocations_in(|| {
+        let accepted = (0..MANY).filter(|_| pool.options().label("watched").execute(counting(&RUNS)).is_ok());
+        assert_eq!(accepted.count(), 500);
+        pool.gate.open();
+        eventually(|| RUNS.load(Relaxed) == 500);
+    });
+    assert_eq!(allocations, 0);
+}
+
+#[test]
+fn watched_tasks_may_outlive_their_pool_and_the_last_frees_the_memory_of_their_notes() {
+    let (meter, builder) = Meter::attach(sized(1, 1).queue(Queue::bounded(1000)).histograms(true));
+    let (pool, probe) = (builder.build().unwrap(), Probe::default());
+    pool.shutdown();
+    // These are more than the pool has memory for.
+    let refuse = |_| pool.execute(probe.task()).unwrap_err().into_task();
+    let tasks: Vec<_> = (0..3000).map(refuse).collect();
+    drop(pool);
+    tasks.into_iter().for_each(ctlpool::Task::run);
+    probe.assert_ran(3000);
+    assert!(meter.live_bytes() < 10_000, "{}", meter.live_bytes());
+}
+
+#[test]
 fn many_executes_allocate_nothing() {
     static RUNS: AtomicUsize = AtomicUsize::new(0);
     let (meter, builder) = Meter::attach(sized(2, 2).policy(Policy::BlockFor(DEADLINE)));

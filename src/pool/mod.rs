@@ -20,15 +20,19 @@ mod host;
 mod identity;
 mod invoke;
 mod join;
+mod notes;
+mod on_cancel;
 mod options;
 mod policy;
 mod queue;
+mod running;
 mod scope;
 mod stack;
 mod thread_pool;
 mod threadless;
 mod threads;
 mod timers;
+mod watchdog;
 
 pub use builder::Builder;
 pub use completions::Completions;
@@ -42,6 +46,7 @@ pub use invoke::InvokeError;
 pub use options::Options;
 pub use policy::{Handler, Policy};
 pub use queue::Queue;
+pub use running::RunningTask;
 pub use thread_pool::ThreadPool;
 pub use threadless::{InlineExecutor, ManualExecutor};
 pub use {

@@ -11,6 +11,7 @@ mod cancel;
 mod completions;
 #[cfg(feature = "serde")]
 mod config;
+mod context;
 mod counters;
 mod deadlines;
 mod dropping;
@@ -31,12 +32,14 @@ mod prometheus;
 mod reconfigure;
 mod rejection;
 mod run_on_join;
+mod running;
 mod scheduled;
 mod scope;
 mod self_waits;
 mod shutdown;
 mod stalled_waker;
 mod stealing;
+mod time_limits;
 mod waiting;
 #[cfg(target_os = "linux")]
 mod wakeups;
