@@ -76,7 +76,7 @@ fn drain_from_a_task_or_a_future_waits_for_the_other_workers() {
             crawl(&own_pool(), &counted, 6, 2);
             own_pool().drain(HOUR).len()
         };
-        let left = if is_future { pool.spawn_future(async { drain() }) } else { pool.submit(drain) };
+        let left = if is_future { pool.spawn_future(async move { drain() }) } else { pool.submit(drain) };
         assert_eq!((resolve(left.unwrap()).unwrap(), count.load(SeqCst)), (0, 127));
     }
 }

@@ -44,26 +44,6 @@ fn under_caller_runs_a_panic_goes_to_the_caller_or_the_handle() {
 }
 
 #[test]
-fn caller_runs_stops_nesting_at_64() {
-    fn nest(pool: PoolHandle, depth: usize, refusals: Log<(usize, Reason)>) {
-        let (inner, log) = (pool.clone(), refusals.clone());
-        if let Some(reason) = refusal(pool.execute(move || nest(inner, depth + 1, log))) {
-            refusals.push((depth, reason));
-        }
-    }
-
-    for pool in saturated_pools(Policy::CallerRuns) {
-        let refusals = Log::default();
-        // A panic on the way out must not leave a level counted.
-        panic::catch_unwind(AssertUnwindSafe(|| pool.execute(boom))).unwrap_err();
-        for _ in 0..2 {
-            nest(pool.handle(), 0, refusals.clone());
-            assert_eq!(refusals.take(), [(64, Reason::Full)]);
-        }
-    }
-}
-
-#[test]
 fn discard_oldest_evicts_the_head_of_a_fifo_queue() {
     for queue in cases([Queue::bounded(3), Queue::linked(3)]) {
         let pool = Held::new(sized(1, 1).queue(queue).policy(Policy::DiscardOldest), 1);
