@@ -5,8 +5,13 @@ use std::time::{Duration, Instant};
 
 use super::{Platform, StaticWorker, WaitWord};
 
-/// The operating system's clock and scheduler, with futexes on Linux and `parking_lot_core`
-/// elsewhere.
+/// The operating system's clock and scheduler.
+///
+/// On Linux, Android and Windows, threads sleep on a futex, so waking one takes no lock and nothing
+/// allocates. Elsewhere they sleep in `parking_lot_core`, which does both.
+///
+/// Windows ends a timed wait on a tick of its timer, by default every 15.6 ms. Timers and time-outs
+/// may be that much late there, but are never early.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct StdPlatform;
 
@@ -45,27 +50,12 @@ impl Platform for StdPlatform {
     }
 }
 
-// Every error here (a changed word, a signal, a time-out) means "look again", as callers do.
-#[cfg(all(target_os = "linux", not(ctlpool_portable)))]
-mod system {
-    use rustix::thread::futex::{self, Flags, Timespec};
-
-    use super::{Instant, WaitWord};
-
-    pub(super) fn wait(word: &WaitWord, expected: u32, deadline: Option<Instant>) {
-        let limit = deadline.and_then(|deadline| Timespec::try_from(deadline - Instant::now()).ok());
-        let _ = futex::wait(&word.0, Flags::PRIVATE, expected, limit.as_ref());
-    }
-
-    pub(super) fn wake_one(word: &WaitWord) {
-        let _ = futex::wake(&word.0, Flags::PRIVATE, 1);
-    }
-
-    pub(super) fn wake_all(word: &WaitWord) {
-        let _ = futex::wake(&word.0, Flags::PRIVATE, i32::MAX.cast_unsigned());
-    }
-}
-
-#[cfg(any(not(target_os = "linux"), ctlpool_portable))]
-#[path = "portable.rs"]
+#[cfg_attr(
+    all(any(target_os = "linux", target_os = "android", windows), not(ctlpool_portable)),
+    path = "futex.rs"
+)]
+#[cfg_attr(
+    any(not(any(target_os = "linux", target_os = "android", windows)), ctlpool_portable),
+    path = "portable.rs"
+)]
 mod system;

@@ -14,6 +14,9 @@ pub(crate) fn precise() -> Duration {
 
 /// A clock that is cheap enough to read for each task, and may move only every few milliseconds.
 /// It has an origin of its own.
+///
+/// Only Linux has one that is fine enough. The tick count of Windows moves every 15.6 ms, which is
+/// longer than the spans that are measured on this clock.
 #[inline]
 pub(crate) fn coarse() -> Duration {
     #[cfg(all(target_os = "linux", not(ctlpool_loom)))]

@@ -30,7 +30,7 @@ impl NestingRoom {
 }
 
 /// The size of this thread's stack.
-#[cfg(target_os = "linux")]
+#[cfg(any(target_os = "linux", target_os = "android"))]
 pub(super) fn size(_requested: Option<usize>) -> usize {
     let (mut attributes, mut bytes) = (std::mem::MaybeUninit::uninit(), 0);
     // SAFETY: the attributes are used only once they have been filled in, and are destroyed once.
@@ -43,9 +43,25 @@ pub(super) fn size(_requested: Option<usize>) -> usize {
     bytes
 }
 
+/// The size of this thread's stack.
+#[cfg(target_vendor = "apple")]
+pub(super) fn size(_requested: Option<usize>) -> usize {
+    // SAFETY: the thread that is asked about is this one, so it is alive.
+    unsafe { libc::pthread_get_stacksize_np(libc::pthread_self()) }
+}
+
+/// The size of this thread's stack.
+#[cfg(windows)]
+pub(super) fn size(_requested: Option<usize>) -> usize {
+    let (mut low, mut high) = (0, 0);
+    // SAFETY: the call only writes to the two variables.
+    unsafe { windows_sys::Win32::System::Threading::GetCurrentThreadStackLimits(&mut low, &mut high) };
+    high - low
+}
+
 /// The size that this thread's stack is taken to have. A thread factory may have ignored the size
 /// that the builder `requested`, so the standard library's default is the most.
-#[cfg(not(target_os = "linux"))]
+#[cfg(not(any(target_os = "linux", target_os = "android", target_vendor = "apple", windows)))]
 pub(super) fn size(requested: Option<usize>) -> usize {
     requested.unwrap_or(usize::MAX).min(2 << 20)
 }
