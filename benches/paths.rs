@@ -6,7 +6,10 @@ use std::hint::black_box;
 use std::time::{Duration, Instant};
 
 use criterion::{Bencher, Criterion, SamplingMode, Throughput, criterion_group, criterion_main};
-use ctlpool::{Builder, ManualClock, Policy, PoolHandle, Queue, ScheduledPool, TaskInfo, ThreadPool};
+use ctlpool::{
+    Builder, ManualClock, Platform, Policy, PoolHandle, Queue, ScheduledPool, StdPlatform, TaskInfo,
+    ThreadPool,
+};
 
 const WORKERS: usize = 2;
 const CAPACITY: usize = 1024;
@@ -63,10 +66,17 @@ fn extras(c: &mut Criterion) {
         ("hooks", plain().before_task(hook).after_task(hook)),
         ("histograms", plain().histograms(true)),
         ("pool_deadline", plain().start_deadline(HOUR)),
+        ("time_limit", plain().time_limit(HOUR)),
+        ("context", plain().context(|| 7, |&request| black_box(request))),
     ] {
         let pool = started_from(builder);
         group.bench_function(name, |b| until_idle(b, &pool, || execute_task(&pool)));
     }
+    let pool = started_from(plain().histograms(true).start_deadline(HOUR));
+    group.bench_function("histograms_deadline_label", |b| {
+        until_idle(b, &pool, || pool.options().label("bench").execute(unit_task()).is_ok());
+    });
+    group.bench_function("one_clock_reading", |b| b.iter(|| StdPlatform.now()));
     let pool = started_from(plain());
     for (name, options) in [
         ("default_options", pool.options()),

@@ -1,10 +1,14 @@
 //! How long tasks wait and run.
 
+use std::num::NonZero;
 use std::time::Duration;
 
 use crossbeam_utils::CachePadded;
 
+use crate::engine::SeatId;
+use crate::queue::nanos;
 use crate::sync::Counter;
+use crate::tuning::MOST_HISTOGRAM_SHARDS;
 
 /// Each power of two of nanoseconds is cut into this power of two of buckets.
 const PRECISION_BITS: u32 = 3;
@@ -22,41 +26,55 @@ fn longest_in(bucket: usize) -> Duration {
 }
 
 pub(super) struct Recorder {
-    total_nanos: CachePadded<Counter>,
+    total_nanos: Counter,
     counts: [Counter; BUCKETS],
 }
 
 impl Recorder {
     const fn new() -> Self {
-        Self { total_nanos: CachePadded::new(Counter::new()), counts: [const { Counter::new() }; BUCKETS] }
+        Self { total_nanos: Counter::new(), counts: [const { Counter::new() }; BUCKETS] }
     }
 
+    #[inline]
     pub(super) fn record(&self, time: Duration) {
-        let nanos = time.as_nanos().try_into().unwrap_or(u64::MAX);
+        let nanos = nanos(time);
         self.total_nanos.add(nanos);
         self.counts[bucket_of(nanos)].increment();
     }
-
-    fn read(&self) -> Histogram {
-        Histogram {
-            sum: Duration::from_nanos(self.total_nanos.get()),
-            counts: self.counts.iter().map(Counter::get).collect(),
-        }
-    }
 }
 
-pub(super) struct Recorders {
+pub(super) struct Shard {
     pub(super) wait: Recorder,
     pub(super) run: Recorder,
 }
 
+/// A shard for each processor, so that workers seldom count on the same cache line.
+pub(super) struct Recorders(Box<[CachePadded<Shard>]>);
+
 impl Recorders {
-    pub(super) const fn new() -> Self {
-        Self { wait: Recorder::new(), run: Recorder::new() }
+    pub(super) fn new() -> Self {
+        let shards = std::thread::available_parallelism().map_or(1, NonZero::get).min(MOST_HISTOGRAM_SHARDS);
+        let shard = |_| CachePadded::new(Shard { wait: Recorder::new(), run: Recorder::new() });
+        Self((0..shards).map(shard).collect())
+    }
+
+    /// Where the worker at `seat` records, or a thread that is no worker.
+    #[inline]
+    pub(super) fn shard_for(&self, seat: Option<SeatId>) -> &Shard {
+        &self.0[seat.map_or(0, SeatId::index) % self.0.len()]
     }
 
     pub(super) fn read(&self) -> Histograms {
-        Histograms { wait: self.wait.read(), run: self.run.read() }
+        Histograms { wait: self.add_up(|shard| &shard.wait), run: self.add_up(|shard| &shard.run) }
+    }
+
+    fn add_up(&self, pick: fn(&Shard) -> &Recorder) -> Histogram {
+        let recorders = || self.0.iter().map(|shard| pick(shard));
+        let count = |bucket: usize| recorders().map(|recorder| recorder.counts[bucket].get()).sum();
+        Histogram {
+            sum: recorders().map(|recorder| Duration::from_nanos(recorder.total_nanos.get())).sum(),
+            counts: (0..BUCKETS).map(count).collect(),
+        }
     }
 }
 
@@ -83,8 +101,8 @@ impl Histogram {
         self.counts.iter().sum()
     }
 
-    /// Their total. It wraps at 2⁶⁴ nanoseconds, which is 584 years, and on a processor without 64-bit
-    /// atomics at 2³², which is 4.3 seconds. The buckets give the total within an eighth there.
+    /// Their exact total, until it wraps. That takes 584 years of recorded time, but only 4.3 seconds
+    /// on a processor without 64-bit atomics. Use the [`buckets`](Self::buckets) there.
     pub fn sum(&self) -> Duration {
         self.sum
     }

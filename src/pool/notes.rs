@@ -144,8 +144,9 @@ impl Hosted {
                 interrupt::while_watched(Some(&watch), || self.hooks.run_limited(&mut task, info, end_limit))
             });
             if let Some(recorders) = self.hooks.recorders.as_ref().filter(|_| ended.0 != Ending::Skipped) {
-                recorders.wait.record(wait);
-                recorders.run.record(self.platform.now().saturating_sub(start));
+                let shard = recorders.shard_for(worker.map(|worker| worker.seat));
+                shard.wait.record(wait);
+                shard.run.record(self.platform.now().saturating_sub(start));
             }
             ended
         })
@@ -176,7 +177,7 @@ impl Hosted {
     fn expire(&self, task: Task, notes: &Notes, now: Duration) -> (Ending, Option<Receipt>) {
         let ended = notes.context.enter(|| self.hooks.expire(task));
         if let Some(recorders) = self.hooks.recorders.as_ref().filter(|_| ended.0 != Ending::Skipped) {
-            recorders.wait.record(now.saturating_sub(notes.since));
+            recorders.shard_for(None).wait.record(now.saturating_sub(notes.since));
         }
         ended
     }

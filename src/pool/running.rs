@@ -48,8 +48,8 @@ impl RunningTask {
     /// call of `running` that saw the task.
     ///
     /// Until `running` is first called, a worker saves itself the clock in a stream of tasks that take
-    /// a few microseconds or less, and have no label, deadline, limit, context or histogram. Only a task
-    /// that follows closely on such a stream is not timed. A call at start-up rules that out.
+    /// a few microseconds or less, and have no label, deadline, limit, context or histogram. Only the few
+    /// hundred tasks that follow such a stream without a pause may go untimed. A call at start-up rules that out.
     pub fn is_elapsed_exact(&self) -> bool {
         self.is_exact
     }

@@ -70,6 +70,13 @@ impl<T> Stock<T> {
         Ok(Lease { block: block.into(), memory: Arc::as_ptr(&self.0) })
     }
 
+    /// Tells how many references to the memory there are, even once the stock is gone.
+    #[cfg(all(test, ctlpool_loom))]
+    pub(crate) fn count_holders(&self) -> impl Fn() -> usize + use<T> {
+        let memory = Arc::downgrade(&self.0);
+        move || memory.strong_count()
+    }
+
     #[inline]
     fn claim(&self) -> Option<&Block<T>> {
         let Memory { next, blocks } = &*self.0;
