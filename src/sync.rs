@@ -77,7 +77,12 @@ impl Counter {
     /// Cheaper than `increment`, for a counter that one thread writes at a time.
     #[inline]
     pub(crate) fn increment_alone(&self) {
-        self.0.store(self.0.load(Relaxed).wrapping_add(1), Relaxed);
+        self.add_alone(1);
+    }
+
+    #[inline]
+    pub(crate) fn add_alone(&self, amount: u64) {
+        self.0.store(self.0.load(Relaxed).wrapping_add(amount as _), Relaxed);
     }
 
     #[inline]

@@ -68,8 +68,6 @@ mod hosted {
     pub(crate) const UNPOSTED_TASKS: u32 = 255;
     /// The lists of time limits that a pool's workers are spread over.
     pub(crate) const LIMIT_LISTS: usize = 16;
-    /// The most copies of its histograms that a pool's workers are spread over. Each takes 8 KiB.
-    pub(crate) const MOST_HISTOGRAM_SHARDS: usize = 64;
     /// How many blocks for notes a submitter tries before it turns to the allocator.
     pub(crate) const STOCK_TRIES: usize = 64;
 

@@ -219,7 +219,7 @@ impl Builder {
     }
 
     /// Records how long tasks wait and run, for [`PoolHandle::histograms`]. This costs three
-    /// readings of the clock for each task.
+    /// readings of the clock for each task, and 8 KiB for each worker.
     pub fn histograms(mut self, record: bool) -> Self {
         self.hooks.recorders = record.then(|| Box::new(Recorders::new()));
         self

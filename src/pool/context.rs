@@ -131,6 +131,7 @@ impl factory::Pool for Shared {
     /// Makes this thread a worker until it retires.
     fn work(self: Arc<Self>, ticket: Ticket) {
         self.host.id.adopt_thread();
+        self.host.hooks.recorders.iter().for_each(|recorders| recorders.add_worker(ticket.seat));
         let stack_size = stack::size(self.host.launcher.stack_size());
         let worker = WorkerContext {
             seat: ticket.seat,

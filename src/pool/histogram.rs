@@ -1,14 +1,11 @@
 //! How long tasks wait and run.
 
-use std::num::NonZero;
 use std::time::Duration;
 
-use crossbeam_utils::CachePadded;
-
+use super::by_seat::BySeat;
 use crate::engine::SeatId;
 use crate::queue::nanos;
 use crate::sync::Counter;
-use crate::tuning::MOST_HISTOGRAM_SHARDS;
 
 /// Each power of two of nanoseconds is cut into this power of two of buckets.
 const PRECISION_BITS: u32 = 3;
@@ -25,7 +22,7 @@ fn longest_in(bucket: usize) -> Duration {
     Duration::from_nanos(shortest + ((1 << shift) - 1))
 }
 
-pub(super) struct Recorder {
+struct Recorder {
     total_nanos: Counter,
     counts: [Counter; BUCKETS],
 }
@@ -36,46 +33,62 @@ impl Recorder {
     }
 
     #[inline]
-    pub(super) fn record(&self, time: Duration) {
+    fn record(&self, time: Duration, add: impl Fn(&Counter, u64)) {
         let nanos = nanos(time);
-        self.total_nanos.add(nanos);
-        self.counts[bucket_of(nanos)].increment();
+        add(&self.total_nanos, nanos);
+        add(&self.counts[bucket_of(nanos)], 1);
     }
 }
 
-pub(super) struct Shard {
-    pub(super) wait: Recorder,
-    pub(super) run: Recorder,
+struct WorkerRecorders {
+    wait: Recorder,
+    run: Recorder,
 }
 
-/// A shard for each processor, so that workers seldom count on the same cache line.
-pub(super) struct Recorders(Box<[CachePadded<Shard>]>);
+/// Each worker counts for itself, since atomic additions would cost it as much as the clock does.
+pub(super) struct Recorders {
+    workers: BySeat<WorkerRecorders>,
+    /// The waits of the tasks that expired. Any thread may drop one.
+    expired: Recorder,
+}
 
 impl Recorders {
     pub(super) fn new() -> Self {
-        let shards = std::thread::available_parallelism().map_or(1, NonZero::get).min(MOST_HISTOGRAM_SHARDS);
-        let shard = |_| CachePadded::new(Shard { wait: Recorder::new(), run: Recorder::new() });
-        Self((0..shards).map(shard).collect())
+        Self { workers: BySeat::new(), expired: Recorder::new() }
     }
 
-    /// Where the worker at `seat` records, or a thread that is no worker.
+    pub(super) fn add_worker(&self, seat: SeatId) {
+        self.workers.provide(seat, || WorkerRecorders { wait: Recorder::new(), run: Recorder::new() });
+    }
+
+    /// Only the worker at `seat` may call this.
     #[inline]
-    pub(super) fn shard_for(&self, seat: Option<SeatId>) -> &Shard {
-        &self.0[seat.map_or(0, SeatId::index) % self.0.len()]
+    pub(super) fn record_run(&self, seat: SeatId, wait: Duration, run: Duration) {
+        if let Some(own) = self.workers.get(seat) {
+            own.wait.record(wait, Counter::add_alone);
+            own.run.record(run, Counter::add_alone);
+        }
+    }
+
+    pub(super) fn record_expiry(&self, wait: Duration) {
+        self.expired.record(wait, Counter::add);
     }
 
     pub(super) fn read(&self) -> Histograms {
-        Histograms { wait: self.add_up(|shard| &shard.wait), run: self.add_up(|shard| &shard.run) }
-    }
-
-    fn add_up(&self, pick: fn(&Shard) -> &Recorder) -> Histogram {
-        let recorders = || self.0.iter().map(|shard| pick(shard));
-        let count = |bucket: usize| recorders().map(|recorder| recorder.counts[bucket].get()).sum();
-        Histogram {
-            sum: recorders().map(|recorder| Duration::from_nanos(recorder.total_nanos.get())).sum(),
-            counts: (0..BUCKETS).map(count).collect(),
+        Histograms {
+            wait: add_up(self.workers.iter().map(|worker| &worker.wait).chain([&self.expired])),
+            run: add_up(self.workers.iter().map(|worker| &worker.run)),
         }
     }
+}
+
+fn add_up<'a>(recorders: impl Iterator<Item = &'a Recorder>) -> Histogram {
+    let mut all = Histogram { sum: Duration::ZERO, counts: Box::new([0; BUCKETS]) };
+    for recorder in recorders {
+        all.sum += Duration::from_nanos(recorder.total_nanos.get());
+        all.counts.iter_mut().zip(&recorder.counts).for_each(|(sum, count)| *sum += count.get());
+    }
+    all
 }
 
 /// The times of a pool's tasks since it was built.

@@ -2,6 +2,7 @@
 
 mod affinity;
 mod builder;
+mod by_seat;
 mod cancel_on_drop;
 mod completions;
 #[cfg(feature = "serde")]

@@ -143,10 +143,10 @@ impl Hosted {
                 let end_limit = || watch.limit.as_ref().is_some_and(TimeLimit::finish);
                 interrupt::while_watched(Some(&watch), || self.hooks.run_limited(&mut task, info, end_limit))
             });
-            if let Some(recorders) = self.hooks.recorders.as_ref().filter(|_| ended.0 != Ending::Skipped) {
-                let shard = recorders.shard_for(worker.map(|worker| worker.seat));
-                shard.wait.record(wait);
-                shard.run.record(self.platform.now().saturating_sub(start));
+            if let Some((recorders, worker)) = self.hooks.recorders.as_ref().zip(worker)
+                && ended.0 != Ending::Skipped
+            {
+                recorders.record_run(worker.seat, wait, self.platform.now().saturating_sub(start));
             }
             ended
         })
@@ -177,7 +177,7 @@ impl Hosted {
     fn expire(&self, task: Task, notes: &Notes, now: Duration) -> (Ending, Option<Receipt>) {
         let ended = notes.context.enter(|| self.hooks.expire(task));
         if let Some(recorders) = self.hooks.recorders.as_ref().filter(|_| ended.0 != Ending::Skipped) {
-            recorders.shard_for(None).wait.record(now.saturating_sub(notes.since));
+            recorders.record_expiry(now.saturating_sub(notes.since));
         }
         ended
     }

@@ -14,9 +14,8 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::thread::{self, Thread};
 use std::time::Duration;
 
-use crossbeam_utils::CachePadded;
-
 use super::PoolHandle;
+use super::by_seat::BySeat;
 use super::context::WorkerContext;
 use crate::engine::SeatId;
 use crate::sync::{Counter, Lock};
@@ -80,7 +79,7 @@ impl PoolHandle {
         let busy: Vec<_> = {
             let _only_reader = host.boards.reader.lock();
             let read = |(seat, progress)| {
-                let board = host.boards.of(seat)?;
+                let board = host.boards.by_seat.get(seat)?;
                 Some((board, progress, board.latest()?))
             };
             self.shared.busy_seats().filter_map(read).collect()
@@ -97,7 +96,7 @@ impl PoolHandle {
 
 /// The boards of a pool, by seat.
 pub(super) struct Boards {
-    boards: boxcar::Vec<Box<CachePadded<Board>>>,
+    by_seat: BySeat<Board>,
     /// Held to read a board. No worker takes it.
     reader: Lock<()>,
     has_reader: AtomicBool,
@@ -141,11 +140,7 @@ fn lead(from: usize, to: usize) -> isize {
 
 impl Boards {
     pub(super) fn new() -> Self {
-        Self { boards: boxcar::Vec::new(), reader: Lock::new(()), has_reader: AtomicBool::new(false) }
-    }
-
-    fn of(&self, seat: SeatId) -> Option<&Board> {
-        Some(self.boards.get(seat.index())?)
+        Self { by_seat: BySeat::new(), reader: Lock::new(()), has_reader: AtomicBool::new(false) }
     }
 }
 
@@ -220,9 +215,7 @@ pub(super) struct Poster {
 impl Poster {
     /// Call on the thread of a new worker.
     pub(super) fn new(boards: &Boards, seat: SeatId) -> Self {
-        while boards.of(seat).is_none() {
-            boards.boards.push(Box::new(CachePadded::new(Board::new())));
-        }
+        boards.by_seat.provide(seat, Board::new);
         post_next_task();
         Self { thread: thread::current(), shown: RefCell::default(), tiny_in_a_row: Cell::new(0) }
     }
@@ -274,7 +267,7 @@ impl WorkerContext {
     /// Returns what was shown before.
     fn show(&self, task: Shown) -> Shown {
         let poster = &self.poster;
-        if let Some(board) = self.pool.host.boards.of(self.seat) {
+        if let Some(board) = self.pool.host.boards.by_seat.get(self.seat) {
             board.write(task.clone(), &poster.thread, poster.posting());
         }
         poster.shown.replace(task)
