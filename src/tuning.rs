@@ -70,6 +70,8 @@ mod hosted {
     pub(crate) const LIMIT_LISTS: usize = 16;
     /// How many blocks for notes a submitter tries before it turns to the allocator.
     pub(crate) const STOCK_TRIES: usize = 64;
+    /// How many blocks ahead it fetches.
+    pub(crate) const STOCK_PREFETCH: usize = 8;
 
     // Reusing cells: `task/cell/cache.rs`.
 

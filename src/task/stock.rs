@@ -16,7 +16,7 @@ use std::ptr::NonNull;
 use std::sync::Arc;
 
 use crate::sync::{AcqRel, Acquire, AtomicU32, Relaxed, UnsafeCell};
-use crate::tuning::STOCK_TRIES;
+use crate::tuning::{STOCK_PREFETCH, STOCK_TRIES};
 
 const FREE: u32 = 0;
 const LENT: u32 = 1;
@@ -85,6 +85,7 @@ impl<T> Stock<T> {
             // Acquires the last holder's reading of the value, from `into_inner`.
             if blocks[index].state.compare_exchange(FREE, LENT, Acquire, Relaxed).is_ok() {
                 next.store(if index + 1 < blocks.len() { index + 1 } else { 0 }, Relaxed);
+                prefetch(blocks.as_ptr().wrapping_add(index + STOCK_PREFETCH));
                 return Some(&blocks[index]);
             }
             // Lent blocks come in runs as long as the queue. Jumps by the golden ratio leave a run at
@@ -92,6 +93,20 @@ impl<T> Stock<T> {
             index = (index + blocks.len() / 34 * 21 + tries + 1) % blocks.len();
         }
         None
+    }
+}
+
+/// Starts to fetch a block for writing. Another processor had it last, and waiting for its cache lines
+/// when they are needed would take a third of a watched task's time.
+#[inline(always)]
+fn prefetch<T>(block: *const Block<T>) {
+    for offset in (0..size_of::<Block<T>>()).step_by(align_of::<Block<T>>()) {
+        let _line = block.cast::<u8>().wrapping_add(offset);
+        // SAFETY: a prefetch has no effect that a program can see, whatever the address.
+        #[cfg(all(target_arch = "x86_64", not(miri)))]
+        unsafe {
+            std::arch::asm!("prefetchw [{}]", in(reg) _line, options(nostack, preserves_flags, readonly));
+        }
     }
 }
 
