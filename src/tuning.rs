@@ -73,6 +73,13 @@ mod hosted {
     /// How many blocks ahead it fetches.
     pub(crate) const STOCK_PREFETCH: usize = 8;
 
+    // Futures and keys: `task/suspended.rs` and `keys/`.
+
+    /// Over how many locks a pool spreads its suspended futures.
+    pub(crate) const SUSPENDED_SHARDS: usize = 16;
+    /// Over how many locks a keyed view spreads its keys.
+    pub(crate) const KEY_SHARDS: usize = 64;
+
     // Reusing cells: `task/cell/cache.rs`.
 
     /// How many cells a thread keeps for its next submissions.
