@@ -171,6 +171,9 @@ impl Builder {
     /// Such a task is counted in [`Stats::timed_out`](crate::Stats::timed_out), and the after-hook sees
     /// [`TaskInfo::is_timed_out`]. It still decides for itself when and what to return.
     ///
+    /// A future's time runs from its first poll, whether it is suspended or not. At the limit it is
+    /// dropped, and its handle has an error that [`is_timed_out`](crate::JoinError::is_timed_out).
+    ///
     /// The first task with a limit starts one extra thread, which sleeps between limits and ends with
     /// the pool.
     pub fn time_limit(self, limit: Duration) -> Self {
@@ -181,8 +184,8 @@ impl Builder {
     /// `enter` runs before the task and its hooks, on whichever thread that is, and its guard is
     /// dropped after them. Tasks can nest, so the guard should restore what was there before.
     ///
-    /// A scope captures once, when it is made, for all its tasks. A task that a pool has given back
-    /// keeps its context, wherever it is then run or submitted.
+    /// A scope captures once, when it is made, for all its tasks. A future enters its context for each
+    /// poll. A task that a pool has given back keeps its context, wherever it is then run or submitted.
     ///
     /// A panic in either function or in the guard goes to [`on_panic`](Self::on_panic), and the task
     /// still runs. Each call of this method adds a context, which costs an allocation for each task.

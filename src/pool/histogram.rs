@@ -63,11 +63,14 @@ impl Recorders {
 
     /// Only the worker at `seat` may call this.
     #[inline]
-    pub(super) fn record_run(&self, seat: SeatId, wait: Duration, run: Duration) {
-        if let Some(own) = self.workers.get(seat) {
-            own.wait.record(wait, Counter::add_alone);
-            own.run.record(run, Counter::add_alone);
-        }
+    pub(super) fn record_wait(&self, seat: SeatId, time: Duration) {
+        self.workers.get(seat).inspect(|own| own.wait.record(time, Counter::add_alone));
+    }
+
+    /// Only the worker at `seat` may call this.
+    #[inline]
+    pub(super) fn record_run(&self, seat: SeatId, time: Duration) {
+        self.workers.get(seat).inspect(|own| own.run.record(time, Counter::add_alone));
     }
 
     pub(super) fn record_expiry(&self, wait: Duration) {

@@ -133,10 +133,17 @@ impl Hooks {
 
     /// Polls a future once.
     #[inline]
-    pub(super) fn poll(&self, future: Polling, info: TaskInfo<'_>) -> Polled {
+    pub(super) fn poll(
+        &self,
+        future: Polling,
+        info: TaskInfo<'_>,
+        is_timed_out: impl FnOnce() -> bool,
+    ) -> Polled {
         self.call(self.before_task.as_ref(), info);
         let polled = future.poll(self.on_panic.as_ref());
-        self.call(self.after_task.as_ref(), info);
+        if self.after_task.is_some() {
+            self.call(self.after_task.as_ref(), TaskInfo { is_timed_out: is_timed_out(), ..info });
+        }
         polled
     }
 

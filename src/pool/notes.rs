@@ -142,7 +142,8 @@ impl Hosted {
             if let Some((recorders, worker)) = self.hooks.recorders.as_ref().zip(worker)
                 && ended.0 != Ending::Skipped
             {
-                recorders.record_run(worker.seat, wait, self.platform.now().saturating_sub(start));
+                recorders.record_wait(worker.seat, wait);
+                recorders.record_run(worker.seat, self.platform.now().saturating_sub(start));
             }
             ended
         })
@@ -157,9 +158,7 @@ impl Hosted {
             // Like a task without notes, it is a part of whichever task the caller is in.
             return context.enter(|| task.run());
         };
-        let watch = scopeguard::guard(Watch { label, limit: Some(limit) }, |watch| {
-            watch.limit.as_ref().map(TimeLimit::finish);
-        });
+        let watch = Watch { label, limit: Some(limit) };
         context.enter(|| interrupt::while_watched(Some(&watch), || task.run()));
     }
 

@@ -1,7 +1,5 @@
 //! Futures as tasks: spawning one, and polling it on a worker.
 
-use std::time::Duration;
-
 use super::context::{self, WorkerContext};
 use super::hooks::Nesting;
 use super::host::{Hosted, Shared};
@@ -64,7 +62,7 @@ impl Hosted {
         if task.has_notes() {
             let notes;
             (notes, task) = task.split_notes();
-            first = notes.map(|notes| Box::new(Record { notes, wait: None, busy: Duration::ZERO }));
+            first = notes.map(Record::new);
         }
         let step = task.take_stub().expect("a future has a handle");
         context::with_worker(|worker| {
@@ -85,10 +83,11 @@ impl Hosted {
             worker.post_plain(None, self.platform.now());
         }
         // The time limit of an outer task is not this one's.
-        interrupt::while_watched(None, || self.hooks.poll(future, nesting.into()))
+        interrupt::while_watched(None, || self.hooks.poll(future, nesting.into(), || false))
     }
 
-    /// The histograms get a future's wait for its first poll, and the sum of its polls when it ends.
+    /// The histograms get a future's wait for its first poll, and the sum of its polls when it ends. Its
+    /// time limit runs from that first poll, whether it is being polled or not.
     #[inline(never)]
     fn poll_noted(
         &self,
@@ -97,28 +96,30 @@ impl Hosted {
         mut record: Box<Record>,
         nesting: Nesting,
     ) -> Polled {
-        let (Record { notes, wait, busy }, start) = (&mut *record, self.platform.now());
+        let (Record { notes, wait, busy, watch, alarm }, start) = (&mut *record, self.platform.now());
         let recorders = self.hooks.recorders.as_ref();
         let _nested_post = worker.post_label(notes.label.clone(), start, nesting);
-        let wait = *wait.get_or_insert_with(|| {
-            let wait = start.saturating_sub(notes.since);
-            recorders.inspect(|recorders| recorders.wait.record(wait));
-            wait
-        });
-        if future.is_new() && notes.deadline.is_some_and(|deadline| start > deadline) {
-            return Polled::Ready(notes.context.enter(|| future.expire(self.hooks.on_panic.as_ref())));
+        let wait = *wait.get_or_insert(start.saturating_sub(notes.since));
+        if future.is_new() {
+            if notes.deadline.is_some_and(|deadline| start > deadline) {
+                recorders.inspect(|recorders| recorders.record_expiry(wait));
+                return Polled::Ready(notes.context.enter(|| future.expire(self.hooks.on_panic.as_ref())));
+            }
+            recorders.inspect(|recorders| recorders.record_wait(worker.seat, wait));
+            *watch =
+                Watch { label: notes.label.clone(), limit: self.start_time_limit(notes.time_limit, start) };
+            *alarm = future.wake_at_limit(watch);
         }
         let mut polled = notes.context.enter(|| {
-            let watch = Watch { label: notes.label.clone(), limit: None };
             let info = TaskInfo::noted(watch.label.as_ref(), wait, nesting);
-            interrupt::while_watched(Some(&watch), || self.hooks.poll(future, info))
+            interrupt::while_watched(Some(watch), || self.hooks.poll(future, info, || watch.is_timed_out()))
         });
         if recorders.is_some() {
             *busy += self.platform.now().saturating_sub(start);
         }
         match &mut polled {
             Polled::Pending(future) => *future.record() = Some(record),
-            Polled::Ready(_) => recorders.into_iter().for_each(|recorders| recorders.run.record(*busy)),
+            Polled::Ready(_) => _ = recorders.inspect(|recorders| recorders.record_run(worker.seat, *busy)),
         }
         polled
     }

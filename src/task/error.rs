@@ -80,6 +80,7 @@ enum Cause {
     Cancelled,
     Discarded,
     Expired,
+    TimedOut,
     Rejected(Reason),
 }
 
@@ -109,6 +110,7 @@ impl JoinError {
     pub(crate) const CANCELLED: Self = Self(Cause::Cancelled);
     pub(super) const DISCARDED: Self = Self(Cause::Discarded);
     pub(super) const EXPIRED: Self = Self(Cause::Expired);
+    pub(super) const TIMED_OUT: Self = Self(Cause::TimedOut);
 
     /// Whether the task panicked.
     pub fn is_panic(&self) -> bool {
@@ -118,7 +120,13 @@ impl JoinError {
     /// Whether the task was cancelled: before it started, between the runs of a series, or by the
     /// time limit of [`invoke_all_timeout`](crate::PoolHandle::invoke_all_timeout).
     pub fn is_cancelled(&self) -> bool {
-        matches!(self.0, Cause::Cancelled)
+        matches!(self.0, Cause::Cancelled | Cause::TimedOut)
+    }
+
+    /// Whether the task was a future that was cancelled by its [time limit](crate::Builder::time_limit).
+    /// A closure is only told of its limit, so its handle has whatever it then returns.
+    pub fn is_timed_out(&self) -> bool {
+        matches!(self.0, Cause::TimedOut)
     }
 
     /// Whether the task was dropped without being run or cancelled.
@@ -174,6 +182,7 @@ impl fmt::Display for JoinError {
             },
             Cause::Rejected(reason) => write!(formatter, "task rejected: {reason}"),
             Cause::Cancelled => formatter.write_str("the task was cancelled"),
+            Cause::TimedOut => formatter.write_str("the task was cancelled: it reached its time limit"),
             Cause::Discarded => formatter.write_str("the task was discarded without running"),
             Cause::Expired => {
                 formatter.write_str("the task was discarded: it waited past its start deadline")
@@ -192,6 +201,7 @@ impl Error for JoinError {}
 
 impl From<JoinError> for io::Error {
     fn from(error: JoinError) -> Self {
-        Self::new(if error.is_expired() { io::ErrorKind::TimedOut } else { io::ErrorKind::Other }, error)
+        let is_late = error.is_expired() || error.is_timed_out();
+        Self::new(if is_late { io::ErrorKind::TimedOut } else { io::ErrorKind::Other }, error)
     }
 }

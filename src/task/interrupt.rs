@@ -17,6 +17,12 @@ pub(crate) struct Watch {
     pub(crate) limit: Option<TimeLimit>,
 }
 
+impl Watch {
+    pub(crate) fn is_timed_out(&self) -> bool {
+        self.limit.as_ref().is_some_and(TimeLimit::is_reached)
+    }
+}
+
 thread_local! {
     static RUNNING: ThreadRef<Hold> = const { ThreadRef::new() };
     static WATCH: ThreadRef<Watch> = const { ThreadRef::new() };
@@ -47,7 +53,7 @@ pub(crate) fn with_watch<R>(use_watch: impl FnOnce(Option<&Watch>) -> R) -> R {
 
 /// Whether the task on this thread has reached its time limit.
 pub(crate) fn is_timed_out() -> bool {
-    with_watch(|watch| watch.and_then(|watch| watch.limit.as_ref()).is_some_and(TimeLimit::is_reached))
+    with_watch(|watch| watch.is_some_and(Watch::is_timed_out))
 }
 
 /// Whether the task on this thread was cancelled through its handle, or has reached its time limit.
@@ -107,6 +113,15 @@ impl Listener {
         let [own, inherited] = pools.map(|pool| pool.map(|pool| Source::at(pool)));
         let limit = with_watch(|watch| Some(watch?.limit.as_ref()?.source()));
         let sources = [own, inherited, limit, cell.as_deref().map(|cell| Source::at(cell))];
+        Self::register(sources, cell, waker)
+    }
+
+    /// Listens for one time limit. The caller then asks whether that has been reached.
+    pub(super) fn for_limit(limit: &TimeLimit, waker: &Waker) -> Self {
+        Self::register([Some(limit.source()), None, None, None], None, waker)
+    }
+
+    fn register(sources: [Option<Source>; 4], cell: Option<Hold>, waker: &Waker) -> Self {
         let mut listeners = listeners();
         listeners.last_number += 1;
         let number = listeners.last_number;

@@ -6,7 +6,7 @@
 //! ```
 //!
 //! Whoever leaves `Pending` owns the closure. Whoever lets go of the cell last frees it.
-//! A future is `Claimed` from its first poll to its end, and may also settle as `Cancelled`.
+//! A future is `Claimed` from its first poll to its end, and may also settle as `Cancelled` or `TimedOut`.
 
 use crate::platform::{Signal, StdPlatform};
 use crate::sync::{AcqRel, Acquire, AtomicU32, Relaxed, fence_after_rmw};
@@ -19,6 +19,8 @@ pub(super) enum Fate {
     Cancelled,
     Discarded,
     Expired,
+    /// A future was dropped at its time limit.
+    TimedOut,
 }
 
 const PHASE: u32 = 0b111;
@@ -49,7 +51,8 @@ impl Snapshot {
             3 => Some(Fate::Panicked),
             4 => Some(Fate::Cancelled),
             5 => Some(Fate::Discarded),
-            _ => Some(Fate::Expired),
+            6 => Some(Fate::Expired),
+            _ => Some(Fate::TimedOut),
         }
     }
 

@@ -5,7 +5,7 @@
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
 use std::time::Duration;
 
 use super::interrupt::{self, Source};
@@ -35,10 +35,11 @@ struct Entry {
     serial: u64,
 }
 
-/// The limit of a task that has started. Dropping it takes it off its list.
+/// The limit of a task that has started. Dropping it finishes it.
 pub(crate) struct TimeLimit {
     list: Arc<LimitList>,
     entry: Entry,
+    is_finished: AtomicBool,
 }
 
 impl LimitList {
@@ -53,7 +54,7 @@ impl LimitList {
         pending.last_serial += 1;
         let entry = Entry { end, serial: pending.last_serial };
         pending.entries.insert(entry);
-        TimeLimit { list: Arc::clone(self), entry }
+        TimeLimit { list: Arc::clone(self), entry, is_finished: AtomicBool::new(false) }
     }
 
     pub(crate) fn earliest_end(&self) -> Option<Duration> {
@@ -97,6 +98,7 @@ impl TimeLimit {
     /// Ends the limit of a task that has ended, and returns whether it was reached. If so, the task
     /// has been counted. Call it once.
     pub(crate) fn finish(&self) -> bool {
+        self.is_finished.store(true, Relaxed);
         let is_reached = self.is_reached();
         let mut pending = self.list.pending.lock();
         let was_listed = pending.entries.remove(&self.entry);
@@ -109,6 +111,8 @@ impl TimeLimit {
 
 impl Drop for TimeLimit {
     fn drop(&mut self) {
-        self.list.pending.lock().entries.remove(&self.entry);
+        if !*self.is_finished.get_mut() {
+            self.finish();
+        }
     }
 }

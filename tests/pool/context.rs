@@ -200,3 +200,35 @@ fn a_panic_in_capture_enter_a_guard_or_a_value_costs_no_task_and_no_other_contex
         assert_eq!((panics.count(), pool.stats().panicked), (3, 0));
     }
 }
+
+#[test]
+fn a_future_has_its_context_in_each_poll_and_in_its_destructor() {
+    struct LogOnDrop(Log<u32>);
+
+    impl Drop for LogOnDrop {
+        fn drop(&mut self) {
+            self.0.push(request());
+        }
+    }
+
+    let (pool, latch, log) = (carrying(sized(2, 2)).build().unwrap(), Latch::default(), Log::default());
+    let spawn = |number| {
+        let (wait, on_drop) = (latch.wait(), LogOnDrop(log.clone()));
+        let future = async move {
+            let (_on_drop, first) = (on_drop, request());
+            yield_now().await;
+            let second = request();
+            wait.await;
+            [first, second, request()]
+        };
+        within(number, || pool.spawn_future(future)).unwrap()
+    };
+    let [one, two, cancelled] = [1, 2, 3].map(spawn);
+    latch.await_waiters(3);
+    assert_eq!(resolve(pool.submit(request).unwrap()).unwrap(), 0);
+    cancelled.cancel();
+    assert!(resolve(cancelled).is_err());
+    assert_eq!(log.take(), [3]);
+    within(9, || latch.open());
+    assert_eq!([one, two].map(|future| resolve(future).unwrap()), [[1; 3], [2; 3]]);
+}

@@ -163,3 +163,23 @@ fn readers_see_whole_labels_while_the_workers_go_from_task_to_task() {
         }
     });
 }
+
+#[test]
+fn a_future_is_listed_while_it_is_polled() {
+    let (clock, gate, latch) = (ManualClock::new(), Gate::default(), Latch::default());
+    let pool = sized(1, 1).platform(clock.clone()).build().unwrap();
+    let (wait, block) = (latch.wait(), gate.task());
+    let future = async move {
+        wait.await;
+        block();
+    };
+    pool.options().label("future".to_owned()).spawn_future(future).unwrap();
+    latch.await_waiters(1);
+    eventually(|| pool.running().is_empty());
+    clock.advance(100 * SECOND);
+    latch.open();
+    gate.await_arrivals(1);
+    clock.advance(SECOND);
+    assert_eq!(listed(&pool), rows([("future", 1)]));
+    gate.open();
+}

@@ -239,3 +239,62 @@ fn a_callback_may_panic_or_stop_the_pool() {
     assert!(pool.await_termination(DEADLINE));
     assert_eq!(panics.take(), ["boom"]);
 }
+
+#[test]
+fn a_suspended_future_is_dropped_at_its_limit_after_its_callback() {
+    let ((pool, clock), latch) = (clocked(sized(1, 1).time_limit(LIMIT)), Latch::default());
+    let (callback, capture) = (Probe::default(), Probe::default());
+    let (on_cancel, token, wait) = (callback.task(), capture.token(), latch.wait());
+    let future = pool.spawn_future(async move {
+        let _held = (current::on_cancel(on_cancel), token);
+        wait.await;
+    });
+    let future = future.unwrap();
+    latch.await_waiters(1);
+    clock.advance(LIMIT - INSTANT);
+    stays(|| !future.is_finished());
+    clock.advance(INSTANT);
+    let error = resolve(future).unwrap_err();
+    assert!(error.is_timed_out() && error.is_cancelled());
+    assert_eq!((callback.runs(), capture.drops(), pool.stats().timed_out), (1, 1, 1));
+    terminate(&pool);
+}
+
+#[test]
+fn a_future_that_yields_or_sleeps_in_a_poll_is_ended_by_its_limit() {
+    let pool = sized(1, 1).time_limit(MOMENT).build().unwrap();
+    let yielding = pool.spawn_future(async {
+        loop {
+            yield_now().await;
+        }
+    });
+    assert!(resolve::<()>(yielding.unwrap()).unwrap_err().is_timed_out());
+    let sleeping = pool.spawn_future(async { sleeper(&Log::default())() });
+    assert!(resolve(sleeping.unwrap()).unwrap());
+    assert_eq!(pool.stats().timed_out, 2);
+}
+
+#[test]
+fn a_future_that_ends_is_cancelled_or_is_abandoned_in_time_is_not_timed_out() {
+    let ((pool, clock), latch) = (clocked(sized(1, 1).time_limit(LIMIT)), Latch::default());
+    resolve(pool.spawn_future(yield_now()).unwrap()).unwrap();
+    assert!(resolve(pool.spawn_future(std::future::pending::<()>()).unwrap()).unwrap_err().is_discarded());
+    let cancelled = pool.spawn_future(latch.wait()).unwrap();
+    latch.await_waiters(1);
+    cancelled.cancel();
+    assert!(!resolve(cancelled).unwrap_err().is_timed_out());
+    clock.advance(LIMIT);
+    terminate(&pool);
+    assert_eq!(pool.stats().timed_out, 0);
+}
+
+#[test]
+fn a_future_that_its_caller_runs_is_ended_by_its_limit() {
+    let pool = Held::new(sized(1, 1).queue(Queue::bounded(1)).policy(Policy::CallerRuns), 1);
+    pool.add(1);
+    for limit in cases([Duration::ZERO, MOMENT]) {
+        let latch = Latch::default();
+        let future = pool.options().time_limit(limit).spawn_future(latch.wait()).unwrap();
+        assert!(resolve(future).unwrap_err().is_timed_out());
+    }
+}

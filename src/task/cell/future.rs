@@ -12,17 +12,18 @@ use std::pin::Pin;
 use std::ptr::NonNull;
 use std::sync::mpsc::{Sender, channel};
 use std::sync::{Arc, Weak};
-use std::task::{Context, Poll, RawWaker, RawWakerVTable, Waker};
+use std::task::{Context, Poll, RawWaker, RawWakerVTable, Wake, Waker};
 use std::time::Duration;
 
 use super::stub::{Claim, Receipt};
 use super::{Cell, Content, Hold, Home, Purpose, Receiver, Stub, Table};
 use crate::sync::{AtomicUsize, UnsafeCell, fence_after_rmw};
 use crate::task::error::Panic;
+use crate::task::interrupt::{self, Listener, Source, Watch};
 use crate::task::state::{Fate, State};
 use crate::task::suspended::{Listing, SuspendedFutures};
 use crate::task::wakes::{Suspend, WakerDropped, Wakes};
-use crate::task::{Location, Notes, PanicHook, interrupt};
+use crate::task::{Location, Notes, PanicHook};
 
 /// The part of the allocation that is the same for every future.
 #[repr(C)]
@@ -58,6 +59,33 @@ pub(crate) struct Record {
     pub(crate) wait: Option<Duration>,
     /// The time of its polls so far, if the pool measures that.
     pub(crate) busy: Duration,
+    /// Its label and time limit, from its first poll on.
+    pub(crate) watch: Watch,
+    /// Wakes it at that limit.
+    pub(crate) alarm: Option<Listener>,
+}
+
+impl Record {
+    pub(crate) fn new(notes: Notes) -> Box<Self> {
+        Box::new(Self { notes, wait: None, busy: Duration::ZERO, watch: Watch::default(), alarm: None })
+    }
+}
+
+/// Wakes a future at its time limit. It does not count as one of the future's wakers, so a future that
+/// nothing else can wake is discarded at once instead of holding its place until then.
+struct LimitWaker(Option<Hold>);
+
+impl Wake for LimitWaker {
+    fn wake(self: Arc<Self>) {
+        self.0.iter().filter_map(Hold::wake_future).for_each(Stub::resume);
+    }
+}
+
+impl Drop for LimitWaker {
+    fn drop(&mut self) {
+        // As for the last waker, this may drop a value that nobody waits for.
+        self.0.take().into_iter().for_each(|hold| Stub(hold).drop_tombstone());
+    }
 }
 
 /// # Safety
@@ -111,8 +139,11 @@ unsafe fn end(content: &mut Content) {
     // SAFETY: the caller owns the future, and so these fields.
     unsafe {
         drop(header.listing.with_mut(|listing| (*listing).take()));
-        let _record = header.record.with_mut(|record| (*record).take());
-        (header.table.drop_future)(pointer);
+        let drop_future = || (header.table.drop_future)(pointer);
+        match header.record.with_mut(|record| (*record).take()) {
+            Some(record) => record.notes.context.enter(drop_future),
+            None => drop_future(),
+        }
     }
 }
 
@@ -254,12 +285,19 @@ impl Stub {
         let (sender, steps) = channel();
         let home = Arc::new(BlockedThread(sender));
         let mut next = self.bind(&home);
+        // The future is a part of whichever task this thread is in, and has its time limit.
+        let mut alarm = None;
         while let Some(future) = next.and_then(Stub::begin_poll) {
+            alarm.get_or_insert_with(|| interrupt::with_watch(|watch| future.wake_at_limit(watch?)));
+            if !future.is_new() && interrupt::is_timed_out() {
+                return drop(future.claim.end_unrun(Fate::TimedOut, None));
+            }
             if future.is_cancelled() || future.is_abandoned() {
                 return drop(future.abort(None));
             }
             next = match future.poll(None) {
                 Polled::Ready(_) => None,
+                Polled::Pending(future) if interrupt::is_timed_out() => Some(future.into_step()),
                 Polled::Pending(future) => match future.suspend() {
                     Suspension::Suspended => steps.recv().ok(),
                     Suspension::Woken(future) => Some(future.into_step()),
@@ -334,7 +372,22 @@ impl Polling {
     /// Whether it has been told to stop.
     #[inline]
     pub(crate) fn is_cancelled(&self) -> bool {
-        self.claim.hold().is_interrupted()
+        self.claim.hold().is_interrupted() || self.is_timed_out()
+    }
+
+    #[inline]
+    fn is_timed_out(&self) -> bool {
+        // SAFETY: the record belongs to the future's owner.
+        self.header()
+            .record
+            .with(|record| unsafe { &*record }.as_ref().is_some_and(|it| it.watch.is_timed_out()))
+    }
+
+    /// Has the future woken at the time limit of `watch`, if there is one, until the result is dropped.
+    /// The caller asks whether the limit has been reached before it first suspends the future.
+    pub(crate) fn wake_at_limit(&self, watch: &Watch) -> Option<Listener> {
+        let limit = watch.limit.as_ref()?;
+        Some(Listener::for_limit(limit, &Arc::new(LimitWaker(Some(self.claim.hold().share()))).into()))
     }
 
     #[inline]
@@ -401,9 +454,15 @@ impl Polling {
         Stub(Hold(ManuallyDrop::new(self).claim.hold().0))
     }
 
-    /// Drops the future before its end: as discarded if it was abandoned, and otherwise as cancelled.
+    /// Drops the future before its end: as discarded if it was abandoned, and otherwise as cancelled or
+    /// timed out.
     pub(crate) fn abort(self, hook: Option<&PanicHook>) -> Receipt {
-        let fate = if self.is_abandoned() { Fate::Discarded } else { Fate::Cancelled };
+        if self.is_abandoned() {
+            return self.claim.end_unrun(Fate::Discarded, hook);
+        }
+        // Whoever interrupted the future may not have got to its callbacks yet, and this unregisters them.
+        interrupt::notify(Source::at::<Cell>(&**self.claim.hold()));
+        let fate = if self.is_timed_out() { Fate::TimedOut } else { Fate::Cancelled };
         self.claim.end_unrun(fate, hook)
     }
 

@@ -65,6 +65,7 @@ impl<T> Receiver<T> {
                 Fate::Cancelled => Err(JoinError::CANCELLED),
                 Fate::Discarded => Err(JoinError::DISCARDED),
                 Fate::Expired => Err(JoinError::EXPIRED),
+                Fate::TimedOut => Err(JoinError::TIMED_OUT),
             }
         })
     }
