@@ -208,20 +208,37 @@ fn lowering_the_limit_under_kept_places_lets_the_pool_end() {
 
 #[test]
 fn a_thread_that_sees_the_pool_idle_answers_for_another_that_was_waiting() {
-    check(2, || {
-        let (pool, first, second) = (Plan::threads(1, 1).build(), Gate::default(), Gate::default());
-        let other = settled(|| {
-            pool.execute(first.waiter()).unwrap();
-            let pool = pool.clone();
-            loom::thread::spawn(move || pool.wait_idle())
+    check(1, || {
+        let (pool, first, later) = (Plan::threads(1, 1).build(), Gate::default(), Gate::default());
+        settled(|| pool.execute(first.waiter()).unwrap());
+        let waiters = [(); 2].map(|()| {
+            let (pool, task) = (pool.clone(), later.waiter());
+            settled(|| {
+                loom::thread::spawn(move || {
+                    pool.wait_idle();
+                    pool.execute(task).unwrap();
+                })
+            })
         });
         first.open();
-        pool.wait_idle();
-        pool.execute(second.waiter()).unwrap();
-        other.join().unwrap();
+        waiters.into_iter().for_each(|waiter| waiter.join().unwrap());
         loom::stop_exploring();
-        second.open();
+        later.open();
         pool.shutdown();
+        pool.await_end();
+    });
+}
+
+#[test]
+fn shutdown_now_is_woken_by_a_submitter_that_was_past_the_gate() {
+    check(3, || {
+        let (pool, gate) = (Plan::threads(1, 1).build(), Gate::default());
+        // The worker is held, so only the submitter can end the wait.
+        settled(|| pool.execute(gate.waiter()).unwrap());
+        let (outcome, taken_back) = pool.race(|pool| pool.execute(Task::new(|| ())), shutdown_now);
+        assert_eq!(taken_back, usize::from(outcome.is_ok()));
+        loom::stop_exploring();
+        gate.open();
         pool.await_end();
     });
 }
