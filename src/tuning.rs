@@ -1,13 +1,13 @@
 //! Every constant that trades one kind of speed for another.
 //!
-//! The pool is correct with any values. Those that stand for a wait are in time, because a spin
+//! The pool is correct with any positive values. Those that stand for a wait are in time, because a spin
 //! hint takes 3 ns on one processor and 50 on another. `docs/architecture.md` says what is lost
 //! without each mechanism.
 
 #[cfg(feature = "std")]
 pub(crate) use hosted::*;
 
-/// A worker that finds a task wakes another for each so many that it leaves queued, and at most
+/// A worker that finds a task wakes one more for every this many tasks that still wait, and at most
 /// `MOST_WAKING`. Those wake more in turn.
 pub(crate) const TASKS_PER_WAKE: usize = 3;
 pub(crate) const MOST_WAKING: usize = 8;

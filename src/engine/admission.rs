@@ -261,7 +261,7 @@ impl<H: Host> Engine<H> {
     /// Wakes a worker whoever searches, unless a task has ended since the last such call.
     #[cold]
     fn wake_for_backlog(&self) {
-        let is_stuck = self.idle.is_stuck_at(self.completed_by_workers());
+        let is_stuck = self.idle.has_stalled_since_last_check(self.completed_by_workers());
         self.wake(if is_stuck { Wake::Forced } else { Wake::ONE });
     }
 

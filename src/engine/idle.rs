@@ -1,7 +1,7 @@
 //! Sleeping and waking workers, so that no wake-up is lost and few are made.
 //!
-//! A worker is *running* a task, *searching* for one, or *asleep*. Searching means spinning, or
-//! taking the last look before a sleep or the first one after it.
+//! A worker is *running* a task, *searching* for one, or *asleep*. Searching means awake without a
+//! task. A worker counts as asleep from just before its last look.
 //!
 //! 1. A submitter queues its task, passes a full barrier, and reads the counts here. If a worker is
 //!    asleep and none is searching, it wakes one.
@@ -30,14 +30,14 @@ use crate::sync::{AcqRel, Acquire, AtomicUsize, Relaxed, Release, const_fn, fenc
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Wake {
     /// None if a worker is searching. Otherwise as many as it takes for this many to be on their way.
-    UpTo(usize),
+    UnlessSearching(usize),
     /// One more, whoever searches or is on its way. Work is piling up, so those may have stalled.
     Forced,
     Everyone,
 }
 
 impl Wake {
-    pub(super) const ONE: Self = Self::UpTo(1);
+    pub(super) const ONE: Self = Self::UnlessSearching(1);
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -85,7 +85,7 @@ impl WakeWord {
                     }
                 }
                 // Its waker may have stalled, so repeat the call.
-                Sleep::Chosen if !matches!(wake, Wake::UpTo(_)) => break state,
+                Sleep::Chosen if !matches!(wake, Wake::UnlessSearching(_)) => break state,
                 _ => return state,
             }
         };
@@ -162,8 +162,8 @@ impl Idle {
         self.sleepers.count.fetch_sub(1, Release);
     }
 
-    /// Whether `progress` is what it was at the last call.
-    pub(super) fn is_stuck_at(&self, progress: usize) -> bool {
+    /// Records `progress`, and returns whether it is what it was at the last call.
+    pub(super) fn has_stalled_since_last_check(&self, progress: usize) -> bool {
         self.progress_seen.load(Relaxed) == progress || self.progress_seen.swap(progress, Relaxed) == progress
     }
 
@@ -206,7 +206,9 @@ impl Idle {
     pub(super) fn wake(&self, rows: &impl Rows, platform: &(impl Platform + ?Sized), wake: Wake) {
         // A worker counts as asleep before it stops counting as searching. So if we see no sleeper,
         // any worker that is on its way to sleep has its barrier and its last look still to come.
-        if self.has_sleepers() && (!matches!(wake, Wake::UpTo(_)) || self.searching.load(Acquire) == 0) {
+        if self.has_sleepers()
+            && (!matches!(wake, Wake::UnlessSearching(_)) || self.searching.load(Acquire) == 0)
+        {
             self.wake_sleepers(rows, platform, wake);
         }
     }
@@ -217,7 +219,7 @@ impl Idle {
         let mut is_enough_after = |seat: &Seat| {
             on_their_way += 1;
             match (wake, seat.wake.wake(platform, wake)) {
-                (Wake::UpTo(enough), _) => on_their_way >= enough,
+                (Wake::UnlessSearching(enough), _) => on_their_way >= enough,
                 (Wake::Forced, was) => was == Sleep::Asleep,
                 (Wake::Everyone, _) => false,
             }

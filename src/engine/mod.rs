@@ -289,7 +289,9 @@ impl<H: Host> Engine<H> {
         if self.store().has_ready(Effort::Quick) {
             // If the tasks block, each needs a worker, and waking those one by one is slow. If they
             // are short, they are gone before most could wake. One for every few is a hedge.
-            self.wake(Wake::UpTo(self.store().places().held().div_ceil(TASKS_PER_WAKE).min(MOST_WAKING)));
+            self.wake(Wake::UnlessSearching(
+                self.store().places().held().div_ceil(TASKS_PER_WAKE).min(MOST_WAKING),
+            ));
         } else if has_unwatched_timer() {
             self.wake(Wake::ONE);
         }
@@ -309,7 +311,8 @@ impl<H: Host> Engine<H> {
         self.host.on_room();
     }
 
-    /// Notes that a worker was free, or a task left the queue without one.
+    /// Adds one to the free workers minus the queued tasks: a worker is free again, or a task has
+    /// left the queue without taking one.
     #[inline]
     fn give_free_worker(&self) {
         if self.counts_free_workers() {
@@ -346,7 +349,7 @@ impl<H: Host> Engine<H> {
 
     /// Does what must follow when a place is freed, other than telling submitters.
     fn after_place_freed(&self) {
-        // A searcher may have taken the slot in passing for the end of the queue.
+        // While the task was being removed, a searcher may have mistaken its slot for the end of the queue.
         if self.idle.has_sleepers() && self.store().has_ready(Effort::Quick) {
             self.wake(Wake::ONE);
         }

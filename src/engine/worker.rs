@@ -76,7 +76,8 @@ impl<H: Host> Engine<H> {
             task = worker.seat.first_task.lock().take().unwrap_or(task);
         }
         while !task.is_empty() || self.next_task(&worker, &mut task) == Found::Task {
-            if self.run_task(&worker.seat, &mut task) == Ending::Crashed && self.hand_over(ticket, local) {
+            if self.run_task(&worker.seat, &mut task) == Ending::Crashed && self.replace_thread(ticket, local)
+            {
                 return;
             }
         }
@@ -99,8 +100,8 @@ impl<H: Host> Engine<H> {
         true
     }
 
-    /// The order matters to a caller who joins the handle, or sees no active worker, and submits
-    /// again at once.
+    /// The task is counted and the worker made free before the handle resolves or the worker stops
+    /// counting as active. So a caller who sees either, and submits again at once, finds it free.
     #[cfg_attr(feature = "std", inline(always))]
     fn run_task(&self, seat: &Seat, task: &mut Task) -> Ending {
         if H::HAS_ONLY_TIMERS {
@@ -115,9 +116,9 @@ impl<H: Host> Engine<H> {
         ending
     }
 
-    /// Starts a fresh thread in this seat. Otherwise this one carries on, or is about to leave.
+    /// Returns true if a fresh thread has taken the seat. Otherwise this one carries on, or is about to leave.
     #[cold]
-    fn hand_over(&self, ticket: Ticket, local: &Local<H>) -> bool {
+    fn replace_thread(&self, ticket: Ticket, local: &Local<H>) -> bool {
         self.release_kept_places(local);
         fence(SeqCst);
         self.check_for_idleness();
@@ -271,7 +272,7 @@ impl<H: Host> Engine<H> {
             && self.live_workers() > self.limits.max()
             && (!self.is_handoff() || !self.expects_task());
         if !self.store().has_ready(Effort::Thorough) && !self.has_no_more_work() && !is_above_max {
-            // A worker that stalled while it woke a submitter must not leave it asleep for good.
+            // Wake the blocked submitters, in case the worker that should have done so has stalled.
             self.room.notify_all(self.platform());
             let due = H::HAS_TIMERS
                 .then(|| self.store().next_due())

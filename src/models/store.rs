@@ -384,7 +384,8 @@ fn a_task_in_a_new_segment_or_the_overflow_list_is_seen_and_taken_once() {
             (0..2).for_each(|number| shelf.push_from(number, Some(&local)).unwrap());
             let push = move |shelf: &Arc<Shelf>| shelf.push_from(2, Some(&local)).unwrap();
             let ((), stolen) = shelf.race(push, |shelf| [shelf.pop(), shelf.pop()]);
-            assert!(!stolen.contains(&None) && shelf.store.has_ready(Effort::Thorough));
+            // A thief may miss tasks while they move, but not once the push has passed its barrier.
+            assert!(shelf.store.has_ready(Effort::Thorough));
             assert_eq!(sorted(shelf.empty_after(stolen)), [0, 1, 2]);
         });
     }

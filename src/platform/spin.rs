@@ -53,7 +53,7 @@ pub(crate) struct Spinner {
 }
 
 thread_local! {
-    /// For the waits of a thread other than a worker's for its next task: for results and for room.
+    /// For this thread's waits for results and for room. A worker has another for its waits for tasks.
     pub(crate) static SPINNER: Spinner = const { Spinner::new() };
 }
 

@@ -12,6 +12,7 @@ use super::notes::NoteStock;
 use super::policy::PolicySlot;
 use super::queue::Queue;
 use super::running::{self, Boards};
+use super::stack::NestingRoom;
 use super::watchdog::Watchdog;
 use crate::engine::{Ending, Engine, Host, MOST_INLINE_DEPTH, Row, RowOf, Rows, SEATS_PER_ROW, Ticket};
 use crate::platform::Platform;
@@ -100,8 +101,12 @@ impl Hosted {
     }
 }
 
+/// Any thread may submit, and the size of its stack is not known. This much is small beside most.
+const INLINE_STACK_BYTES: usize = 256 << 10;
+
 thread_local! {
-    static INLINE_DEPTH: Cell<u32> = const { Cell::new(0) };
+    /// How many tasks this thread is running for want of room in a pool, and where their stack ends.
+    static INLINE_RUNS: Cell<Option<(u32, NestingRoom)>> = const { Cell::new(None) };
 }
 
 impl Host for Hosted {
@@ -167,8 +172,10 @@ impl Host for Hosted {
 
     #[inline]
     fn run_inline(&self, run: impl FnOnce()) -> bool {
-        let depth = INLINE_DEPTH.get();
-        (depth < MOST_INLINE_DEPTH).then(|| with_value(&INLINE_DEPTH, depth + 1, run)).is_some()
+        let (depth, room) =
+            INLINE_RUNS.get().unwrap_or_else(|| (0, NestingRoom::from_here(INLINE_STACK_BYTES)));
+        let may_nest = depth < MOST_INLINE_DEPTH && !room.is_used_up();
+        may_nest.then(|| with_value(&INLINE_RUNS, Some((depth + 1, room)), run)).is_some()
     }
 
     #[inline]

@@ -177,7 +177,8 @@ impl Deque {
             });
             self.compact_at.set(2 * (overflow.len() + SEGMENT_LEN));
         }
-        // A thief that finds the segment empty from here on comes to the lock, and waits for us.
+        // This sends a thief that finds the segment empty to the lock, to wait for us. One that misses
+        // the tasks all the same is woken after the push that follows.
         self.far_end.overflow_len.store(overflow.len() + SEGMENT_LEN, Release);
         let mut newest_first =
             heapless::Vec::<Task, SEGMENT_LEN>::from_iter(std::iter::from_fn(|| self.top().pop()));

@@ -90,7 +90,7 @@ impl Fairness {
         has_ticked
     }
 
-    /// For a worker that finds the shared queue empty.
+    /// For a worker that finds the shared queue empty, or no deque in use.
     #[inline]
     pub(super) fn end_contest(&self) {
         self.slice.set(Slice::Uncontested);

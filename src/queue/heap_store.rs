@@ -319,6 +319,7 @@ impl Store for HeapStore {
         if self.locals.any_open() {
             return self.take_with_deques(into, local, on_taken);
         }
+        local.fairness.end_contest();
         self.places().free_unless_kept(self.shared.pop_into(into, effort), into, on_taken)
     }
 

@@ -13,7 +13,7 @@ use super::credit::Credit;
 use super::deque::{self, Capacity, Deque, FarEnd};
 use super::fairness::{Fairness, Pick};
 use crate::platform::real_time;
-use crate::sync::{AcqRel, Acquire, AtomicBool, AtomicUsize, Lock, Release, SeqCst, fence};
+use crate::sync::{AcqRel, Acquire, AtomicBool, AtomicUsize, Lock, Relaxed, Release, SeqCst, fence};
 use crate::task::{Location, Task};
 use crate::tuning::NEGLECT;
 
@@ -26,6 +26,8 @@ struct Remote {
     /// When its worker last looked for a task, in wrapping milliseconds of the coarse clock. It is
     /// only a hint, so loom need not see it.
     last_take: std::sync::atomic::AtomicU32,
+    /// Which deque thieves try first. It is a hint too.
+    scoped_is_next: std::sync::atomic::AtomicBool,
     credit: CachePadded<Credit>,
 }
 
@@ -73,9 +75,19 @@ impl Remote {
         self.is_open.load(Acquire) && !(self.submitted.is_empty() && self.scoped.is_empty())
     }
 
-    /// Takes an oldest entry, which may be a tombstone.
+    /// Takes an oldest entry, which may be a tombstone. The two deques take turns.
     fn steal_entry(&self) -> Option<Task> {
-        self.is_open.load(Acquire).then(|| self.submitted.steal().or_else(|| self.scoped.steal()))?
+        if !self.is_open.load(Acquire) {
+            return None;
+        }
+        let scoped_is_next = self.scoped_is_next.load(Relaxed);
+        let (first, second) =
+            if scoped_is_next { (&self.scoped, &self.submitted) } else { (&self.submitted, &self.scoped) };
+        let Some(entry) = first.steal() else { return second.steal() };
+        if !second.is_empty() {
+            self.scoped_is_next.store(!scoped_is_next, Relaxed);
+        }
+        Some(entry)
     }
 }
 
@@ -163,6 +175,7 @@ impl LocalQueues {
                 scoped: Arc::clone(scoped.far_end()),
                 is_open: AtomicBool::new(false),
                 last_take: now.into(),
+                scoped_is_next: false.into(),
                 credit: CachePadded::new(Credit::new()),
             });
             let index = self.all.push(Arc::clone(&remote));

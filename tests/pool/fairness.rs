@@ -421,3 +421,27 @@ async fn a_loop_of_async_submissions_lets_the_runtimes_other_tasks_run() {
         drop(pool.submit_async(|| ()).await.unwrap());
     }
 }
+
+#[test]
+fn a_scoped_task_does_not_wait_behind_all_that_its_owner_goes_on_submitting() {
+    let pool = sized(2, 2).queue(Queue::unbounded()).build().unwrap();
+    pool.prestart_core_threads();
+    let owner = pool.submit(|| {
+        let (pool, probe, busy) = (own_pool(), Probe::default(), Gate::default());
+        pool.execute(busy.task()).unwrap();
+        busy.await_arrivals(1);
+        let plain = Probe::default();
+        (0..100).for_each(|_| pool.execute(plain.task()).unwrap());
+        let mut overtaken_by = 0;
+        pool.scope(|scope| {
+            scope.spawn(|| {
+                overtaken_by = plain.runs();
+                probe.task()();
+            });
+            busy.open();
+            eventually(|| probe.runs() == 1);
+        });
+        overtaken_by
+    });
+    assert!(resolve(owner.unwrap()).unwrap() <= 2);
+}

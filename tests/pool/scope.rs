@@ -350,3 +350,18 @@ fn a_waiting_worker_with_a_full_deque_still_reaches_its_task_in_a_blocked_worker
     });
     assert_eq!(resolve(parent.unwrap()).unwrap(), 1);
 }
+
+#[test]
+fn a_chain_of_tasks_with_large_frames_does_not_overflow_the_stack_of_a_full_pool() {
+    fn link<'scope>(scope: &'scope Scope<'scope, '_>, runs: &'scope AtomicUsize) {
+        let frame = std::hint::black_box([1_u8; 100 << 10]);
+        if runs.fetch_add(frame[0].into(), SeqCst) < 99 {
+            scope.spawn(move || link(scope, runs));
+        }
+        std::hint::black_box(&frame);
+    }
+    let (pool, runs) = (Held::single(Queue::bounded(1)), AtomicUsize::new(0));
+    pool.add(1);
+    pool.scope(|scope| link(scope, &runs));
+    assert_eq!(runs.into_inner(), 100);
+}
