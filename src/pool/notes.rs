@@ -49,9 +49,10 @@ impl NoteStock {
 
     #[cold]
     fn allocate(&self) -> &Option<Stock<Noted>> {
-        // With half of the blocks free, a submitter soon finds one. The rest are for the tasks that are
+        // With a third of the blocks free, a submitter soon finds one. The rest are for the tasks that are
         // on their way in or out of a small queue.
-        let stock = self.queue.fixed_capacity().and_then(|places| Stock::new(2 * (places + STOCK_TRIES)));
+        let stock =
+            self.queue.fixed_capacity().and_then(|places| Stock::new(places + places / 2 + 2 * STOCK_TRIES));
         // Threads that race here each make a stock, so that none waits while another allocates.
         self.stock.get_or_init(|| stock)
     }
