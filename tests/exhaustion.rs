@@ -1,6 +1,8 @@
 //! The system really runs out of threads or address space. Each test limits a child process.
 
-#![cfg(target_os = "linux")]
+// The limits and the figures in `/proc` are those of Linux. qemu-user ignores a limit on address
+// space, since that would bind the emulator too.
+#![cfg(all(target_os = "linux", not(ctlpool_qemu)))]
 
 mod common;
 

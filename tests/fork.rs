@@ -2,6 +2,7 @@
 //!
 //! There is one test, so that no other test's thread holds a lock of the standard library at a fork.
 
+// Only Unix has `fork`.
 #![cfg(unix)]
 
 mod common;

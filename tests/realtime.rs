@@ -1,6 +1,7 @@
 //! A `SCHED_FIFO` thread that yields keeps its processor, so a wait that relies on a yield never lets
 //! the awaited thread run. Such a thread would hold up other tests, hence a binary of its own.
 
+// It pins threads and gives them `SCHED_FIFO` with the calls of Linux.
 #![cfg(target_os = "linux")]
 
 mod common;

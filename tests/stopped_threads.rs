@@ -1,6 +1,7 @@
 //! The bounded pool is lock-free: a signal stops one thread at whatever instruction it has reached,
 //! and the others still push many laps of tasks through the ring.
 
+// Threads are stopped with a signal, which only Unix has.
 #![cfg(unix)]
 
 mod common;

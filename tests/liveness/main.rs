@@ -106,9 +106,21 @@ fn given_seeds() {
     }
 }
 
+fn this_program() -> Command {
+    let path = env::current_exe().unwrap();
+    if cfg!(ctlpool_qemu) {
+        // The kernel cannot run a foreign program by itself.
+        let mut emulator = Command::new(format!("qemu-{}", env::consts::ARCH));
+        emulator.arg(path);
+        emulator
+    } else {
+        Command::new(path)
+    }
+}
+
 /// Returns what each program gave, in the words of `Interpreter.java`.
 fn run_in_child(seeds: &[u64]) -> Vec<String> {
-    let child = Command::new(env::current_exe().unwrap())
+    let child = this_program()
         .args(["--ignored", "--nocapture", "--exact", "given_seeds"])
         .env("LIVENESS_SEEDS", Vec::from_iter(seeds.iter().map(u64::to_string)).join(" "))
         .output()

@@ -1,5 +1,6 @@
 //! What becomes of a pool, and of its tasks, when its owner lets go.
 
+use std::cell::Cell;
 use std::panic::{self, AssertUnwindSafe};
 
 use ctlpool::{Growth, Queue, Reason, RunState, ThreadPool};
@@ -84,6 +85,33 @@ fn a_task_can_drop_the_pool_that_runs_it() {
         resolve(handle.submit(move || drop(pool)).unwrap()).unwrap();
         assert!(handle.await_termination(DEADLINE));
     }
+}
+
+#[test]
+fn a_thread_local_destructor_on_a_worker_can_drop_the_pool() {
+    struct AtExit(Option<Box<dyn FnOnce()>>);
+    impl Drop for AtExit {
+        fn drop(&mut self) {
+            self.0.take().unwrap()();
+        }
+    }
+    thread_local! {
+        static EARLY: Cell<Option<AtExit>> = const { Cell::new(None) };
+        static LATE: Cell<Option<AtExit>> = const { Cell::new(None) };
+    }
+
+    let (pool, probe) = (sized(1, 1).build().unwrap(), Probe::default());
+    let (handle, report) = (pool.handle(), probe.task());
+    let last_words = move || {
+        drop(pool);
+        report();
+    };
+    // A thread-local that a destructor sets is destroyed after the pool's own, on any system.
+    let set_late = || LATE.set(Some(AtExit(Some(Box::new(last_words)))));
+    handle.execute(|| EARLY.set(Some(AtExit(Some(Box::new(set_late)))))).unwrap();
+    handle.shutdown();
+    eventually(|| probe.runs() == 1);
+    assert!(handle.await_termination(DEADLINE));
 }
 
 #[test]

@@ -330,6 +330,7 @@ fn every_way_to_fail_gives_the_rejection_a_source() {
     }
 }
 
+/// Only on Linux does a thread inherit the CPUs of the thread that starts it.
 #[cfg(target_os = "linux")]
 #[test]
 fn default_threads_may_use_the_builders_cpus_although_the_submitter_is_pinned() {

@@ -43,6 +43,7 @@ mod stalled_waker;
 mod stealing;
 mod time_limits;
 mod waiting;
+// Only Linux counts how often a thread sleeps, in `/proc`.
 #[cfg(target_os = "linux")]
 mod wakeups;
 mod workers;

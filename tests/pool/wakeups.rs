@@ -35,9 +35,10 @@ impl Watched {
         let count = || self.read("status").map(switches).sum();
         // `status` calls a thread asleep a little before its switch is counted; `syscall` does not.
         // A wait for the value 2 is one for a lock, such as the allocator's, and will end soon.
-        let is_parked = |call: String| {
-            call.starts_with(&format!("{} ", libc::SYS_futex)) && call.split(' ').nth(3) != Some("0x2")
-        };
+        // The call is known by its operation, since under an emulator its number is that of the host.
+        let wait = format!("{:#x}", libc::FUTEX_WAIT | libc::FUTEX_PRIVATE_FLAG);
+        let is_parked =
+            |call: String| call.split(' ').nth(2) == Some(&wait) && call.split(' ').nth(3) != Some("0x2");
         let mut sleeps = 0;
         eventually(|| {
             sleeps = count();

@@ -117,7 +117,7 @@ fn a_trickle_of_tasks_lets_a_grown_pool_shrink() {
     }
 }
 
-/// A thread that is never joined keeps its stack mapped.
+/// A thread that is never joined keeps its stack mapped. Only Linux lists the mappings, in `/proc`.
 #[cfg(all(target_os = "linux", target_pointer_width = "64"))]
 #[test]
 fn retired_threads_do_not_pile_up_unjoined() {
@@ -159,6 +159,7 @@ fn mappings_of(bytes: usize) -> usize {
     maps.lines().filter_map(size).filter(|size| size.abs_diff(bytes) < 1 << 20).count()
 }
 
+/// Only Linux lists the mappings, in `/proc`.
 #[cfg(all(target_os = "linux", target_pointer_width = "64"))]
 #[test]
 fn a_burst_of_threads_that_retire_leaves_a_handful_of_stacks() {
@@ -191,20 +192,28 @@ fn exit_through(gate: &Gate) -> impl FnOnce() + Send + use<> {
 #[test]
 fn a_slow_thread_local_destructor_holds_up_no_wait_beyond_its_limit() {
     let (pool, exit) = (sized(1, 1).build().unwrap(), Gate::default());
+    // These threads start first, because on Windows none can while a destructor runs.
+    let begin = Gate::default();
+    let patient = [Duration::MAX, HOUR].map(|limit| {
+        let pool = pool.handle();
+        background(begin.then(move || pool.await_termination(limit)))
+    });
+    begin.await_arrivals(2);
     pool.execute(exit_through(&exit)).unwrap();
     pool.shutdown();
     exit.await_arrivals(1);
     assert!(!takes_at_least(MOMENT, || pool.await_termination(MOMENT)));
-    let patient = [Duration::MAX, HOUR].map(|limit| {
-        let pool = pool.handle();
-        background(move || pool.await_termination(limit))
-    });
+    begin.open();
     stays(|| !pool.await_termination(MOMENT) && !patient.iter().any(Background::is_finished));
     exit.open();
     assert_eq!(patient.map(Background::finish), [true; 2]);
 }
 
 #[test]
+#[cfg_attr(
+    windows,
+    ignore = "Windows runs the destructor under its loader lock, which every new thread needs"
+)]
 fn a_slow_thread_local_destructor_holds_up_no_other_worker_that_retires() {
     let (pool, exit) = (sized(0, 1).keep_alive(Duration::ZERO).build().unwrap(), Gate::default());
     for retired in 1..=12 {

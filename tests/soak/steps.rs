@@ -170,7 +170,7 @@ impl Round {
         match fastrand::u32(..3) {
             0 => drop(self.accepted(pool.invoke_all(tasks))),
             1 => {
-                let attempts = tasks.map(|task| move || pick([Ok, Err])(task()));
+                let attempts = tasks.map(|task| move || if one_in(2) { Ok(task()) } else { Err(task()) });
                 if let Err(InvokeError::Rejected(rejected)) = pool.invoke_any(attempts) {
                     self.ledger.take_back(rejected.into_task());
                 }
@@ -248,8 +248,11 @@ impl Round {
             round.ledger.end_body(is_on_worker);
         };
         self.ledger.series.add();
-        let schedule =
-            pick([ScheduledHandle::schedule_at_fixed_rate, ScheduledHandle::schedule_with_fixed_delay]);
+        let schedule = if one_in(2) {
+            ScheduledHandle::schedule_at_fixed_rate
+        } else {
+            ScheduledHandle::schedule_with_fixed_delay
+        };
         match schedule(pool, moment(), moment() + Duration::from_nanos(1), body) {
             Ok(series) => {
                 thread::sleep(moment());

@@ -9,6 +9,7 @@ mod periodic;
 mod races;
 mod settings;
 mod shutdown;
+// Only Linux has timer slack.
 #[cfg(all(target_os = "linux", not(miri)))]
 mod slack;
 #[cfg(feature = "tracing")]
