@@ -9,6 +9,8 @@ mod alarm;
 #[cfg(feature = "std")]
 mod blocking;
 mod ctl;
+#[cfg(all(feature = "std", not(ctlpool_loom)))]
+mod forks;
 mod free_workers;
 mod handoff;
 mod idle;

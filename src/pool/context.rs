@@ -12,7 +12,7 @@ use super::host::{Hosted, Shared};
 use super::stack::{self, NestingRoom};
 use crate::engine::{Awaited, Helping, Host, RunState, SeatId, Submission, Ticket};
 use crate::queue::{LocalQueue, Rank, Took};
-use crate::task::{Hold, Home, PanicHook, Parker, Task, ThreadRef};
+use crate::task::{Hold, Home, Owner, PanicHook, Parker, Task, ThreadRef};
 
 /// How much of a fresh stack is for nesting. Its pages cost nothing until they are used.
 const FRESH_NESTING_BYTES: usize = 16 << 20;
@@ -21,7 +21,8 @@ pub(super) struct WorkerContext {
     pub(super) pool: Arc<Shared>,
     pub(super) seat: SeatId,
     pub(super) local: LocalQueue,
-    /// The address of the newest scope that this worker has open on its pool, or 0.
+    /// The address of the newest scope that this worker has open on its pool. It is 0 if there is
+    /// none, or if a `join` is open inside it.
     pub(super) innermost_scope: Cell<usize>,
     stack_size: usize,
     nesting_room: Cell<NestingRoom>,
@@ -32,6 +33,12 @@ thread_local! {
 }
 
 impl WorkerContext {
+    /// This worker, as the groups that it opens know it.
+    #[inline]
+    pub(super) fn as_owner(&self) -> Owner {
+        Owner { pool: self.pool.host.id.0, queue: self.local.index() }
+    }
+
     /// Whether the stack has room for a task inside the running one.
     #[inline]
     pub(super) fn can_nest(&self) -> bool {

@@ -10,6 +10,7 @@ mod executor;
 mod expiry;
 mod factory;
 mod fork;
+mod fork_join;
 mod futures;
 mod handle;
 mod histogram;

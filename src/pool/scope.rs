@@ -10,10 +10,11 @@ use std::task::{Poll, Waker};
 use super::PoolHandle;
 use super::context::{self, WorkerContext};
 use super::hooks::Nesting;
+use super::host::Shared;
 use crate::engine::{Awaited, Help, Helping, Host, Submission};
 use crate::platform::SPINNER;
 use crate::queue::{Origin, Rank, Took};
-use crate::task::{Group, Home, Listed, Owner, Task, TaskHandle, report_panic};
+use crate::task::{Group, Home, Listed, Task, TaskHandle, report_panic};
 
 /// Spawns tasks that may borrow whatever outlives the call to [`PoolHandle::scope`].
 pub struct Scope<'scope, 'env: 'scope> {
@@ -51,8 +52,7 @@ impl PoolHandle {
     pub fn scope<'env, R>(&'env self, body: impl for<'scope> FnOnce(&'scope Scope<'scope, 'env>) -> R) -> R {
         context::with_worker(|any_worker| {
             let worker = any_worker.filter(|worker| std::ptr::eq(&*worker.pool, &*self.shared));
-            let owner =
-                worker.map(|worker| Owner { pool: self.shared.host.id.0, queue: worker.local.index() });
+            let owner = worker.map(WorkerContext::as_owner);
             let scope = Scope {
                 pool: self,
                 // SAFETY: the group is dropped in this closure, for all of which the worker keeps its pool.
@@ -67,22 +67,24 @@ impl PoolHandle {
             let abort_on_unwind = scopeguard::guard((), |()| std::process::abort());
             match outer_scope {
                 Some((worker, outer_scope)) => {
-                    scope.finish_on(worker);
+                    finish_on(&scope.group, worker);
                     worker.innermost_scope.set(outer_scope);
                 }
                 None => scope.finish_outside(),
             }
             drop(thief);
             scopeguard::ScopeGuard::into_inner(abort_on_unwind);
-            if let Some((first, later)) = scope.group.take_panics() {
-                later
-                    .into_iter()
-                    .for_each(|panic| report_panic(self.shared.host.hooks.on_panic.as_ref(), panic));
-                self.drop_contained(value);
-                resume_unwind(first);
-            }
-            value.expect("a body that did not panic has returned")
+            self.unless_panicked(&scope.group, value).expect("a body that did not panic has returned")
         })
+    }
+
+    /// Returns `value`, unless the finished `group` has a panic to resume.
+    #[inline]
+    pub(super) fn unless_panicked<T>(&self, group: &Group, value: T) -> T {
+        let Some((first, later)) = group.take_panics() else { return value };
+        later.into_iter().for_each(|panic| report_panic(self.shared.host.hooks.on_panic.as_ref(), panic));
+        self.drop_contained(value);
+        resume_unwind(first);
     }
 }
 
@@ -136,33 +138,36 @@ impl<'scope> Scope<'scope, '_> {
 
     /// Waits on a thread that is no worker of the pool, and so runs only what the pool has dropped.
     fn finish_outside(&self) {
-        if !self.group.is_finished() && self.spin(|| self.group.is_finished().then_some(())).is_none() {
+        if !self.group.is_finished()
+            && spin(&self.pool.shared, || self.group.is_finished().then_some(())).is_none()
+        {
             self.group.wait_and_run_orphans();
         }
     }
+}
 
-    #[inline]
-    fn finish_on(&self, worker: &WorkerContext) {
-        if self.group.is_finished() {
-            return;
+/// Waits for a group that this worker has opened, and runs the tasks that it depends on.
+#[inline]
+pub(super) fn finish_on(group: &Group, worker: &WorkerContext) {
+    if group.is_finished() {
+        return;
+    }
+    worker.with_room_to_nest(|worker| {
+        let mut wait = ScopeWait { group, worker, may_have_own_tasks: true };
+        wait.work_until_idle();
+        if !group.is_finished() {
+            worker.wait_for(&mut wait, Helping::AtOnce);
         }
-        worker.with_room_to_nest(|worker| {
-            let mut wait = ScopeWait { scope: self, worker, may_have_own_tasks: true };
-            wait.work_until_idle();
-            if !self.group.is_finished() {
-                worker.wait_for(&mut wait, Helping::AtOnce);
-            }
-        });
-    }
+    });
+}
 
-    fn spin(&self, look: impl FnMut() -> Option<()>) -> Option<()> {
-        self.pool.shared.allows_spinning().then(|| SPINNER.with(|spinner| spinner.spin(look)))?
-    }
+fn spin(pool: &Shared, look: impl FnMut() -> Option<()>) -> Option<()> {
+    pool.allows_spinning().then(|| SPINNER.with(|spinner| spinner.spin(look)))?
 }
 
 /// A worker's wait for a scope that it has opened.
-struct ScopeWait<'a, 'scope, 'env> {
-    scope: &'a Scope<'scope, 'env>,
+struct ScopeWait<'a> {
+    group: &'a Group,
     worker: &'a WorkerContext,
     /// Only this worker adds to its deque, so once that has no task of the scope, it has none until
     /// the worker runs one.
@@ -177,17 +182,17 @@ enum Found {
     Orphan,
 }
 
-impl ScopeWait<'_, '_, '_> {
+impl ScopeWait<'_> {
     /// Runs the scope's tasks until it is finished, or none has turned up during a spin.
     #[inline]
     fn work_until_idle(&mut self) {
-        let (scope, mut task) = (self.scope, Task::empty());
-        while !scope.group.is_finished() {
+        let (group, mut task) = (self.group, Task::empty());
+        while !group.is_finished() {
             let mut found = self.take(&mut task);
             if found.is_none() {
-                scope.spin(|| {
+                spin(&self.worker.pool, || {
                     found = self.take(&mut task);
-                    (found.is_some() || scope.group.is_finished()).then_some(())
+                    (found.is_some() || group.is_finished()).then_some(())
                 });
             }
             let Some(found) = found else { return };
@@ -210,7 +215,7 @@ impl ScopeWait<'_, '_, '_> {
     /// Moves a task that the scope waits for `into` an empty one.
     #[inline]
     fn take(&mut self, into: &mut Task) -> Option<Found> {
-        let (pool, group) = (&self.worker.pool, &self.scope.group);
+        let (pool, group) = (&self.worker.pool, self.group);
         if self.may_have_own_tasks {
             if pool.host.store.pop_scoped(into, &self.worker.local, |task| group.waits_for(task))
                 == Took::Task
@@ -228,7 +233,7 @@ impl ScopeWait<'_, '_, '_> {
 
     #[inline(never)]
     fn take_from_others(&self, into: &mut Task) -> Option<Found> {
-        let (pool, group) = (&self.worker.pool, &self.scope.group);
+        let (pool, group) = (&self.worker.pool, self.group);
         while let Some(work) = group.take_listed() {
             match work {
                 Listed::Orphan(orphan) => {
@@ -242,18 +247,22 @@ impl ScopeWait<'_, '_, '_> {
                 }
             }
         }
-        group.thieves().filter(|&thief| thief != self.worker.local.index()).find_map(|thief| {
-            let task = pool.host.store.steal_scoped(thief)?;
+        loop {
+            let thieves = || group.thieves().filter(|&thief| thief != self.worker.local.index());
+            let task = pool.host.store.steal_scoped(thieves)?;
             pool.after_removal();
             // The thief may have moved on to another scope. Dropped, that one's task goes back to it.
-            group.waits_for(&task).then(|| *into = task).map(|()| Found::FromQueue)
-        })
+            if group.waits_for(&task) {
+                *into = task;
+                return Some(Found::FromQueue);
+            }
+        }
     }
 }
 
-impl Awaited for ScopeWait<'_, '_, '_> {
+impl Awaited for ScopeWait<'_> {
     fn poll(&mut self, waker: &Waker) -> Poll<()> {
-        self.scope.group.poll_finished(waker)
+        self.group.poll_finished(waker)
     }
 
     fn is_in_pool(&mut self) -> bool {

@@ -237,6 +237,11 @@ impl FarEnd {
         self.segments_in_use().all(Stealer::is_empty) && self.overflow_len.load(Acquire) == 0
     }
 
+    /// A hint, since the owner and thieves may be changing it.
+    pub(super) fn len(&self) -> usize {
+        self.segments_in_use().map(Stealer::len).sum::<usize>() + self.overflow_len.load(Acquire)
+    }
+
     /// Takes the oldest entry.
     pub(super) fn steal(&self) -> Option<Task> {
         loop {

@@ -10,7 +10,7 @@ use super::shared::{Layout, SharedQueue};
 use super::timers::{Kept, TimerQueue};
 use super::{Bound, Effort, Grant, Origin, Places, Queued, Rank, Refusal, Standing, Store, Took, Victim};
 use crate::platform::{Platform, real_time};
-use crate::sync::{AtomicBool, Relaxed, SeqCst, fence};
+use crate::sync::{AtomicBool, Relaxed};
 use crate::task::{Hold, Location, Task};
 
 pub(crate) struct HeapStore {
@@ -77,20 +77,33 @@ impl HeapStore {
         local: &LocalQueue,
         is_wanted: impl Fn(&Task) -> bool,
     ) -> Took {
-        if !local.scoped.pop(into) {
+        if !local.pop_scoped(into, is_wanted) {
             return Took::Nothing;
-        } else if is_wanted(into) {
-            local.credit().earn();
-            return Took::Task;
         }
-        local.scoped.push(into);
-        fence(SeqCst);
-        Took::Nothing
+        local.credit().earn();
+        Took::Task
     }
 
-    /// Takes the oldest task of the open scopes of the worker whose local queue is at `index`.
-    pub(crate) fn steal_scoped(&self, index: usize) -> Option<Task> {
-        self.places().freeing(self.locals.steal_scoped(index))
+    /// Pushes a fork, for which the worker has reserved room, and passes a full barrier.
+    #[inline(always)]
+    pub(crate) fn push_fork(&self, fork: &mut Task, local: &LocalQueue) {
+        self.locals.push(local, &local.scoped, fork);
+    }
+
+    /// Gives a stolen task a place if it has none, so that its thief frees one as for any other.
+    fn place_stolen(&self, task: &Task) {
+        if task.is_fork() {
+            self.places().force();
+        }
+    }
+
+    fn placed(&self, stolen: Option<Task>) -> Option<Task> {
+        stolen.inspect(|task| self.place_stolen(task))
+    }
+
+    /// Takes an oldest task of the open scopes of the workers whose local queues are at `indexes`.
+    pub(crate) fn steal_scoped<I: Iterator<Item = usize>>(&self, indexes: impl Fn() -> I) -> Option<Task> {
+        self.places().freeing(self.placed(self.locals.steal_scoped(indexes)))
     }
 
     #[inline]
@@ -231,7 +244,10 @@ impl HeapStore {
                     local.credit().earn();
                     return Took::Task;
                 }
-                Some(Source::Other) => Took::Task,
+                Some(Source::Other) => {
+                    self.place_stolen(into);
+                    Took::Task
+                }
                 None => self.take_any(into, local),
             }
         };
@@ -250,7 +266,7 @@ impl HeapStore {
         if !deques_outrank_queue && self.pop_shared(into) == Took::Task {
             return Took::Task;
         }
-        match Took::moving(self.locals.steal_for(local), into) {
+        match Took::moving(self.placed(self.locals.steal_for(local)), into) {
             Took::Nothing if deques_outrank_queue => self.pop_shared(into),
             took => took,
         }
@@ -308,18 +324,19 @@ impl Store for HeapStore {
     }
 
     fn remove(&self) -> Option<Task> {
-        self.places().freeing(self.shared.pop_any().or_else(|| self.locals.steal()))
+        self.places().freeing(self.shared.pop_any().or_else(|| self.placed(self.locals.steal())))
     }
 
     fn remove_and_unlock<Guard>(&self, lock: Guard) -> Option<Task> {
-        self.places().freeing(self.shared.pop_any().or_else(|| self.locals.steal_and_unlock(lock)))
+        self.places()
+            .freeing(self.shared.pop_any().or_else(|| self.placed(self.locals.steal_and_unlock(lock))))
     }
 
     #[inline]
     fn evict(&self, newcomer: &Rank, into: &mut Task) -> Victim {
         let took = match self.shared.evict(newcomer, into) {
             Victim::Queued => Took::Task,
-            Victim::Nobody => Took::moving(self.locals.steal(), into),
+            Victim::Nobody => Took::moving(self.placed(self.locals.steal()), into),
             Victim::Newcomer => return Victim::Newcomer,
         };
         self.places().free_if(took, || ()).into()

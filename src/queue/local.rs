@@ -15,7 +15,7 @@ use super::fairness::{Fairness, Pick};
 use crate::platform::real_time;
 use crate::sync::{AcqRel, Acquire, AtomicBool, AtomicUsize, Lock, Release, SeqCst, fence};
 use crate::task::{Location, Task};
-use crate::tuning::NEGLECT;
+use crate::tuning::{DEEPEST_RECURSION, MOST_PATIENCE, NEGLECT};
 
 /// A local queue as other threads see it.
 struct Remote {
@@ -26,6 +26,8 @@ struct Remote {
     /// When its worker last looked for a task, in wrapping milliseconds of the coarse clock. It is
     /// only a hint, so loom need not see it.
     last_take: std::sync::atomic::AtomicU32,
+    /// When a thief last chose its deque of scoped tasks, in the same way.
+    last_chosen: std::sync::atomic::AtomicU32,
     credit: CachePadded<Credit>,
 }
 
@@ -68,6 +70,27 @@ fn wrapping_millis(time: Duration) -> u32 {
     time.as_millis() as u32
 }
 
+/// Takes the scoped task that is likely to be the largest: the oldest of the longest deque, since a
+/// recursion leaves one task there at each level. Its owner may later have to wait for the thief, so
+/// the fewer steals the better. A deque that has been passed over for long goes first, however short.
+fn steal_largest<'a, I: Iterator<Item = &'a Remote>>(candidates: impl Fn() -> I) -> Option<Task> {
+    let now = wrapping_millis(real_time::coarse());
+    let rank = |remote: &'a Remote| {
+        let len = Some(remote.scoped.len()).filter(|&len| len > 0)?;
+        // A time that was written after we read the clock gives a negative age.
+        let age = |time: &std::sync::atomic::AtomicU32| now.wrapping_sub(time.load(Acquire)).cast_signed();
+        let passed_over = age(&remote.last_take).min(age(&remote.last_chosen));
+        Some(((passed_over.max(wrapping_millis(MOST_PATIENCE).cast_signed()), len), remote))
+    };
+    loop {
+        let (_, victim) = candidates().filter_map(rank).max_by_key(|&(rank, _)| rank)?;
+        if let Some(task) = victim.scoped.steal() {
+            victim.last_chosen.store(now, Release);
+            return Some(task);
+        }
+    }
+}
+
 impl Remote {
     fn has_tasks(&self) -> bool {
         self.is_open.load(Acquire) && !(self.submitted.is_empty() && self.scoped.is_empty())
@@ -104,6 +127,26 @@ impl LocalQueue {
             self.remote.last_take.store(wrapping_millis(now), Release);
             self.victim.set(self.victim.get() + 1);
         }
+    }
+
+    /// Makes room for one fork. Returns false if memory cannot be had.
+    #[inline(always)]
+    pub(crate) fn reserve_fork(&self) -> bool {
+        self.scoped.reserve()
+    }
+
+    /// Moves the newest scoped task `into` an empty one, if it `is_wanted`. One that is not was out of
+    /// sight for a moment, and a full barrier follows its return.
+    #[inline(always)]
+    pub(crate) fn pop_scoped(&self, into: &mut Task, is_wanted: impl Fn(&Task) -> bool) -> bool {
+        if !self.scoped.pop(into) {
+            return false;
+        } else if is_wanted(into) {
+            return true;
+        }
+        self.scoped.push(into);
+        fence(SeqCst);
+        false
     }
 
     /// Moves the newest submitted task `into` an empty one.
@@ -163,6 +206,7 @@ impl LocalQueues {
                 scoped: Arc::clone(scoped.far_end()),
                 is_open: AtomicBool::new(false),
                 last_take: now.into(),
+                last_chosen: now.into(),
                 credit: CachePadded::new(Credit::new()),
             });
             let index = self.all.push(Arc::clone(&remote));
@@ -257,7 +301,10 @@ impl LocalQueues {
 
     fn steal_where(&self, thief: &LocalQueue, is_victim: impl Fn(&Remote) -> bool) -> Option<Task> {
         let steal = |index: usize, remote: &Remote| {
-            let task = is_victim(remote).then(|| steal_live(|| remote.steal_entry()))??;
+            if !is_victim(remote) || !remote.has_tasks() {
+                return None;
+            }
+            let task = steal_live(|| remote.submitted.steal()).or_else(|| self.steal_scoped_near(remote))?;
             thief.victim.set(index);
             Some(task)
         };
@@ -282,9 +329,19 @@ impl LocalQueues {
         is_live(&mut entry).then_some(entry)
     }
 
-    /// Takes the oldest task of the scopes that the owner of the queue at `index` has open.
-    pub(super) fn steal_scoped(&self, index: usize) -> Option<Task> {
-        self.all.get(index)?.scoped.steal()
+    /// Takes a scoped task for a thief that has come upon `victim`.
+    fn steal_scoped_near(&self, victim: &Remote) -> Option<Task> {
+        match victim.scoped.len() {
+            0 => None,
+            // These are the tasks of a loop. They are alike, and too many to compare queues for each.
+            len if len > DEEPEST_RECURSION as usize => victim.scoped.steal(),
+            _ => steal_largest(|| self.remotes().filter(|remote| remote.is_open.load(Acquire))),
+        }
+    }
+
+    /// Takes an oldest task of the scopes that the owners of the queues at `indexes` have open.
+    pub(super) fn steal_scoped<I: Iterator<Item = usize>>(&self, indexes: impl Fn() -> I) -> Option<Task> {
+        steal_largest(|| indexes().filter_map(|index| self.all.get(index)).map(|remote| &**remote))
     }
 
     pub(super) fn has_tasks(&self) -> bool {

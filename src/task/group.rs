@@ -44,8 +44,18 @@ pub(crate) struct Owner {
     pub(crate) queue: usize,
 }
 
+/// How the members of a group get into the pool.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Members {
+    /// As any task does, with a queue place each.
+    Admitted,
+    /// The only one is the second closure of a `join`, which lies in its worker's deque without a place.
+    Fork,
+}
+
 pub(crate) struct Group {
     unfinished: CachePadded<AtomicUsize>,
+    members: Members,
     owner: Option<Owner>,
     /// The group of the task that made this one. It outlives this one.
     parent: *const Group,
@@ -63,7 +73,8 @@ pub(crate) struct Group {
     has_listed_work: AtomicBool,
     /// Set before the count of the member that panicked is released.
     has_panic: AtomicBool,
-    lists: Lock<Lists>,
+    /// Most groups never need them, and `None` costs one store.
+    lists: Lock<Option<Lists>>,
 }
 
 #[derive(Default)]
@@ -125,6 +136,7 @@ impl Group {
         };
         Self {
             unfinished: CachePadded::new(AtomicUsize::new(0)),
+            members: Members::Admitted,
             owner,
             parent: parent.map_or(ptr::null(), ptr::from_ref),
             helper,
@@ -135,7 +147,7 @@ impl Group {
             wants_work: AtomicBool::new(false),
             has_listed_work: AtomicBool::new(false),
             has_panic: AtomicBool::new(false),
-            lists: Lock::new(Lists::default()),
+            lists: Lock::new(None),
         }
     }
 
@@ -150,6 +162,28 @@ impl Group {
         self.unfinished.fetch_add(MEMBER, Relaxed);
         // SAFETY: the caller's promise.
         unsafe { Task::from_member(Member { group: self, closure: MaybeUninit::new(closure) }) }
+    }
+
+    /// Makes the only member of a new group. If the owner takes it back, it may forget it.
+    ///
+    /// # Safety
+    ///
+    /// As for `member`, unless the task has been forgotten.
+    #[inline]
+    pub(crate) unsafe fn fork<F: FnOnce() + Send>(&mut self, closure: F) -> (&Self, Task) {
+        (self.members, *self.unfinished) = (Members::Fork, AtomicUsize::new(MEMBER));
+        let group = &*self;
+        // SAFETY: the caller's promise.
+        (group, unsafe { Task::from_member(Member { group, closure: MaybeUninit::new(closure) }) })
+    }
+
+    #[inline]
+    pub(crate) fn has_member(&self, task: &Task) -> bool {
+        task.group() == Some(ptr::from_ref(self))
+    }
+
+    fn with_lists<R>(&self, use_lists: impl FnOnce(&mut Lists) -> R) -> R {
+        use_lists(self.lists.lock().get_or_insert_default())
     }
 
     /// Acquires the effects of every member, from `release`.
@@ -182,8 +216,8 @@ impl Group {
     }
 
     #[cold]
-    fn keep_panic(&self, payload: Payload) {
-        self.lists.lock().panics.push(payload);
+    pub(crate) fn keep_panic(&self, payload: Payload) {
+        self.with_lists(|lists| lists.panics.push(payload));
         self.has_panic.store(true, Relaxed);
     }
 
@@ -191,7 +225,7 @@ impl Group {
     #[inline]
     pub(crate) fn take_panics(&self) -> Option<(Payload, Vec<Payload>)> {
         self.has_panic.load(Relaxed).then(|| {
-            let mut panics = std::mem::take(&mut self.lists.lock().panics);
+            let mut panics = self.with_lists(|lists| std::mem::take(&mut lists.panics));
             (panics.remove(0), panics)
         })
     }
@@ -199,7 +233,7 @@ impl Group {
     /// For the waiter, which must pass the same waker each time. Unless the group is finished, the
     /// waker is woken when it is, or when there is new work. The caller then looks for old work.
     pub(crate) fn poll_finished(&self, waker: &Waker) -> Poll<()> {
-        self.lists.lock().waker.get_or_insert_with(|| waker.clone());
+        self.with_lists(|lists| _ = lists.waker.get_or_insert_with(|| waker.clone()));
         self.wants_work.store(true, Release);
         let with_waker = |count| (count != 0).then_some(count | HAS_WAKER);
         let is_finished = self.unfinished.fetch_update(AcqRel, Acquire, with_waker).is_err();
@@ -229,22 +263,22 @@ impl Group {
 
     #[cold]
     fn waker(&self) -> Option<Waker> {
-        self.lists.lock().waker.clone()
+        self.with_lists(|lists| lists.waker.clone())
     }
 
     /// Leaves work with the group, and wakes its waiter for it.
     pub(crate) fn list(&self, work: Listed) {
-        let mut lists = self.lists.lock();
-        match work {
-            Listed::Orphan(task) => lists.orphans.push(task),
-            Listed::Handle(handle) => lists.handles.push_back(handle),
-        }
-        if lists.handles.len() > lists.prune_at {
-            lists.handles.retain(|handle| !handle.is_finished());
-            lists.prune_at = 2 * lists.handles.len();
-        }
-        self.has_listed_work.store(true, Release);
-        drop(lists);
+        self.with_lists(|lists| {
+            match work {
+                Listed::Orphan(task) => lists.orphans.push(task),
+                Listed::Handle(handle) => lists.handles.push_back(handle),
+            }
+            if lists.handles.len() > lists.prune_at {
+                lists.handles.retain(|handle| !handle.is_finished());
+                lists.prune_at = 2 * lists.handles.len();
+            }
+            self.has_listed_work.store(true, Release);
+        });
         fence(SeqCst);
         self.wake_for_work();
     }
@@ -252,8 +286,10 @@ impl Group {
     /// For the waiter. The newest handle comes first, so that a recursion goes depth first.
     #[inline]
     pub(crate) fn take_listed(&self) -> Option<Listed> {
-        self.has_listed_work.load(Acquire).then(|| {
-            let mut lists = self.lists.lock();
+        if !self.has_listed_work.load(Acquire) {
+            return None;
+        }
+        self.with_lists(|lists| {
             let work = lists
                 .orphans
                 .pop()
@@ -261,7 +297,7 @@ impl Group {
                 .or_else(|| lists.handles.pop_back().map(Listed::Handle));
             self.has_listed_work.store(work.is_some(), Relaxed);
             work
-        })?
+        })
     }
 
     /// The enclosing groups whose workers can help with this one, innermost first.
@@ -318,6 +354,14 @@ impl Group {
             };
             waker.into_iter().for_each(Waker::wake);
         }
+    }
+}
+
+impl Task {
+    /// Whether this is the second closure of a `join`, which holds no queue place.
+    pub(crate) fn is_fork(&self) -> bool {
+        // SAFETY: a member keeps its group alive.
+        self.group().is_some_and(|group| unsafe { (*group).members } == Members::Fork)
     }
 }
 

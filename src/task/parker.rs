@@ -16,6 +16,15 @@ pub(crate) struct Parker {
 
 impl Parker {
     pub(crate) fn new(platform: Option<Arc<dyn Platform>>) -> Arc<Self> {
+        thread_local!(static OF_THREAD: Arc<Parker> = Parker::fresh(None));
+        // Sharing one saves an allocation, and a wake-up that was meant for an earlier wait only causes
+        // another poll. Loom's threads share the real thread's locals.
+        let may_share = platform.is_none() && !cfg!(ctlpool_loom);
+        let shared = may_share.then(|| OF_THREAD.try_with(Arc::clone).ok()).flatten();
+        shared.unwrap_or_else(|| Self::fresh(platform))
+    }
+
+    fn fresh(platform: Option<Arc<dyn Platform>>) -> Arc<Self> {
         Arc::new(Self { wakes: WaitWord::new(), platform })
     }
 
