@@ -67,6 +67,7 @@ impl PoolHandle {
         let mut b = Call::Unrun(b);
         // SAFETY: the group is a local, and the worker keeps its pool for longer.
         let mut group = unsafe { Group::new(Some(worker.as_owner()), Some(&*worker.pool)) };
+        group.capture_context(&self.shared.host.carriers);
         // SAFETY: nothing below unwinds until the fork has been taken back or the group is finished.
         let (group, mut fork) = unsafe { group.fork(|| b.run()) };
         let abort_on_unwind = scopeguard::guard((), |()| std::process::abort());

@@ -111,7 +111,9 @@ impl Hosted {
     /// Runs a task from a worker's loop, after posting it for `running()`.
     #[inline(never)]
     pub(super) fn post_and_run(&self, task: &mut Task) -> (Ending, Option<Receipt>) {
-        if task.has_notes() {
+        if task.is_future() {
+            return self.run_step(task.take(), Nesting::TopLevel);
+        } else if task.has_notes() {
             return self.run_noted(task.take(), Nesting::TopLevel);
         }
         let start = self.platform.now();
@@ -125,20 +127,14 @@ impl Hosted {
         let (notes, mut task) = task.split_notes();
         let (notes, start) = (notes.unwrap_or_default(), self.platform.now());
         with_worker(|worker| {
-            let _nested_post = worker.and_then(|worker| match nesting {
-                Nesting::TopLevel => {
-                    worker.post_noted(notes.label.clone(), start);
-                    None
-                }
-                Nesting::Nested => Some(worker.post_nested(notes.label.clone()?, start)),
-            });
+            let _nested_post = worker.map(|worker| worker.post_label(notes.label.clone(), start, nesting));
             if notes.deadline.is_some_and(|deadline| start > deadline) {
                 return self.expire(task, &notes, start);
             }
             let wait = start.saturating_sub(notes.since);
             let ended = notes.context.enter(|| {
                 let watch =
-                    Watch { label: notes.label, limit: self.start_time_limit(notes.time_limit, start) };
+                    Watch { label: notes.label, limit: self.start_time_limit(notes.time_limit, start), ..Watch::default() };
                 let info = TaskInfo::noted(watch.label.as_ref(), wait, nesting);
                 let end_limit = || watch.limit.as_ref().is_some_and(TimeLimit::finish);
                 interrupt::while_watched(Some(&watch), || self.hooks.run_limited(&mut task, info, end_limit))
@@ -160,7 +156,7 @@ impl Hosted {
             // Like a task without notes, it is a part of whichever task the caller is in.
             return context.enter(|| task.run());
         };
-        let watch = scopeguard::guard(Watch { label, limit: Some(limit) }, |watch| {
+        let watch = scopeguard::guard(Watch { label, limit: Some(limit), ..Watch::default() }, |watch| {
             watch.limit.as_ref().map(TimeLimit::finish);
         });
         context.enter(|| interrupt::while_watched(Some(&watch), || task.run()));

@@ -25,7 +25,7 @@ use crossbeam_utils::CachePadded;
 
 use super::error::Payload;
 use super::interrupt::{self, Watch};
-use super::{Context, Hold, Home, Label, Task, TaskHandle, block_on};
+use super::{Carriers, Context, Hold, Home, Label, Task, TaskHandle, block_on};
 use crate::sync::{AcqRel, Acquire, AtomicBool, AtomicUsize, Lock, Relaxed, Release, SeqCst, fence};
 
 /// In the count: the waiter has left a waker. The last member clears this once it has that waker.
@@ -160,6 +160,12 @@ impl Group {
     pub(crate) fn carrying(mut self, context: Context) -> Self {
         self.context = context;
         self
+    }
+
+    /// As `carrying`, without moving the group.
+    #[inline]
+    pub(crate) fn capture_context(&mut self, carriers: &Carriers) {
+        carriers.add_to(&mut self.context);
     }
 
     /// Makes a member.

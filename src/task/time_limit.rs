@@ -36,7 +36,11 @@ struct Entry {
 }
 
 /// The limit of a task that has started. Dropping it takes it off its list.
-pub(crate) struct TimeLimit {
+pub(crate) struct TimeLimit(LimitEnd);
+
+/// When a limit is reached. It may outlive the task.
+#[derive(Clone)]
+pub(crate) struct LimitEnd {
     list: Arc<LimitList>,
     entry: Entry,
 }
@@ -53,7 +57,7 @@ impl LimitList {
         pending.last_serial += 1;
         let entry = Entry { end, serial: pending.last_serial };
         pending.entries.insert(entry);
-        TimeLimit { list: Arc::clone(self), entry }
+        TimeLimit(LimitEnd { list: Arc::clone(self), entry })
     }
 
     pub(crate) fn earliest_end(&self) -> Option<Duration> {
@@ -84,7 +88,7 @@ impl LimitList {
     }
 }
 
-impl TimeLimit {
+impl LimitEnd {
     pub(crate) fn is_reached(&self) -> bool {
         self.list.clock.now() >= self.entry.end
     }
@@ -94,6 +98,17 @@ impl TimeLimit {
         self.list.source_of(self.entry)
     }
 
+}
+
+impl std::ops::Deref for TimeLimit {
+    type Target = LimitEnd;
+
+    fn deref(&self) -> &LimitEnd {
+        &self.0
+    }
+}
+
+impl TimeLimit {
     /// Ends the limit of a task that has ended, and returns whether it was reached. If so, the task
     /// has been counted. Call it once.
     pub(crate) fn finish(&self) -> bool {
