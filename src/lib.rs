@@ -71,8 +71,8 @@ pub use pool::Config;
 #[cfg(all(feature = "std", not(ctlpool_loom)))]
 pub use pool::{
     Admission, Builder, CancelOnDrop, Completions, Drain, Executor, ExecutorService, Handler, Histogram,
-    Histograms, InvokeError, Options, Policy, PoolHandle, Queue, RunningTask, Scope, TaskInfo, Terminated,
-    ThreadFactory, ThreadPool, Worker, current,
+    Histograms, InvokeError, Map, Options, Policy, PoolHandle, Queue, RunningTask, Scope, ScopedHandle,
+    Stateful, StatefulOptions, TaskInfo, Terminated, ThreadFactory, ThreadPool, Worker, current,
 };
 #[cfg(all(feature = "std", not(ctlpool_loom)))]
 pub use pool::{InlineExecutor, ManualExecutor};

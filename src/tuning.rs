@@ -78,6 +78,17 @@ mod hosted {
     /// Over how many locks a keyed view spreads its keys.
     pub(crate) const KEY_SHARDS: usize = 64;
 
+    // Streaming: `pool/map.rs`.
+
+    /// A map's default window for each thread. It evens out items that differ in length.
+    pub(crate) const MAP_ITEMS_PER_THREAD: usize = 16;
+    /// What a map takes for the size of a pool that has no maximum.
+    pub(crate) const MAP_THREADS_IF_UNLIMITED: usize = 64;
+    /// The longest that a finished result waits for later ones, so that one wake-up serves them all.
+    pub(crate) const MAP_LINGER: Duration = Duration::from_millis(1);
+    /// The most results that it waits for. A default window grows to twice as many.
+    pub(crate) const MOST_MAP_STRIDE: usize = 256;
+
     // Reusing cells: `task/cell/cache.rs`.
 
     /// How many cells a thread keeps for its next submissions.

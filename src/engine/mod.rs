@@ -214,37 +214,42 @@ pub(crate) struct Engine<H> {
     /// to be idle or terminated.
     changes: Signal,
     idle_waits: termination::IdleWaits,
+    /// How many threads have something to drop, after their worker has left, before the pool terminates.
+    #[cfg(feature = "std")]
+    termination_delays: AtomicUsize,
     counters: PoolCounters,
     pub(crate) host: H,
 }
 
 impl<H: Host> Engine<H> {
     const_fn! {
-        /// If the host starts threads, its store must be dormant.
-        pub(crate) fn new(host: H, sizing: Sizing, dispatch: Dispatch) -> Self {
-            Self {
-                ctl: Ctl::new(),
-                limits: Limits::new(sizing),
-                dispatch,
-                idle: Idle::new(),
-                free_workers: FreeWorkers::new(),
-                alarm: Alarm::new(),
-                roster: Lock::new(()),
-                live_workers: AtomicUsize::new(0),
-                retirements: AtomicUsize::new(0),
-                room: Signal::new(),
-                pickups: Signal::new(),
-                #[cfg(feature = "std")]
-                waiters: waiting::Waiters::new(),
-                #[cfg(feature = "std")]
-                suspended: crate::task::SuspendedFutures::new(),
-                changes: Signal::new(),
-                idle_waits: termination::IdleWaits::new(),
-                counters: PoolCounters::new(),
-                host,
+            /// If the host starts threads, its store must be dormant.
+            pub(crate) fn new(host: H, sizing: Sizing, dispatch: Dispatch) -> Self {
+                Self {
+                    ctl: Ctl::new(),
+                    limits: Limits::new(sizing),
+                    dispatch,
+                    idle: Idle::new(),
+                    free_workers: FreeWorkers::new(),
+                    alarm: Alarm::new(),
+                    roster: Lock::new(()),
+                    live_workers: AtomicUsize::new(0),
+                    retirements: AtomicUsize::new(0),
+                    room: Signal::new(),
+                    pickups: Signal::new(),
+                    #[cfg(feature = "std")]
+                    waiters: waiting::Waiters::new(),
+                    #[cfg(feature = "std")]
+                    suspended: crate::task::SuspendedFutures::new(),
+                    changes: Signal::new(),
+                    idle_waits: termination::IdleWaits::new(),
+    #[cfg(feature = "std")]
+    termination_delays: AtomicUsize::new(0),
+                    counters: PoolCounters::new(),
+                    host,
+                }
             }
         }
-    }
 
     pub(crate) fn state(&self) -> RunState {
         if self.host.is_forked() { RunState::Terminated } else { self.ctl.load().phase().into() }

@@ -157,12 +157,34 @@ impl<H: Host> Engine<H> {
         if self.has_no_more_work() {
             self.wake(Wake::Everyone);
         }
-        if self.is_closed_and_empty() && self.ctl.begin_tidying() {
+        if self.is_closed_and_empty() && !self.is_termination_delayed() && self.ctl.begin_tidying() {
             self.host.on_tidying();
             let _ = self.ctl.advance(Phase::Terminated);
             self.host.on_terminated();
         }
         self.announce_change();
+    }
+
+    /// Keeps the pool from terminating until `allow_termination`. Only a worker may call it.
+    #[cfg(feature = "std")]
+    pub(crate) fn delay_termination(&self) {
+        self.termination_delays.fetch_add(1, AcqRel);
+    }
+
+    #[cfg(feature = "std")]
+    pub(crate) fn allow_termination(&self) {
+        self.termination_delays.fetch_sub(1, AcqRel);
+        // Its partner is the barrier of whoever removes the last worker, or shuts the pool down.
+        fence(SeqCst);
+        self.check_for_idleness();
+    }
+
+    fn is_termination_delayed(&self) -> bool {
+        // A worker may still add a delay, so the workers are read first.
+        #[cfg(feature = "std")]
+        return self.ctl.load().workers() > 0 || self.termination_delays.load(Acquire) > 0;
+        #[cfg(not(feature = "std"))]
+        false
     }
 
     /// Whether there was an instant when no task was queued, running or waiting for a thread.

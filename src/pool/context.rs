@@ -11,6 +11,7 @@ use super::factory::{self, Launcher};
 use super::host::{Hosted, Shared};
 use super::running::Poster;
 use super::stack::{self, NestingRoom};
+use super::states::States;
 use crate::engine::{Awaited, Helping, Host, RunState, SeatId, Submission, Ticket, Trigger};
 use crate::queue::{LocalQueue, Rank};
 use crate::task::{Hold, Home, Owner, PanicHook, Parker, Stub, Task, ThreadRef};
@@ -47,6 +48,12 @@ impl WorkerContext {
         !self.nesting_room.get().is_used_up()
     }
 
+    /// Whether the worker may run what it waits for at once, and not only as the last resort.
+    #[inline]
+    pub(super) fn may_run_on_join(&self) -> bool {
+        self.pool.host.runs_on_join && self.can_nest()
+    }
+
     /// Calls `run` on a stack that has room for nested tasks.
     #[inline]
     pub(super) fn with_room_to_nest(&self, run: impl FnOnce(&Self) + Send) {
@@ -68,7 +75,9 @@ impl WorkerContext {
             let Lent(worker) = { lent };
             worker.pool.host.id.adopt_thread();
             worker.nesting_room.set(NestingRoom::from_here(FRESH_NESTING_BYTES));
-            ThreadRef::lend(&WORKER, Some(worker), || run.take().map(|run| run(worker)));
+            States::keep_during(&worker.pool, || {
+                ThreadRef::lend(&WORKER, Some(worker), || run.take().map(|run| run(worker)));
+            });
         };
         let launcher = &self.pool.host.launcher;
         let task_bytes = launcher.stack_size().unwrap_or(0).max(self.stack_size);
@@ -148,7 +157,9 @@ impl factory::Pool for Shared {
             nesting_room: Cell::new(NestingRoom::usual_share_of(stack_size)),
             pool: self,
         };
-        ThreadRef::lend(&WORKER, Some(&worker), || worker.pool.run_worker(ticket, &worker.local));
+        States::keep_during(&worker.pool, || {
+            ThreadRef::lend(&WORKER, Some(&worker), || worker.pool.run_worker(ticket, &worker.local));
+        });
         worker.pool.host.store.disown_local_queue(worker.local);
     }
 

@@ -39,6 +39,14 @@ pub fn is_timed_out() -> bool {
     interrupt::is_timed_out()
 }
 
+/// The number of the worker that this thread is, or `None` on any other thread.
+///
+/// No two workers of a pool have the same number at once, and a new worker gets the lowest that is free.
+/// So it is below the most threads that the pool has ever been allowed, and can index a table of them.
+pub fn worker_index() -> Option<usize> {
+    with_worker(|worker| worker.map(|worker| worker.seat.index()))
+}
+
 /// The pools whose stopping concerns the running task: its own, and that of its scope's maker.
 fn with_pools<R>(use_pools: impl FnOnce([Option<&dyn Home>; 2]) -> R) -> R {
     with_worker(|worker| {

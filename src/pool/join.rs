@@ -61,7 +61,7 @@ impl<T> TaskHandle<T> {
     }
 
     fn join_on(&mut self, worker: &WorkerContext) -> Option<Result<T, JoinError>> {
-        if !worker.pool.host.runs_on_join || !worker.can_nest() {
+        if !worker.may_run_on_join() {
             self.wait_on(worker, Helping::LastResort)
         } else if !self.may_wait_outside_queue() && self.run_if_queued(worker) == Help::Ran {
             self.try_collect()

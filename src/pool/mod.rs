@@ -2,6 +2,7 @@
 
 mod affinity;
 mod builder;
+mod calls;
 mod cancel_on_drop;
 mod completions;
 #[cfg(feature = "serde")]
@@ -22,6 +23,7 @@ mod host;
 mod identity;
 mod invoke;
 mod join;
+mod map;
 mod notes;
 mod on_cancel;
 mod options;
@@ -29,8 +31,11 @@ mod policy;
 mod queue;
 mod running;
 mod scope;
+mod scoped_calls;
 mod spawn;
 mod stack;
+mod stateful;
+mod states;
 mod thread_pool;
 mod threadless;
 mod threads;
@@ -57,7 +62,10 @@ pub use {
     cancel_on_drop::CancelOnDrop,
     futures::{Admission, Terminated},
     histogram::{Histogram, Histograms},
+    map::Map,
     scope::Scope,
+    scoped_calls::ScopedHandle,
+    stateful::{Stateful, StatefulOptions},
 };
 pub(crate) use {
     current::watch_for_stop,

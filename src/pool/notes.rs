@@ -133,8 +133,11 @@ impl Hosted {
             }
             let wait = start.saturating_sub(notes.since);
             let ended = notes.context.enter(|| {
-                let watch =
-                    Watch { label: notes.label, limit: self.start_time_limit(notes.time_limit, start), ..Watch::default() };
+                let watch = Watch {
+                    label: notes.label,
+                    limit: self.start_time_limit(notes.time_limit, start),
+                    ..Watch::default()
+                };
                 let info = TaskInfo::noted(watch.label.as_ref(), wait, nesting);
                 let end_limit = || watch.limit.as_ref().is_some_and(TimeLimit::finish);
                 interrupt::while_watched(Some(&watch), || self.hooks.run_limited(&mut task, info, end_limit))

@@ -159,6 +159,16 @@ impl<'a> Options<'a> {
         Admission::new(self.pool, self.rank, self.annotate(task), handle)
     }
 
+    /// Submits a new task that is bound to the pool.
+    pub(super) fn dispatch_bound(&self, task: &mut Task) -> Result<(), Rejected> {
+        self.dispatch(task, &self.marks)
+    }
+
+    /// As `dispatch_bound`, but it waits for room, and then yields `output`.
+    pub(super) fn admission<T>(&self, task: Task, output: T) -> Admission<'a, T> {
+        Admission::new(self.pool, self.rank, self.annotate(task), output)
+    }
+
     fn annotate(&self, mut task: Task) -> Task {
         self.pool.annotate(&mut task, &self.rank, &self.marks);
         task

@@ -11,6 +11,7 @@ use super::PoolHandle;
 use super::context::{self, WorkerContext};
 use super::hooks::Nesting;
 use super::host::Shared;
+use super::scoped_calls::OpenCalls;
 use crate::engine::{Awaited, Help, Helping, Host, Submission};
 use crate::platform::SPINNER;
 use crate::queue::{Origin, Rank, Took};
@@ -18,8 +19,9 @@ use crate::task::{Group, Home, Listed, Task, TaskHandle, report_panic};
 
 /// Spawns tasks that may borrow whatever outlives the call to [`PoolHandle::scope`].
 pub struct Scope<'scope, 'env: 'scope> {
-    pool: &'env PoolHandle,
-    group: Group,
+    pub(super) pool: &'env PoolHandle,
+    pub(super) group: Group,
+    pub(super) open_calls: OpenCalls<'scope>,
     owner: Origin,
     /// Invariant, so that neither lifetime can be shrunk to fit a shorter borrow.
     lifetimes: PhantomData<(&'scope mut &'scope (), &'env mut &'env ())>,
@@ -58,6 +60,7 @@ impl PoolHandle {
                 // SAFETY: the group is dropped in this closure, for all of which the worker keeps its pool.
                 group: unsafe { Group::new(owner, any_worker.map(|worker| &*worker.pool as &dyn Home)) }
                     .carrying(self.shared.host.carriers.capture()),
+                open_calls: OpenCalls::new(),
                 owner: if worker.is_some() { Origin::Worker } else { Origin::Outside },
                 lifetimes: PhantomData,
             };
@@ -66,13 +69,16 @@ impl PoolHandle {
             let value = scope.group.enter(|| body(&scope));
             // Nothing in the wait unwinds. If it did, tasks would be left with dangling borrows.
             let abort_on_unwind = scopeguard::guard((), |()| std::process::abort());
-            match outer_scope {
-                Some((worker, outer_scope)) => {
-                    finish_on(&scope.group, worker);
-                    worker.innermost_scope.set(outer_scope);
+            loop {
+                match worker {
+                    Some(worker) => finish_on(&scope.group, worker),
+                    None => scope.finish_outside(),
                 }
-                None => scope.finish_outside(),
+                if !scope.open_calls.finish(&scope.group) {
+                    break;
+                }
             }
+            outer_scope.inspect(|(worker, outer_scope)| worker.innermost_scope.set(*outer_scope));
             drop(thief);
             scopeguard::ScopeGuard::into_inner(abort_on_unwind);
             self.unless_panicked(&scope.group, value).expect("a body that did not panic has returned")

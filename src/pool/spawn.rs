@@ -109,7 +109,7 @@ impl Hosted {
             return Polled::Ready(notes.context.enter(|| future.expire(self.hooks.on_panic.as_ref())));
         }
         let mut polled = notes.context.enter(|| {
-            let watch = Watch { label: notes.label.clone(), limit: None };
+            let watch = Watch { label: notes.label.clone(), ..Watch::default() };
             let info = TaskInfo::noted(watch.label.as_ref(), wait, nesting);
             interrupt::while_watched(Some(&watch), || self.hooks.poll(future, info))
         });

@@ -71,6 +71,38 @@ impl Drop for Panic {
     }
 }
 
+pub(crate) type InitError = Box<dyn Error + Send + Sync>;
+
+/// The error of a worker's state, on its way to a handle. If it never gets there, the pool's hook is told.
+pub(crate) struct Failure {
+    error: Option<InitError>,
+    hook: Option<PanicHook>,
+}
+
+impl Failure {
+    pub(crate) fn new(error: InitError, hook: Option<PanicHook>) -> Self {
+        Self { error: Some(error), hook }
+    }
+}
+
+impl Drop for Failure {
+    fn drop(&mut self) {
+        if let Some(error) = self.error.take() {
+            report_panic(
+                self.hook.as_ref(),
+                Box::new(JoinError(Cause::Init(Box::new(AssertUnwindSafe(error)))).to_string()),
+            );
+        }
+    }
+}
+
+impl From<Failure> for JoinError {
+    fn from(mut failure: Failure) -> Self {
+        let error = failure.error.take().expect("a failure keeps its error until it is consumed");
+        Self(Cause::Init(Box::new(AssertUnwindSafe(error))))
+    }
+}
+
 /// Why a task gave no value.
 #[doc(alias("ExecutionException", "CancellationException"))]
 pub struct JoinError(Cause);
@@ -81,6 +113,8 @@ enum Cause {
     Discarded,
     Expired,
     Rejected(Reason),
+    /// Boxed again, to keep the error two words long.
+    Init(Box<AssertUnwindSafe<InitError>>),
 }
 
 struct Caught {
@@ -131,6 +165,12 @@ impl JoinError {
         matches!(self.0, Cause::Expired)
     }
 
+    /// The error of [`init`](crate::PoolHandle::with_state), if the task did not run because that failed.
+    /// It is also the [`source`](Error::source).
+    pub fn init_error(&self) -> Option<&(dyn Error + Send + Sync + 'static)> {
+        if let Cause::Init(error) = &self.0 { Some(&*error.0) } else { None }
+    }
+
     /// Why the task was refused, if this error was made from a [`Rejected`].
     pub fn rejection(&self) -> Option<Reason> {
         match self.0 {
@@ -173,6 +213,7 @@ impl fmt::Display for JoinError {
                 None => formatter.write_str("the task panicked"),
             },
             Cause::Rejected(reason) => write!(formatter, "task rejected: {reason}"),
+            Cause::Init(error) => write!(formatter, "the worker's state could not be made: {}", error.0),
             Cause::Cancelled => formatter.write_str("the task was cancelled"),
             Cause::Discarded => formatter.write_str("the task was discarded without running"),
             Cause::Expired => {
@@ -188,7 +229,11 @@ impl fmt::Debug for JoinError {
     }
 }
 
-impl Error for JoinError {}
+impl Error for JoinError {
+    fn source(&self) -> Option<&(dyn Error + 'static)> {
+        self.init_error().map(|error| error as _)
+    }
+}
 
 impl From<JoinError> for io::Error {
     fn from(error: JoinError) -> Self {

@@ -6,8 +6,8 @@ use std::sync::Arc;
 use std::task::{Context, Poll, Waker};
 use std::time::Duration;
 
-use super::cell::{Purpose, Receiver, track, track_future};
-use super::{Hold, Home, JoinError, Task, Whereabouts, block_on};
+use super::cell::{Purpose, Receiver, track, track_borrowing, track_fallible, track_future};
+use super::{Failure, Hold, Home, JoinError, Task, Whereabouts, block_on};
 use crate::platform::SPINNER;
 
 /// The result of a submitted task, to be joined or awaited on any runtime.
@@ -78,6 +78,36 @@ impl<T> TaskHandle<T> {
     /// Whether the task can be in a pool and unfinished, yet neither queued nor running.
     pub(crate) fn may_wait_outside_queue(&self) -> bool {
         self.0.may_wait_outside_queue()
+    }
+
+    /// As `new`, for a closure whose failure the handle gives as an error.
+    #[inline]
+    pub(crate) fn of_fallible<H, F>(home: &Arc<H>, closure: F) -> (Task, Self)
+    where
+        H: Home + 'static,
+        F: FnOnce() -> Result<T, Failure> + Send + 'static,
+        T: Send + 'static,
+    {
+        let (stub, receiver) = track_fallible(home, closure);
+        (Task::from_stub(stub), Self(receiver))
+    }
+
+    /// As `new`, for a closure that borrows. The pool drops such a task rather than hand it out.
+    ///
+    /// # Safety
+    ///
+    /// What `F` and `T` borrow must live until the handle has given the outcome.
+    #[inline]
+    #[allow(unsafe_code)]
+    pub(crate) unsafe fn of_borrowing<H, F>(home: &Arc<H>, closure: F) -> (Task, Self)
+    where
+        H: Home + 'static,
+        F: FnOnce() -> T + Send,
+        T: Send,
+    {
+        // SAFETY: the caller's promise.
+        let (stub, receiver) = unsafe { track_borrowing(Some(home), Purpose::Scope, closure) };
+        (Task::from_stub(stub), Self(receiver))
     }
 
     /// As `new`, for a task whose pool is not known yet.

@@ -33,7 +33,11 @@ impl Watch {
         with_watch(|watch| {
             let label = watch.and_then(|watch| watch.label.clone());
             let limits = watch.iter().flat_map(|watch| watch.limits()).cloned().collect();
-            (watch.is_some() || !cells.is_empty()).then_some(Self { label, limit: None, makers: Makers { cells, limits } })
+            (watch.is_some() || !cells.is_empty()).then_some(Self {
+                label,
+                limit: None,
+                makers: Makers { cells, limits },
+            })
         })
     }
 
@@ -45,7 +49,9 @@ impl Watch {
 /// The cells whose handles can interrupt the task on this thread.
 fn cells() -> Vec<Hold> {
     with_running(|own| {
-        with_watch(|watch| watch.iter().flat_map(|watch| &watch.makers.cells).chain(own).map(Hold::share).collect())
+        with_watch(|watch| {
+            watch.iter().flat_map(|watch| &watch.makers.cells).chain(own).map(Hold::share).collect()
+        })
     })
 }
 
@@ -84,7 +90,11 @@ pub(crate) fn is_timed_out() -> bool {
 
 /// Whether the task on this thread was cancelled through its handle, or has reached its time limit.
 pub(crate) fn is_interrupted() -> bool {
-    with_running(|cell| cell.is_some_and(|cell| cell.is_interrupted())) || with_watch(|watch| watch.is_some_and(|watch| watch.makers.cells.iter().any(|cell| cell.is_interrupted()))) || is_timed_out()
+    with_running(|cell| cell.is_some_and(|cell| cell.is_interrupted()))
+        || with_watch(|watch| {
+            watch.is_some_and(|watch| watch.makers.cells.iter().any(|cell| cell.is_interrupted()))
+        })
+        || is_timed_out()
 }
 
 /// Something that can interrupt a task.
@@ -138,7 +148,9 @@ impl Listener {
         let cells = cells();
         let mut sources: Vec<_> = pools.into_iter().flatten().map(|pool| Source::at(pool)).collect();
         sources.extend(cells.iter().map(|cell| Source::at(&raw const **cell)));
-        with_watch(|watch| sources.extend(watch.iter().flat_map(|watch| watch.limits()).map(LimitEnd::source)));
+        with_watch(|watch| {
+            sources.extend(watch.iter().flat_map(|watch| watch.limits()).map(LimitEnd::source))
+        });
         let mut listeners = listeners();
         listeners.last_number += 1;
         let number = listeners.last_number;
@@ -150,7 +162,8 @@ impl Listener {
 impl Drop for Listener {
     fn drop(&mut self) {
         let mut listeners = listeners();
-        let wakers: Vec<_> = self.sources.iter().map(|&source| listeners.wakers.remove(&(source, self.number))).collect();
+        let wakers: Vec<_> =
+            self.sources.iter().map(|&source| listeners.wakers.remove(&(source, self.number))).collect();
         drop(listeners);
         drop(wakers);
     }

@@ -47,14 +47,14 @@ pub(crate) use {
         release_cached_cells,
     },
     context::{CarrierPlan, Carriers, Context},
-    error::{PanicHook, Reported, contain, report_panic},
+    error::{Failure, InitError, PanicHook, Payload, Reported, contain, report_panic},
     group::{Group, Listed, Owner, with_inherited_pool},
     notes::{Label, Noted, Notes},
     parker::{Parker, block_on},
     stock::Stock,
     suspended::SuspendedFutures,
     thread_ref::ThreadRef,
-    time_limit::{LimitList, TimeLimit},
+    time_limit::{LimitEnd, LimitList, TimeLimit},
     waitlist::{PlaceInLine, Waitlist},
 };
 #[cfg(feature = "std")]

@@ -97,7 +97,6 @@ impl LimitEnd {
     pub(crate) fn source(&self) -> Source {
         self.list.source_of(self.entry)
     }
-
 }
 
 impl std::ops::Deref for TimeLimit {

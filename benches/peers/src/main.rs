@@ -32,9 +32,11 @@
 //! change to the library recompiles only this one.
 
 mod ours;
+mod parallel;
 
 fn main() -> anyhow::Result<()> {
     let mut suite = harness::peers();
     ours::enter(&mut suite);
+    parallel::enter(&mut suite);
     harness::run(&suite)
 }

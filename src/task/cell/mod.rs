@@ -16,7 +16,7 @@ use std::ptr::NonNull;
 use std::sync::{Arc, Weak};
 use std::task::Waker;
 
-use super::error::Panic;
+use super::error::{Failure, Panic};
 use super::state::{Fate, Snapshot, State};
 use super::storage::Storage;
 use super::{Location, PanicHook};
@@ -71,6 +71,8 @@ pub(super) enum Purpose {
     Result,
     /// A scope, which only wants to find its task again. The pool must never hand that task out.
     Scope,
+    /// As `Result`, where the value in the cell is a `Result<T, Failure>`.
+    Fallible,
     /// A user, who wants the result of a task that may have to wait for its key outside the queue.
     Keyed,
     /// A user, who wants the result of the future behind the cell.
@@ -316,6 +318,38 @@ where
     H: Home + 'static,
     F: FnOnce() -> T + Send + 'static,
     T: Send + 'static,
+{
+    // SAFETY: nothing is borrowed.
+    unsafe { track_borrowing(home, purpose, closure) }
+}
+
+/// As `track`, for a closure whose failure its handle is to give as an error.
+#[inline]
+pub(super) fn track_fallible<H, F, T>(home: &Arc<H>, closure: F) -> (Stub, Receiver<T>)
+where
+    H: Home + 'static,
+    F: FnOnce() -> Result<T, Failure> + Send + 'static,
+    T: Send + 'static,
+{
+    let (stub, receiver) = track(Some(home), Purpose::Fallible, closure);
+    // The hold moves to a receiver of the other type. The purpose tells that one what the value is.
+    let hold = ManuallyDrop::new(Hold(ManuallyDrop::new(receiver).hold.0));
+    (stub, Receiver { hold, value: PhantomData })
+}
+
+/// # Safety
+///
+/// What `F` and `T` borrow must live until the receiver has collected the outcome.
+#[inline]
+pub(super) unsafe fn track_borrowing<H, F, T>(
+    home: Option<&Arc<H>>,
+    purpose: Purpose,
+    closure: F,
+) -> (Stub, Receiver<T>)
+where
+    H: Home + 'static,
+    F: FnOnce() -> T + Send,
+    T: Send,
 {
     let table = const {
         &Table { run: run_as::<F, T>, drop_closure: Content::drop_as::<F>, drop_value: Content::drop_as::<T> }

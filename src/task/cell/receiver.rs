@@ -6,7 +6,7 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::task::Waker;
 
 use super::{Cell, Hold, Purpose, emptied};
-use crate::task::error::Panic;
+use crate::task::error::{Failure, Panic};
 use crate::task::state::{Cancel, Fate};
 use crate::task::{JoinError, interrupt, report_panic};
 
@@ -60,6 +60,9 @@ impl<T> Receiver<T> {
         // SAFETY: an ended task's content belongs to its handle, and the fate says what it is.
         Some(unsafe {
             match fate {
+                Fate::Returned if self.hold.purpose == Purpose::Fallible => {
+                    self.hold.with_content(|content| content.take::<Result<T, Failure>>()).map_err(Into::into)
+                }
                 Fate::Returned => Ok(self.hold.with_content(|content| content.take())),
                 Fate::Panicked => Err(self.hold.with_content(|content| content.take::<Panic>()).into()),
                 Fate::Cancelled => Err(JoinError::CANCELLED),

@@ -1,5 +1,6 @@
 //! What the workloads ask of a pool. An adapter panics if its pool refuses or loses a task.
 
+use std::ops::Range;
 use std::time::Duration;
 
 /// A task that returns `T`.
@@ -58,6 +59,24 @@ pub trait Scope {
 
     /// Opens a scope with a task for each half of the leaves. Each does the same, down to one leaf.
     fn nested(&self, leaves: u32, leaf: impl Leaf);
+}
+
+/// Runs two borrowing closures in parallel.
+pub trait Join: Sync {
+    /// Runs the root of a recursion.
+    fn enter<R: Send>(&self, root: impl FnOnce() -> R + Send) -> R;
+
+    fn join<R: Send>(&self, a: impl FnOnce() -> R + Send, b: impl FnOnce() -> R + Send) -> (R, R);
+}
+
+/// What is applied to each item of a stream.
+pub trait Mapper: Fn(u64) -> u64 + Copy + Send + Sync + 'static {}
+
+impl<F: Fn(u64) -> u64 + Copy + Send + Sync + 'static> Mapper for F {}
+
+/// Maps a stream in parallel, in bounded memory, and gives the results to the caller in order.
+pub trait MapInOrder {
+    fn map_in_order(&self, items: Range<u64>, map: impl Mapper, consume: impl FnMut(u64));
 }
 
 /// Splits a number of leaves between two tasks.

@@ -149,6 +149,13 @@ pub(crate) const ALL: &[&Row] = &[
     &YIELDING_FUTURES,
     &WAKES_ONE_PAIR,
     &WAKES_MANY_PAIRS,
+    &MAP_TINY,
+    &MAP_2US,
+    &MAP_20US,
+    &MAP_500US,
+    &FIBONACCI,
+    &JOINED_WORK,
+    &JOINED_SLEEPS,
 ];
 
 const fn real(name: &'static str, title: &'static str) -> Row {
@@ -261,3 +268,20 @@ pub const YIELDING_FUTURES: Row =
     Row { goals: TWICE, ..feature("futures", "Futures that yield twice, spawned from outside and awaited") };
 pub const WAKES_ONE_PAIR: Row = feature("wakes", "Two futures wake each other: each message");
 pub const WAKES_MANY_PAIRS: Row = feature("wakes-many", "64 such pairs: each message");
+
+/// The goal is to use 90% of the cores.
+const fn map(name: &'static str, title: &'static str) -> Row {
+    Row { unit: Unit::TimesIdeal, goals: &[Goal(OURS, AtMost(1.11))], ..feature(name, title) }
+}
+
+pub const MAP_TINY: Row = Row { goals: TWICE, ..feature("map", "Ordered map of 0.03 µs items") };
+pub const MAP_2US: Row = map("map-2us", "Ordered map of 2 µs items: times the ideal");
+pub const MAP_20US: Row = map("map-20us", "Ordered map of 20 µs items: times the ideal");
+pub const MAP_500US: Row = map("map-500us", "Ordered map of 500 µs items: times the ideal");
+pub const FIBONACCI: Row = feature("fork", "Fibonacci by join, with no cut-off: each join");
+pub const JOINED_WORK: Row = feature("fork-20us", "Joins over 300 leaves of 20 µs: each leaf");
+pub const JOINED_SLEEPS: Row = Row {
+    unit: Unit::Micros,
+    workers: 16,
+    ..feature("fork-sleeps", "Joins over 512 sleeps of 10 ms, {workers} workers: in µs")
+};

@@ -1,6 +1,6 @@
 //! The cells: which pool runs which row.
 
-use crate::pool::{Execute, ExecuteKeyed, Offload, Schedule, Scope, Spawn, Submit};
+use crate::pool::{Execute, ExecuteKeyed, Join, MapInOrder, Offload, Schedule, Scope, Spawn, Submit};
 use crate::row::{self, Row};
 use crate::{Shape, workload};
 
@@ -162,6 +162,32 @@ impl<P: 'static> Entry<'_, P> {
         self.row(&row::YIELDING_FUTURES, workload::yielding_futures)
             .row(&row::WAKES_ONE_PAIR, |pool, shape| workload::wakes(pool, shape, 1))
             .row(&row::WAKES_MANY_PAIRS, |pool, shape| workload::wakes(pool, shape, 64))
+    }
+
+    pub fn join_rows(self) -> Self
+    where
+        P: Join,
+    {
+        self.row(&row::FIBONACCI, workload::fibonacci)
+            .row(&row::JOINED_WORK, workload::joined_work)
+            .row(&row::JOINED_SLEEPS, workload::joined_sleeps)
+    }
+
+    /// The row for maps that hand out each item by itself, so that a slow one holds up no other.
+    pub fn tiny_map_rows(self) -> Self
+    where
+        P: MapInOrder,
+    {
+        self.row(&row::MAP_TINY, |pool, shape| workload::mapped(pool, shape, 30))
+    }
+
+    pub fn map_rows(self) -> Self
+    where
+        P: MapInOrder,
+    {
+        self.row(&row::MAP_2US, |pool, shape| workload::mapped_over_ideal(pool, shape, 2_000))
+            .row(&row::MAP_20US, |pool, shape| workload::mapped_over_ideal(pool, shape, 20_000))
+            .row(&row::MAP_500US, |pool, shape| workload::mapped_over_ideal(pool, shape, 500_000))
     }
 
     pub fn timer_rows(self) -> Self

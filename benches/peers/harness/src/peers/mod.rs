@@ -2,6 +2,7 @@
 
 mod channel;
 mod executors;
+mod parallel;
 mod qubit;
 mod shards;
 
@@ -37,6 +38,8 @@ pub fn peers() -> Suite {
     suite.pool(Rust, "shards-bounded", shards::bounded).keyed_rows();
     suite.pool(Rust, "tokio", executors::tokio).future_rows();
     suite.pool(Rust, "async-executor", executors::async_executor).future_rows();
+    suite.pool(Rust, "rayon", rayon).join_rows().map_rows();
+    suite.pool(Rust, "pariter", parallel::pariter).tiny_map_rows().map_rows();
     suite.java_pool("jdk-cached", &[&row::PEAK_THREADS]);
     suite.java_pool(
         "forkjoin",

@@ -42,6 +42,8 @@ pub fn pariter(shape: &Shape) -> Pariter {
 impl MapInOrder for Pariter {
     /// Its default buffer of two items a thread is much slower.
     fn map_in_order(&self, items: Range<u64>, map: impl Mapper, consume: impl FnMut(u64)) {
-        items.parallel_map_custom(|options| options.threads(self.threads).buffer_size(512), map).for_each(consume);
+        items
+            .parallel_map_custom(|options| options.threads(self.threads).buffer_size(512), map)
+            .for_each(consume);
     }
 }
