@@ -41,7 +41,7 @@ fn branch<'scope>(scope: &'scope Scope<'scope, '_>, runs: &'scope AtomicUsize, w
 }
 
 /// Runs `test` outside and then on a worker, of pools of every queue and of 1 and 3 threads.
-fn everywhere(test: fn(&PoolHandle)) {
+pub fn everywhere(test: fn(&PoolHandle)) {
     for threads in cases([1, 3]) {
         for queue in all_queues(4) {
             let pool =
@@ -72,7 +72,7 @@ fn queued_scope(pool: &Held) -> Background<()> {
     scope
 }
 
-fn panic_of<R>(run: impl FnOnce() -> R) -> &'static str {
+pub fn panic_of<R>(run: impl FnOnce() -> R) -> &'static str {
     message(&*catch_unwind(AssertUnwindSafe(run)).err().expect("a panic"))
 }
 
