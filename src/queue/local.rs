@@ -13,7 +13,7 @@ use super::credit::Credit;
 use super::deque::{self, Capacity, Deque, FarEnd};
 use super::fairness::{Fairness, Pick};
 use crate::platform::real_time;
-use crate::sync::{AcqRel, Acquire, AtomicBool, AtomicUsize, Lock, Release, SeqCst, fence};
+use crate::sync::{AcqRel, Acquire, AtomicBool, AtomicUsize, Lock, Relaxed, Release, SeqCst, fence};
 use crate::task::{Location, Task};
 use crate::tuning::{DEEPEST_RECURSION, MOST_PATIENCE, NEGLECT};
 
@@ -28,6 +28,8 @@ struct Remote {
     last_take: std::sync::atomic::AtomicU32,
     /// When a thief last chose its deque of scoped tasks, in the same way.
     last_chosen: std::sync::atomic::AtomicU32,
+    /// Which deque thieves try first. It is a hint too.
+    scoped_is_next: std::sync::atomic::AtomicBool,
     credit: CachePadded<Credit>,
 }
 
@@ -98,7 +100,25 @@ impl Remote {
 
     /// Takes an oldest entry, which may be a tombstone.
     fn steal_entry(&self) -> Option<Task> {
-        self.is_open.load(Acquire).then(|| self.submitted.steal().or_else(|| self.scoped.steal()))?
+        self.steal_entry_with(|| self.scoped.steal())
+    }
+
+    /// The two deques take turns, and `steal_scoped` acts for that of scoped tasks.
+    fn steal_entry_with(&self, steal_scoped: impl Fn() -> Option<Task>) -> Option<Task> {
+        if !self.is_open.load(Acquire) {
+            return None;
+        }
+        let scoped_is_next = self.scoped_is_next.load(Relaxed);
+        let (first, second) =
+            if scoped_is_next { (&self.scoped, &self.submitted) } else { (&self.submitted, &self.scoped) };
+        let steal = |deque: &Arc<FarEnd>| {
+            if Arc::ptr_eq(deque, &self.scoped) { steal_scoped() } else { deque.steal() }
+        };
+        let Some(entry) = steal(first) else { return steal(second) };
+        if !second.is_empty() {
+            self.scoped_is_next.store(!scoped_is_next, Relaxed);
+        }
+        Some(entry)
     }
 }
 
@@ -207,6 +227,7 @@ impl LocalQueues {
                 is_open: AtomicBool::new(false),
                 last_take: now.into(),
                 last_chosen: now.into(),
+                scoped_is_next: false.into(),
                 credit: CachePadded::new(Credit::new()),
             });
             let index = self.all.push(Arc::clone(&remote));
@@ -301,10 +322,8 @@ impl LocalQueues {
 
     fn steal_where(&self, thief: &LocalQueue, is_victim: impl Fn(&Remote) -> bool) -> Option<Task> {
         let steal = |index: usize, remote: &Remote| {
-            if !is_victim(remote) || !remote.has_tasks() {
-                return None;
-            }
-            let task = steal_live(|| remote.submitted.steal()).or_else(|| self.steal_scoped_near(remote))?;
+            let steal_entry = || remote.steal_entry_with(|| self.steal_scoped_near(remote));
+            let task = is_victim(remote).then(|| steal_live(steal_entry))??;
             thief.victim.set(index);
             Some(task)
         };

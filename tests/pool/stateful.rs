@@ -208,8 +208,7 @@ fn the_states_of_views_that_are_gone_do_not_pile_up() {
     let (pool, ledger) = (sized(1, 1).build().unwrap(), Ledger::default());
     (0..50).for_each(|_| ledger.view(&pool).execute(|_| ()).unwrap());
     pool.wait_idle();
-    // The last view may still have been on this thread's stack when its successor's task ran.
-    assert!(ledger.dropped.count() >= 48);
+    assert_eq!(ledger.dropped.count(), 49);
     assert_eq!(ledger.settle(&pool), 50);
 }
 
