@@ -250,7 +250,7 @@ fn a_scopes_map_borrows_in_its_items_function_and_results() {
 
 #[test]
 fn a_scope_outlasts_the_items_and_results_of_a_map_that_is_forgotten_or_dropped() {
-    for leave in [mem::forget, drop] as [fn(Box<dyn Iterator<Item = Token> + '_>); 2] {
+    for forgets in [true, false] {
         for threads in [1, 3] {
             let test = move |pool: &ctlpool::PoolHandle| {
                 let (probe, made) = (Probe::default(), AtomicUsize::new(0));
@@ -262,7 +262,9 @@ fn a_scope_outlasts_the_items_and_results_of_a_map_that_is_forgotten_or_dropped(
                 pool.scope(|scope| {
                     let mut map = scope.map(0.., make).window(20);
                     map.next();
-                    leave(Box::new(map));
+                    if forgets {
+                        mem::forget(map);
+                    }
                 });
                 let made_in_scope = made.load(SeqCst);
                 assert_eq!(probe.drops(), made_in_scope);

@@ -66,7 +66,12 @@ fn each_worker_makes_one_state_when_it_first_needs_it() {
     assert_eq!(ledger.made.count(), 0);
     for _ in 0..300 {
         let gate = gate.clone();
-        view.clone().execute(move |state| gate.then(|| _ = state.count_use())()).unwrap();
+        view.clone()
+            .execute(move |state| {
+                gate.pass();
+                state.count_use();
+            })
+            .unwrap();
     }
     gate.await_arrivals(3);
     gate.open();
