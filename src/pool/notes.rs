@@ -49,9 +49,10 @@ impl NoteStock {
 
     #[cold]
     fn allocate(&self) -> &Option<Stock<Noted>> {
-        // With half of the blocks free, a submitter soon finds one. The rest are for the tasks that are
+        // With a third of the blocks free, a submitter soon finds one. The rest are for the tasks that are
         // on their way in or out of a small queue.
-        let stock = self.queue.fixed_capacity().and_then(|places| Stock::new(2 * (places + STOCK_TRIES)));
+        let stock =
+            self.queue.fixed_capacity().and_then(|places| Stock::new(places + places / 2 + 2 * STOCK_TRIES));
         // Threads that race here each make a stock, so that none waits while another allocates.
         self.stock.get_or_init(|| stock)
     }
@@ -142,9 +143,11 @@ impl Hosted {
                 let end_limit = || watch.limit.as_ref().is_some_and(TimeLimit::finish);
                 interrupt::while_watched(Some(&watch), || self.hooks.run_limited(&mut task, info, end_limit))
             });
-            if let Some(recorders) = self.hooks.recorders.as_ref().filter(|_| ended.0 != Ending::Skipped) {
-                recorders.wait.record(wait);
-                recorders.run.record(self.platform.now().saturating_sub(start));
+            if let Some((recorders, worker)) = self.hooks.recorders.as_ref().zip(worker)
+                && ended.0 != Ending::Skipped
+            {
+                recorders.record_wait(worker.seat, wait);
+                recorders.record_run(worker.seat, self.platform.now().saturating_sub(start));
             }
             ended
         })
@@ -159,9 +162,7 @@ impl Hosted {
             // Like a task without notes, it is a part of whichever task the caller is in.
             return context.enter(|| task.run());
         };
-        let watch = scopeguard::guard(Watch { label, limit: Some(limit), ..Watch::default() }, |watch| {
-            watch.limit.as_ref().map(TimeLimit::finish);
-        });
+        let watch = Watch { label, limit: Some(limit), ..Watch::default() };
         context.enter(|| interrupt::while_watched(Some(&watch), || task.run()));
     }
 
@@ -175,7 +176,7 @@ impl Hosted {
     fn expire(&self, task: Task, notes: &Notes, now: Duration) -> (Ending, Option<Receipt>) {
         let ended = notes.context.enter(|| self.hooks.expire(task));
         if let Some(recorders) = self.hooks.recorders.as_ref().filter(|_| ended.0 != Ending::Skipped) {
-            recorders.wait.record(now.saturating_sub(notes.since));
+            recorders.record_expiry(now.saturating_sub(notes.since));
         }
         ended
     }

@@ -14,9 +14,8 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::thread::{self, Thread};
 use std::time::Duration;
 
-use crossbeam_utils::CachePadded;
-
 use super::PoolHandle;
+use super::by_seat::BySeat;
 use super::context::WorkerContext;
 use super::hooks::Nesting;
 use crate::engine::SeatId;
@@ -49,8 +48,8 @@ impl RunningTask {
     /// call of `running` that saw the task.
     ///
     /// Until `running` is first called, a worker saves itself the clock in a stream of tasks that take
-    /// a few microseconds or less, and have no label, deadline, limit, context or histogram. Only a task
-    /// that follows closely on such a stream is not timed. A call at start-up rules that out.
+    /// a few microseconds or less, and have no label, deadline, limit, context or histogram. Only the few
+    /// hundred tasks that follow such a stream without a pause may go untimed. A call at start-up rules that out.
     pub fn is_elapsed_exact(&self) -> bool {
         self.is_exact
     }
@@ -81,7 +80,7 @@ impl PoolHandle {
         let busy: Vec<_> = {
             let _only_reader = host.boards.reader.lock();
             let read = |(seat, progress)| {
-                let board = host.boards.of(seat)?;
+                let board = host.boards.by_seat.get(seat)?;
                 Some((board, progress, board.latest()?))
             };
             self.shared.busy_seats().filter_map(read).collect()
@@ -98,7 +97,7 @@ impl PoolHandle {
 
 /// The boards of a pool, by seat.
 pub(super) struct Boards {
-    boards: boxcar::Vec<Box<CachePadded<Board>>>,
+    by_seat: BySeat<Board>,
     /// Held to read a board. No worker takes it.
     reader: Lock<()>,
     has_reader: AtomicBool,
@@ -142,11 +141,7 @@ fn lead(from: usize, to: usize) -> isize {
 
 impl Boards {
     pub(super) fn new() -> Self {
-        Self { boards: boxcar::Vec::new(), reader: Lock::new(()), has_reader: AtomicBool::new(false) }
-    }
-
-    fn of(&self, seat: SeatId) -> Option<&Board> {
-        Some(self.boards.get(seat.index())?)
+        Self { by_seat: BySeat::new(), reader: Lock::new(()), has_reader: AtomicBool::new(false) }
     }
 }
 
@@ -227,9 +222,7 @@ pub(super) struct Poster {
 impl Poster {
     /// Call on the thread of a new worker.
     pub(super) fn new(boards: &Boards, seat: SeatId) -> Self {
-        while boards.of(seat).is_none() {
-            boards.boards.push(Box::new(CachePadded::new(Board::new())));
-        }
+        boards.by_seat.provide(seat, Board::new);
         post_next_task();
         Self { thread: thread::current(), shown: RefCell::default(), tiny_in_a_row: Cell::new(0) }
     }
@@ -286,7 +279,7 @@ impl WorkerContext {
     /// Returns what was shown before.
     fn show(&self, task: Shown) -> Shown {
         let poster = &self.poster;
-        if let Some(board) = self.pool.host.boards.of(self.seat) {
+        if let Some(board) = self.pool.host.boards.by_seat.get(self.seat) {
             board.write(task.clone(), &poster.thread, poster.posting());
         }
         poster.shown.replace(task)

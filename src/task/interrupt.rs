@@ -41,6 +41,10 @@ impl Watch {
         })
     }
 
+    pub(crate) fn is_timed_out(&self) -> bool {
+        self.limits().any(LimitEnd::is_reached)
+    }
+
     fn limits(&self) -> impl Iterator<Item = &LimitEnd> {
         self.limit.as_deref().into_iter().chain(&self.makers.limits)
     }
@@ -85,7 +89,7 @@ pub(crate) fn with_watch<R>(use_watch: impl FnOnce(Option<&Watch>) -> R) -> R {
 
 /// Whether the task on this thread has reached its time limit.
 pub(crate) fn is_timed_out() -> bool {
-    with_watch(|watch| watch.is_some_and(|watch| watch.limits().any(LimitEnd::is_reached)))
+    with_watch(|watch| watch.is_some_and(Watch::is_timed_out))
 }
 
 /// Whether the task on this thread was cancelled through its handle, or has reached its time limit.
@@ -151,6 +155,15 @@ impl Listener {
         with_watch(|watch| {
             sources.extend(watch.iter().flat_map(|watch| watch.limits()).map(LimitEnd::source))
         });
+        Self::register(sources, cells, waker)
+    }
+
+    /// Listens for one time limit. The caller then asks whether that has been reached.
+    pub(super) fn for_limit(limit: &TimeLimit, waker: &Waker) -> Self {
+        Self::register(vec![limit.source()], Vec::new(), waker)
+    }
+
+    fn register(sources: Vec<Source>, cells: Vec<Hold>, waker: &Waker) -> Self {
         let mut listeners = listeners();
         listeners.last_number += 1;
         let number = listeners.last_number;
