@@ -31,10 +31,12 @@
 //! The workloads and the peers are in the `harness` crate, which does not depend on ctlpool: a
 //! change to the library recompiles only this one.
 
+mod admitted;
 mod ours;
 
 fn main() -> anyhow::Result<()> {
     let mut suite = harness::peers();
     ours::enter(&mut suite);
+    admitted::enter(&mut suite);
     harness::run(&suite)
 }

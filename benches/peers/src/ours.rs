@@ -17,11 +17,11 @@ pub fn enter(suite: &mut Suite) {
     suite.pool(Ours, "scheduled", |shape| Timers(ScheduledPool::new(shape.workers).unwrap())).timer_rows();
 }
 
-fn fixed(shape: &Shape) -> Plain {
+pub fn fixed(shape: &Shape) -> Plain {
     Plain(ThreadPool::fixed(shape.workers).unwrap())
 }
 
-fn bounded(shape: &Shape) -> Plain {
+pub fn bounded(shape: &Shape) -> Plain {
     let policy = match shape.overflow {
         Overflow::Block => Policy::Block,
         Overflow::Abort => Policy::Abort,
@@ -31,7 +31,7 @@ fn bounded(shape: &Shape) -> Plain {
 }
 
 /// Submits without options.
-struct Plain(ThreadPool);
+pub struct Plain(pub ThreadPool);
 
 impl Execute for Plain {
     fn execute(&self, task: impl Task) {
