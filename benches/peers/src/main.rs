@@ -31,6 +31,7 @@
 //! The workloads and the peers are in the `harness` crate, which does not depend on ctlpool: a
 //! change to the library recompiles only this one.
 
+mod admitted;
 mod ours;
 mod parallel;
 
@@ -38,5 +39,6 @@ fn main() -> anyhow::Result<()> {
     let mut suite = harness::peers();
     ours::enter(&mut suite);
     parallel::enter(&mut suite);
+    admitted::enter(&mut suite);
     harness::run(&suite)
 }
