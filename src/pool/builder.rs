@@ -184,7 +184,7 @@ impl Builder {
     /// `enter` runs before the task and its hooks, on whichever thread that is, and its guard is
     /// dropped after them. Tasks can nest, so the guard should restore what was there before.
     ///
-    /// A scope captures once, when it is made, for all its tasks. A future enters its context for each
+    /// A scope, a `join` or a `map` captures once for all its tasks. A future enters its context for each
     /// poll. A task that a pool has given back keeps its context, wherever it is then run or submitted.
     ///
     /// A panic in either function or in the guard goes to [`on_panic`](Self::on_panic), and the task

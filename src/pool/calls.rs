@@ -20,7 +20,7 @@ use crate::engine::{Awaited, Help, Helping};
 use crate::queue::Rank;
 use crate::sync::Lock;
 use crate::task::interrupt::{Watch, while_watched};
-use crate::task::{JoinError, Task, TaskHandle, block_on};
+use crate::task::{Context, JoinError, Notes, Task, TaskHandle, block_on};
 
 /// What the calls share. The padding keeps it off the cache line of the reference count.
 type Shared<'a, T, U> = Arc<CachePadded<Function<'a, T, U>>>;
@@ -66,6 +66,8 @@ impl<T, U> Drop for Call<'_, T, U> {
 pub(super) struct Calls<'a, T, U> {
     pool: PoolHandle,
     marks: Marks,
+    /// Captured once, so that it does not depend on where the results are asked for.
+    context: Context,
     function: Shared<'a, T, U>,
     handles: VecDeque<(usize, Handle<'a, T, U>)>,
     next_number: usize,
@@ -87,12 +89,13 @@ impl<'a, T: Send + 'a, U: Send + 'a> SharedCalls<'a, T, U> {
         let marks = Marks {
             start_deadline: host.start_deadline.map(|_| Duration::MAX),
             time_limit: (watch.is_some() && host.notes_every_task).then_some(Duration::MAX),
-            ..Marks::NONE
+            label: watch.as_ref().and_then(|watch| watch.label.clone()),
         };
         let function = Function { body: Box::new(body), watch, given_back: Lock::new(Vec::new()) };
         Arc::new(Self(Mutex::new(Calls {
             pool: pool.clone(),
             marks,
+            context: host.carriers.capture(),
             function: Arc::new(CachePadded::new(function)),
             handles: VecDeque::new(),
             next_number: 0,
@@ -134,7 +137,12 @@ impl<'a, T: Send, U: Send> Calls<'a, T, U> {
         self.handles.push_back((self.next_number, handle));
         self.next_number = self.next_number.wrapping_add(1);
         let (pool, rank) = (&self.pool.shared, &Rank::DEFAULT);
-        self.pool.annotate(&mut task, rank, &self.marks);
+        if self.context.is_empty() {
+            self.pool.annotate(&mut task, rank, &self.marks);
+        } else {
+            let notes = Notes { context: self.context.clone(), ..Notes::default() };
+            self.pool.attach_notes(&mut task, rank, &self.marks, notes);
+        }
         if context::with_submission(pool, rank, |submission| pool.admit(&mut task, submission)).is_err() {
             pool.host.run_noted_on_caller(task);
         }
@@ -160,7 +168,7 @@ impl<'a, T: Send, U: Send> Calls<'a, T, U> {
         let (_, argument) = given_back.swap_remove(index.expect("a call is dropped before it is finished"));
         drop(given_back);
         let (task, mut handle) = self.make_task(number, argument);
-        task.run();
+        self.context.enter(|| task.run());
         handle.try_collect().expect("the call has run")
     }
 }

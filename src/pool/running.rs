@@ -33,7 +33,8 @@ pub struct RunningTask {
 }
 
 impl RunningTask {
-    /// The task's [label](crate::Options::label). A scoped task has that of the task that made its scope.
+    /// The task's [label](crate::Options::label). The tasks of a scope, a `join` or a `map` have that of
+    /// the task that made them.
     pub fn label(&self) -> Option<&str> {
         self.label.as_ref().map(Label::as_str)
     }

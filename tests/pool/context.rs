@@ -232,3 +232,45 @@ fn a_future_has_its_context_in_each_poll_and_in_its_destructor() {
     within(9, || latch.open());
     assert_eq!([one, two].map(|future| resolve(future).unwrap()), [[1; 3], [2; 3]]);
 }
+
+#[test]
+fn both_sides_of_a_join_have_the_context_whether_or_not_one_is_stolen() {
+    let pool = carrying(sized(2, 2)).build().unwrap();
+    pool.prestart_core_threads();
+    let handle = pool.handle();
+    let joins = move || {
+        let gate = Gate::default();
+        let waits_for_thief = || {
+            gate.await_arrivals(1);
+            gate.open();
+            request()
+        };
+        [handle.join(request, request), handle.join(waits_for_thief, gate.then(request))]
+    };
+    assert_eq!(within(1, joins.clone()), [(1, 1); 2]);
+    assert_eq!(resolve(within(2, || pool.submit(joins)).unwrap()).unwrap(), [(2, 2); 2]);
+}
+
+#[test]
+fn the_items_of_a_map_have_the_context_that_it_was_made_in_even_if_the_pool_refuses_them() {
+    let pool = carrying(sized(2, 2)).queue(Queue::bounded(2)).build().unwrap();
+    for _open_then_shut_down in 0..2 {
+        let map = within(1, || pool.map(0..50, |_| request()).window(20));
+        assert_eq!(within(9, || map.collect::<Vec<_>>()), [1; 50]);
+        within(2, || {
+            pool.scope(|scope| {
+                assert_eq!(scope.map(0..50, |_| request()).collect::<Vec<_>>(), [2; 50]);
+                assert_eq!(scope.submit(request).join().unwrap(), 2);
+            });
+        });
+        pool.shutdown();
+    }
+}
+
+#[test]
+fn a_task_with_a_state_has_its_own_context() {
+    let pool = carrying(sized(1, 1)).build().unwrap();
+    let view = pool.with_state(|| Ok::<_, std::io::Error>(()));
+    let tasks = [1, 2, 0].map(|number| within(number, || view.submit(|()| request())).unwrap());
+    assert_eq!(tasks.map(|task| resolve(task).unwrap()), [1, 2, 0]);
+}

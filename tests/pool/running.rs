@@ -183,3 +183,20 @@ fn a_future_is_listed_while_it_is_polled() {
     assert_eq!(listed(&pool), rows([("future", 1)]));
     gate.open();
 }
+
+#[test]
+fn the_workers_of_a_join_or_a_map_have_the_label_of_the_task_that_made_it() {
+    let fan_outs: [fn(Gate); 2] = [
+        |gate| _ = own_pool().join(gate.task(), gate.task()),
+        |gate| own_pool().map(0..2, move |_| gate.pass()).for_each(drop),
+    ];
+    for fan_out in fan_outs {
+        let (pool, gate) = (sized(2, 2).platform(ManualClock::new()).build().unwrap(), Gate::default());
+        pool.prestart_core_threads();
+        let tasks_gate = gate.clone();
+        pool.options().label("request").execute(move || fan_out(tasks_gate)).unwrap();
+        gate.await_arrivals(2);
+        assert_eq!(listed(&pool), rows([("request", 0), ("request", 0)]));
+        gate.open();
+    }
+}

@@ -298,3 +298,16 @@ fn a_future_that_its_caller_runs_is_ended_by_its_limit() {
         assert!(resolve(future).unwrap_err().is_timed_out());
     }
 }
+
+#[test]
+fn a_limit_reaches_both_sides_of_a_join_and_a_task_with_a_state() {
+    let ((pool, clock), started) = (clocked(sized(3, 3).time_limit(LIMIT)), Log::default());
+    pool.prestart_core_threads();
+    let [a, b, with_state] = [(); 3].map(|()| sleeper(&started));
+    let joined = pool.submit(|| own_pool().join(a, b)).unwrap();
+    let stateful = pool.with_state(|| Ok::<_, std::io::Error>(())).submit(|()| with_state()).unwrap();
+    eventually(|| started.count() == 3);
+    clock.advance(LIMIT);
+    assert_eq!((resolve(joined).unwrap(), resolve(stateful).unwrap()), ((true, true), true));
+    assert_eq!(pool.stats().timed_out, 2);
+}
