@@ -11,9 +11,10 @@ use super::factory::{self, Launcher};
 use super::host::{Hosted, Shared};
 use super::running::Poster;
 use super::stack::{self, NestingRoom};
+use super::states::States;
 use crate::engine::{Awaited, Helping, Host, RunState, SeatId, Submission, Ticket, Trigger};
 use crate::queue::{LocalQueue, Rank};
-use crate::task::{Hold, Home, PanicHook, Parker, Stub, Task, ThreadRef};
+use crate::task::{Hold, Home, Owner, PanicHook, Parker, Stub, Task, ThreadRef};
 
 /// How much of a fresh stack is for nesting. Its pages cost nothing until they are used.
 const FRESH_NESTING_BYTES: usize = 16 << 20;
@@ -22,7 +23,8 @@ pub(super) struct WorkerContext {
     pub(super) pool: Arc<Shared>,
     pub(super) seat: SeatId,
     pub(super) local: LocalQueue,
-    /// The address of the newest scope that this worker has open on its pool, or 0.
+    /// The address of the newest scope that this worker has open on its pool. It is 0 if there is
+    /// none, or if a `join` is open inside it.
     pub(super) innermost_scope: Cell<usize>,
     pub(super) poster: Poster,
     stack_size: usize,
@@ -34,10 +36,22 @@ thread_local! {
 }
 
 impl WorkerContext {
+    /// This worker, as the groups that it opens know it.
+    #[inline]
+    pub(super) fn as_owner(&self) -> Owner {
+        Owner { pool: self.pool.host.id.0, queue: self.local.index() }
+    }
+
     /// Whether the stack has room for a task inside the running one.
     #[inline]
     pub(super) fn can_nest(&self) -> bool {
         !self.nesting_room.get().is_used_up()
+    }
+
+    /// Whether the worker may run what it waits for at once, and not only as the last resort.
+    #[inline]
+    pub(super) fn may_run_on_join(&self) -> bool {
+        self.pool.host.runs_on_join && self.can_nest()
     }
 
     /// Calls `run` on a stack that has room for nested tasks.
@@ -61,7 +75,9 @@ impl WorkerContext {
             let Lent(worker) = { lent };
             worker.pool.host.id.adopt_thread();
             worker.nesting_room.set(NestingRoom::from_here(FRESH_NESTING_BYTES));
-            ThreadRef::lend(&WORKER, Some(worker), || run.take().map(|run| run(worker)));
+            States::keep_during(&worker.pool, || {
+                ThreadRef::lend(&WORKER, Some(worker), || run.take().map(|run| run(worker)));
+            });
         };
         let launcher = &self.pool.host.launcher;
         let task_bytes = launcher.stack_size().unwrap_or(0).max(self.stack_size);
@@ -142,7 +158,9 @@ impl factory::Pool for Shared {
             nesting_room: Cell::new(NestingRoom::usual_share_of(stack_size)),
             pool: self,
         };
-        ThreadRef::lend(&WORKER, Some(&worker), || worker.pool.run_worker(ticket, &worker.local));
+        States::keep_during(&worker.pool, || {
+            ThreadRef::lend(&WORKER, Some(&worker), || worker.pool.run_worker(ticket, &worker.local));
+        });
         worker.pool.host.store.disown_local_queue(worker.local);
     }
 

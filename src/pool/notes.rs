@@ -134,8 +134,11 @@ impl Hosted {
             }
             let wait = start.saturating_sub(notes.since);
             let ended = notes.context.enter(|| {
-                let watch =
-                    Watch { label: notes.label, limit: self.start_time_limit(notes.time_limit, start) };
+                let watch = Watch {
+                    label: notes.label,
+                    limit: self.start_time_limit(notes.time_limit, start),
+                    ..Watch::default()
+                };
                 let info = TaskInfo::noted(watch.label.as_ref(), wait, nesting);
                 let end_limit = || watch.limit.as_ref().is_some_and(TimeLimit::finish);
                 interrupt::while_watched(Some(&watch), || self.hooks.run_limited(&mut task, info, end_limit))
@@ -159,7 +162,7 @@ impl Hosted {
             // Like a task without notes, it is a part of whichever task the caller is in.
             return context.enter(|| task.run());
         };
-        let watch = Watch { label, limit: Some(limit) };
+        let watch = Watch { label, limit: Some(limit), ..Watch::default() };
         context.enter(|| interrupt::while_watched(Some(&watch), || task.run()));
     }
 

@@ -106,8 +106,11 @@ impl Hosted {
                 return Polled::Ready(notes.context.enter(|| future.expire(self.hooks.on_panic.as_ref())));
             }
             recorders.inspect(|recorders| recorders.record_wait(worker.seat, wait));
-            *watch =
-                Watch { label: notes.label.clone(), limit: self.start_time_limit(notes.time_limit, start) };
+            *watch = Watch {
+                label: notes.label.clone(),
+                limit: self.start_time_limit(notes.time_limit, start),
+                ..Watch::default()
+            };
             *alarm = future.wake_at_limit(watch);
         }
         let mut polled = notes.context.enter(|| {

@@ -37,9 +37,15 @@ struct Entry {
 
 /// The limit of a task that has started. Dropping it finishes it.
 pub(crate) struct TimeLimit {
+    end: LimitEnd,
+    is_finished: AtomicBool,
+}
+
+/// When a limit is reached. It may outlive the task.
+#[derive(Clone)]
+pub(crate) struct LimitEnd {
     list: Arc<LimitList>,
     entry: Entry,
-    is_finished: AtomicBool,
 }
 
 impl LimitList {
@@ -54,7 +60,7 @@ impl LimitList {
         pending.last_serial += 1;
         let entry = Entry { end, serial: pending.last_serial };
         pending.entries.insert(entry);
-        TimeLimit { list: Arc::clone(self), entry, is_finished: AtomicBool::new(false) }
+        TimeLimit { end: LimitEnd { list: Arc::clone(self), entry }, is_finished: AtomicBool::new(false) }
     }
 
     pub(crate) fn earliest_end(&self) -> Option<Duration> {
@@ -85,7 +91,7 @@ impl LimitList {
     }
 }
 
-impl TimeLimit {
+impl LimitEnd {
     pub(crate) fn is_reached(&self) -> bool {
         self.list.clock.now() >= self.entry.end
     }
@@ -94,7 +100,17 @@ impl TimeLimit {
     pub(crate) fn source(&self) -> Source {
         self.list.source_of(self.entry)
     }
+}
 
+impl std::ops::Deref for TimeLimit {
+    type Target = LimitEnd;
+
+    fn deref(&self) -> &LimitEnd {
+        &self.end
+    }
+}
+
+impl TimeLimit {
     /// Ends the limit of a task that has ended, and returns whether it was reached. If so, the task
     /// has been counted. Call it once.
     pub(crate) fn finish(&self) -> bool {
