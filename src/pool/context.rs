@@ -134,6 +134,13 @@ pub(super) fn with_submission<R>(
 
 /// Whether waiting for the pool to be idle or terminated would be waiting for this very thread.
 pub(super) fn is_part_of(pool: &Shared) -> bool {
+    // Where thread-locals are not native, as on Android and with MinGW, even those with no destructor
+    // are reset while a thread exits. The user's destructors may therefore find ours empty.
+    is_working_for(pool) || (cfg!(not(target_os = "linux")) && pool.host.launcher.is_exiting_thread())
+}
+
+/// As `is_part_of`, but it takes no lock, and may miss a thread that is exiting.
+pub(super) fn is_working_for(pool: &Shared) -> bool {
     pool.host.id.has_this_thread()
         || pool.host.launcher.is_starting_thread()
         || with_worker_of(pool, |worker| worker.is_some())

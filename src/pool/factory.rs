@@ -145,6 +145,11 @@ impl Launcher {
         ptr::eq(STARTING_FOR.get(), self)
     }
 
+    /// Whether this is one of the pool's threads, on its way out.
+    pub(super) fn is_exiting_thread(&self) -> bool {
+        !self.is_forked() && self.threads.has_this_thread_left()
+    }
+
     /// Why the latest start that failed did so.
     pub(super) fn last_error(&self) -> Option<Arc<io::Error>> {
         // A submission from inside the factory is refused without any start having failed.

@@ -81,7 +81,7 @@ impl<T> Future for Admission<'_, T> {
             })
         };
         // A worker must not wait in line either.
-        let is_over = || shared.state() != RunState::Running || context::is_part_of(shared);
+        let is_over = || shared.state() != RunState::Running || context::is_working_for(shared);
         let admitted = shared.host.room_waiters.poll(ticket, context.waker(), is_over, attempt);
         if admitted.is_ready() {
             shared.end_wait_for_room(wait);

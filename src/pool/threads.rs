@@ -5,9 +5,9 @@
 //! that would wait for ever joins threads itself. Everybody else leaves that to a *reaper*: a
 //! short-lived thread that joins one batch and ends.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::sync::Arc;
-use std::thread::{self, JoinHandle};
+use std::thread::{self, JoinHandle, ThreadId};
 use std::time::Duration;
 use std::{io, mem};
 
@@ -37,12 +37,12 @@ struct Register {
     /// Threads whose factory has not returned, so that there is no handle yet.
     starting: BTreeSet<ThreadNumber>,
     /// Those of `starting` that are done with their worker already.
-    left_early: BTreeSet<ThreadNumber>,
+    left_early: BTreeMap<ThreadNumber, ThreadId>,
     working: BTreeMap<ThreadNumber, JoinHandle<()>>,
     /// Threads that are done with their worker, and may not have exited yet.
     left: Vec<JoinHandle<()>>,
-    /// How many threads are in a `Batch`.
-    joining: usize,
+    /// The threads that are in a `Batch`.
+    joining: HashSet<ThreadId>,
     /// When `REAPER_GRACE` ends, once it has begun.
     end_of_grace: Option<Duration>,
 }
@@ -78,7 +78,7 @@ impl Threads {
     pub(super) fn end_start(self: &Arc<Self>, number: ThreadNumber, thread: Option<JoinHandle<()>>) {
         self.change(|register| {
             register.starting.remove(&number);
-            if register.left_early.remove(&number) {
+            if register.left_early.remove(&number).is_some() {
                 register.left.extend(thread);
             } else {
                 register.working.extend(thread.map(|thread| (number, thread)));
@@ -94,10 +94,22 @@ impl Threads {
             if let Some(thread) = register.working.remove(&number) {
                 register.left.push(thread);
             } else if register.starting.contains(&number) {
-                register.left_early.insert(number);
+                register.left_early.insert(number, thread::current().id());
             }
         }
         self.reap_if_due();
+    }
+
+    /// Whether this thread is done with its worker and has yet to be joined.
+    pub(super) fn has_this_thread_left(&self) -> bool {
+        let (this, register) = (thread::current().id(), self.register.lock());
+        register.joining.contains(&this)
+            || register
+                .left
+                .iter()
+                .map(id_of)
+                .chain(register.left_early.values().copied())
+                .any(|id| id == this)
     }
 
     fn reap_if_due(self: &Arc<Self>) {
@@ -111,7 +123,7 @@ impl Threads {
     }
 
     fn take_left(self: &Arc<Self>, register: &mut Register) -> Batch {
-        register.joining += register.left.len();
+        register.joining.extend(register.left.iter().map(id_of));
         Batch { owner: Arc::clone(self), threads: mem::take(&mut register.left) }
     }
 
@@ -156,7 +168,7 @@ impl Threads {
     fn are_all_joined(&self) -> bool {
         let register = self.register.lock();
         let has_handles = !register.working.is_empty() || !register.left.is_empty();
-        register.starting.is_empty() && !has_handles && register.joining == 0
+        register.starting.is_empty() && !has_handles && register.joining.is_empty()
     }
 
     fn change(&self, change: impl FnOnce(&mut Register)) {
@@ -168,9 +180,9 @@ impl Threads {
 
 impl Batch {
     fn join(mut self) {
-        let count = self.threads.len();
+        let ids = Vec::from_iter(self.threads.iter().map(id_of));
         self.threads.drain(..).for_each(join);
-        self.owner.change(|register| register.joining -= count);
+        self.owner.change(|register| ids.iter().for_each(|id| _ = register.joining.remove(id)));
     }
 
     fn start_reaper(self) -> io::Result<JoinHandle<()>> {
@@ -182,11 +194,15 @@ impl Drop for Batch {
     fn drop(&mut self) {
         if !self.threads.is_empty() {
             self.owner.change(|register| {
-                register.joining -= self.threads.len();
+                self.threads.iter().for_each(|thread| _ = register.joining.remove(&id_of(thread)));
                 register.left.append(&mut self.threads);
             });
         }
     }
+}
+
+fn id_of(thread: &JoinHandle<()>) -> ThreadId {
+    thread.thread().id()
 }
 
 fn join(thread: JoinHandle<()>) {
