@@ -38,6 +38,7 @@
 //! | `tracing` | The submitter's span is entered around its task |
 //! | `serde` | `Config`: settings from a file, to build a pool or to change a running one |
 //! | `prometheus` | `PoolCollector`: the metrics of pools, for `prometheus-client` |
+//! | `futures-task`, `hyper` | A [`PoolHandle`] is a `futures_task::Spawn`, or hyper's `Executor` |
 //! | `portable-atomic` | Support for chips without compare-and-swap |
 
 #![cfg_attr(not(feature = "std"), no_std)]
@@ -45,6 +46,8 @@
 
 mod engine;
 mod error;
+#[cfg(feature = "std")]
+mod keys;
 #[cfg(all(test, ctlpool_loom))]
 mod models;
 mod platform;
@@ -71,8 +74,9 @@ pub use pool::Config;
 #[cfg(all(feature = "std", not(ctlpool_loom)))]
 pub use pool::{
     Admission, Builder, CancelOnDrop, Completions, Drain, Executor, ExecutorService, Handler, Histogram,
-    Histograms, InvokeError, Map, Options, Policy, PoolHandle, Queue, RunningTask, Scope, ScopedHandle,
-    Stateful, StatefulOptions, TaskInfo, Terminated, ThreadFactory, ThreadPool, Worker, current,
+    Histograms, InvokeError, Keyed, KeyedOptions, Map, Options, Policy, PoolHandle, Queue, RunningTask,
+    Scope, ScopedHandle, Stateful, StatefulOptions, TaskInfo, Terminated, ThreadFactory, ThreadPool, Worker,
+    current,
 };
 #[cfg(all(feature = "std", not(ctlpool_loom)))]
 pub use pool::{InlineExecutor, ManualExecutor};

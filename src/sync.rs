@@ -124,6 +124,9 @@ use std::sync::{Mutex, MutexGuard};
 /// The lock of the cold paths. No user code runs under it, so it is never poisoned.
 pub(crate) struct Lock<T>(Mutex<T>);
 
+#[cfg(feature = "std")]
+pub(crate) type Guard<'a, T> = MutexGuard<'a, T>;
+
 impl<T> Lock<T> {
     const_fn! {
         pub(crate) fn new(value: T) -> Self {

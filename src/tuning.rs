@@ -79,6 +79,8 @@ mod hosted {
     pub(crate) const SUSPENDED_SHARDS: usize = 16;
     /// Over how many locks a keyed view spreads its keys.
     pub(crate) const KEY_SHARDS: usize = 64;
+    /// A shard's table, or a key's line, does not shrink once it has room for no more than this many.
+    pub(crate) const KEPT_KEY_SLOTS: usize = 14;
 
     // Streaming: `pool/map.rs`.
 

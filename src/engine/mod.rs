@@ -29,6 +29,8 @@ mod termination;
 mod timers;
 #[cfg(feature = "std")]
 mod waiting;
+#[cfg(feature = "std")]
+mod waiting_rooms;
 mod worker;
 
 use crate::platform::{Platform, Signal};
@@ -56,6 +58,7 @@ pub(crate) use {
     seat::{Row, SeatId},
     steps::{Entrance, Trigger},
     waiting::{Awaited, Help, Helping},
+    waiting_rooms::WaitingRoom,
 };
 pub(crate) use {
     launch::Launch,
@@ -159,12 +162,6 @@ pub(crate) trait Host: Sized {
         None
     }
 
-    /// Takes out the tasks that hold a place while they wait for their key, each key's in order.
-    #[cfg(feature = "std")]
-    fn take_waiting_tasks(&self) -> Vec<Task> {
-        Vec::new()
-    }
-
     /// Runs the next queued task on this worker, which is waiting inside another.
     #[cfg(feature = "std")]
     fn run_next_nested(&self) {}
@@ -210,6 +207,8 @@ pub(crate) struct Engine<H> {
     waiters: waiting::Waiters,
     #[cfg(feature = "std")]
     suspended: crate::task::SuspendedFutures,
+    #[cfg(feature = "std")]
+    waiting_rooms: waiting_rooms::WaitingRooms,
     /// Threads wait here for a worker to start, for a task to arrive in a stopped pool, or for the pool
     /// to be idle or terminated.
     changes: Signal,
@@ -241,6 +240,8 @@ impl<H: Host> Engine<H> {
                     waiters: waiting::Waiters::new(),
                     #[cfg(feature = "std")]
                     suspended: crate::task::SuspendedFutures::new(),
+                #[cfg(feature = "std")]
+                waiting_rooms: waiting_rooms::WaitingRooms::new(),
                     changes: Signal::new(),
                     idle_waits: termination::IdleWaits::new(),
     #[cfg(feature = "std")]

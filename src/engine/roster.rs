@@ -264,6 +264,20 @@ impl<H: Host> Engine<H> {
     fn discard_stranded(&self) {
         // Only `abandon` leaves tasks without a worker, and it needs `std`.
         #[cfg(feature = "std")]
+        if self.live_workers() == 0 {
+            // Discarding a keyed task queues its key's next, which comes here. The outer loop finds it.
+            thread_local!(static DISCARDING: core::cell::Cell<usize> = const { core::cell::Cell::new(0) });
+            let this = core::ptr::from_ref(self).addr();
+            let outer = scopeguard::guard(DISCARDING.replace(this), |outer| DISCARDING.set(outer));
+            // Loom's threads share the real thread's locals.
+            if *outer != this || cfg!(ctlpool_loom) {
+                self.discard_while_stranded();
+            }
+        }
+    }
+
+    #[cfg(feature = "std")]
+    fn discard_while_stranded(&self) {
         while self.live_workers() == 0 && self.has_task_to_discard() {
             // The lock keeps a new worker from opening the queue to tasks that are not stranded.
             let roster = self.roster.lock();

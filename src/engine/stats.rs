@@ -124,6 +124,11 @@ impl<H: Host> Engine<H> {
     }
 
     #[cfg(feature = "std")]
+    pub(crate) fn count_rejected(&self) {
+        self.counters.rejected.increment();
+    }
+
+    #[cfg(feature = "std")]
     pub(crate) fn count_cancelled(&self) {
         self.counters.cancelled.increment();
     }

@@ -15,11 +15,9 @@ use crate::task::Task;
 /// What makes a step ready.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Trigger {
-    /// Something on a thread that goes on with its own work.
+    /// Something on a thread that may go on with other work.
     Event,
-    /// The end of the step before, on a worker that will soon be free.
-    StepEnded,
-    /// The same, on a worker that runs no user code before it looks for its next task.
+    /// The end of the step before, on a worker that runs no user code before it looks for its next task.
     Yield,
 }
 
@@ -36,7 +34,7 @@ impl<H: Host> Engine<H> {
         if !self.ctl.load().admits(submission.origin()) {
             return Err(Refusal::Closed);
         } else if submission.standing == Standing::PastLimit {
-            return self.store().places().reserve(|| UNLIMITED, submission.origin()).map(drop);
+            return self.hold_place_past_limit(submission.origin());
         } else if !self.is_handoff() {
             return self.store().reserve_place(submission.local, submission.standing);
         }
@@ -44,6 +42,23 @@ impl<H: Host> Engine<H> {
         let busy = self.live_workers().saturating_sub(self.free_workers.permits().max(0).cast_unsigned());
         let limit = self.limits.max().saturating_sub(busy).min(UNLIMITED);
         self.store().places().reserve(|| limit, submission.origin()).map(drop)
+    }
+
+    /// As `hold_place`, whatever the limit. The gate still applies.
+    pub(crate) fn hold_place_past_limit(&self, origin: Origin) -> Result<(), Refusal> {
+        self.store().places().reserve(|| UNLIMITED, origin).map(drop)
+    }
+
+    /// Whether the pool would take a task from `origin`, given room.
+    #[inline]
+    pub(crate) fn check_open(&self, origin: Origin) -> Result<(), Reason> {
+        if self.host.is_forked() {
+            Err(Reason::Forked)
+        } else if self.ctl.load().admits(origin) {
+            Ok(())
+        } else {
+            Err(Reason::Shutdown)
+        }
     }
 
     /// Does what must follow a `refusal` of `hold_place`, and says what the submitter is to be told.
@@ -100,7 +115,7 @@ impl<H: Host> Engine<H> {
             self.wake_for(queued);
             if self.is_short_of_workers() {
                 self.replace_departed();
-            } else if trigger == Trigger::Event {
+            } else {
                 self.grow_for_steps();
             }
         }
@@ -109,7 +124,7 @@ impl<H: Host> Engine<H> {
 
     /// Where threads come before the queue, starts one if a queued task has no free worker.
     #[inline]
-    pub(crate) fn grow_for_steps(&self) {
+    fn grow_for_steps(&self) {
         if self.counts_free_workers() && self.free_workers.permits() < 0 {
             self.add_worker_up_to_max();
         }

@@ -65,10 +65,11 @@ impl<H: Host> Engine<H> {
     /// Takes the work that holds a place outside the queue of a stopped pool, and frees the places.
     #[cfg(feature = "std")]
     fn take_held_work(&self) -> Vec<Task> {
-        let mut tasks = self.host.take_waiting_tasks();
-        if H::Store::GROWS {
-            tasks.append(&mut self.suspended.take_all());
+        if !H::Store::GROWS {
+            return Vec::new();
         }
+        let mut tasks = self.waiting_rooms.take_all();
+        tasks.append(&mut self.suspended.take_all());
         tasks.iter().for_each(|_| self.store().places().free());
         if !tasks.is_empty() {
             // Another thread that is stopping the pool may be waiting for these places.

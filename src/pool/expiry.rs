@@ -20,15 +20,19 @@ thread_local! {
 
 /// No task that this thread could drop expires before this time.
 pub(super) fn next_expiry(pool: &Shared) -> Option<Duration> {
+    let earliest = next_in_queue(pool).into_iter().chain(pool.next_waiting_expiry()).min();
+    earliest.filter(|_| DEPTH.get() < MOST_INLINE_DEPTH)
+}
+
+fn next_in_queue(pool: &Shared) -> Option<Duration> {
     // A task that was handed off has its worker already.
-    let may_drop = || !pool.host.queue.is_handoff() && DEPTH.get() < MOST_INLINE_DEPTH;
-    pool.host.store.next_expiry().filter(|_| may_drop())
+    pool.host.store.next_expiry().filter(|_| !pool.host.queue.is_handoff())
 }
 
 /// Drops the expired tasks, and returns whether a submitter that found the queue full should try again.
 #[inline]
 pub(super) fn drop_expired(pool: &Shared) -> bool {
-    pool.host.store.has_had_deadlines() && make_room(pool)
+    (pool.host.store.has_had_deadlines() || pool.next_waiting_expiry().is_some()) && make_room(pool)
 }
 
 #[cold]
@@ -39,8 +43,16 @@ fn make_room(pool: &Shared) -> bool {
         && now >= expiry
     {
         let remove = || {
+            for task in pool.take_expired_from_rooms(now) {
+                has_dropped = true;
+                expire(pool, task, now);
+            }
+            if next_in_queue(pool).is_none_or(|expiry| now < expiry) {
+                return Bound::NotLowered;
+            }
             pool.host.store.remove_expired(now, |task| {
                 has_dropped = true;
+                pool.after_removal();
                 expire(pool, task, now);
             })
         };
@@ -51,12 +63,12 @@ fn make_room(pool: &Shared) -> bool {
     }
     // Another submitter may have dropped them since this one was refused.
     let places = pool.host.store.places();
-    has_dropped || places.held() + places.booked_from(Standing::Ordinary) < places.limit()
+    let has_room = places.held() + places.booked_from(Standing::Ordinary) < places.limit();
+    has_dropped || (has_room && !pool.host.queue.is_handoff())
 }
 
 /// Ends a task that has left the queue, just as a worker that found it late at `now` would.
 fn expire(pool: &Shared, task: Task, now: Duration) {
-    pool.after_removal();
     let (ending, receipt) = pool.host.end_overdue(task, now);
     if ending == Ending::Expired {
         pool.count_expired();

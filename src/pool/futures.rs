@@ -3,10 +3,13 @@
 use std::cell::Cell;
 use std::fmt;
 use std::pin::Pin;
+use std::sync::{Mutex, PoisonError};
 use std::task::{Context, Poll, Waker};
 
+use super::host::Hosted;
 use super::{PoolHandle, context};
-use crate::engine::{Fallback, RoomWait};
+use crate::engine::{Fallback, RoomWait, Submission};
+use crate::keys::KeyEntrance;
 use crate::queue::Rank;
 use crate::task::PlaceInLine;
 use crate::tuning::ADMISSIONS_PER_YIELD;
@@ -34,6 +37,8 @@ pub struct Admission<'a, T> {
     output: Option<T>,
     ticket: PlaceInLine,
     wait: RoomWait,
+    /// For a keyed task. The lock is never taken, and only keeps this `Sync`.
+    entry: Option<Mutex<Box<dyn KeyEntrance<Hosted> + Send + 'a>>>,
 }
 
 impl<T> Unpin for Admission<'_, T> {}
@@ -48,7 +53,13 @@ impl<'a, T> Admission<'a, T> {
             output: Some(output),
             ticket: PlaceInLine::default(),
             wait: RoomWait::default(),
+            entry: None,
         }
+    }
+
+    pub(super) fn through(mut self, entry: Box<dyn KeyEntrance<Hosted> + Send + 'a>) -> Self {
+        self.entry = Some(Mutex::new(entry));
+        self
     }
 
     /// Gives up waiting, and returns the task unless the wait had ended.
@@ -61,15 +72,25 @@ impl<T> Future for Admission<'_, T> {
     type Output = Result<T, Rejected>;
 
     fn poll(self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<Self::Output> {
-        let Self { pool, rank, task, output, ticket, wait } = self.get_mut();
+        let Self { pool, rank, task, output, ticket, wait, entry: own_entry } = self.get_mut();
         let ready_in_a_row = READY_IN_A_ROW.take();
         if ready_in_a_row >= ADMISSIONS_PER_YIELD {
             context.waker().wake_by_ref();
             return Poll::Pending;
         }
         let shared = &pool.shared;
+        let entry =
+            own_entry.as_mut().map(|entry| &**entry.get_mut().unwrap_or_else(PoisonError::into_inner));
+        // A worker is refused below instead.
+        if let Some(entry) = entry.filter(|_| !context::is_part_of(shared))
+            && entry.poll_room(context.waker()).is_pending()
+        {
+            super::expiry::drop_expired(shared);
+            return Poll::Pending;
+        }
         let attempt = || {
             context::with_submission(shared, rank, |submission| {
+                let submission = Submission { entrance: entry.map(|entry| entry as _), ..submission };
                 assert!(!task.is_empty(), "`Admission` polled after it finished");
                 let reason = match shared.admit_waiter(task, submission, wait) {
                     Ok(()) => return Poll::Ready(Ok(())),
@@ -85,6 +106,7 @@ impl<T> Future for Admission<'_, T> {
         let admitted = shared.host.room_waiters.poll(ticket, context.waker(), is_over, attempt);
         if admitted.is_ready() {
             shared.end_wait_for_room(wait);
+            *own_entry = None;
             READY_IN_A_ROW.set(ready_in_a_row + 1);
         } else {
             wait.before_sleep();

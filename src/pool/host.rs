@@ -109,6 +109,11 @@ thread_local! {
     static INLINE_RUNS: Cell<Option<(u32, NestingRoom)>> = const { Cell::new(None) };
 }
 
+/// Whether this thread is inside a task that a caller-runs policy gave it.
+pub(super) fn is_running_inline() -> bool {
+    INLINE_RUNS.get().is_some()
+}
+
 impl Host for Hosted {
     type Platform = dyn Platform;
     type Store = HeapStore;
@@ -214,6 +219,8 @@ impl Host for Hosted {
     }
 
     fn on_close(&self) {
+        let keyed = self.this.upgrade().map(|pool| pool.take_waiting_room_wakers());
+        keyed.into_iter().flatten().for_each(|waker| self.wake(waker));
         self.room_waiters.all().into_iter().for_each(|waker| self.wake(waker));
     }
 

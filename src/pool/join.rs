@@ -103,8 +103,6 @@ impl<T> TaskHandle<T> {
         let (end, mut help) = (real_time::precise() + TIME_SLICE, Help::Indirect);
         while help != Help::Yielded && !self.is_finished() && self.run_step(worker) == Help::Ran {
             help = if real_time::precise() < end { Help::Ran } else { Help::Yielded };
-            // The next step was left to this worker, which may not be free for long.
-            worker.pool.grow_for_steps();
         }
         if help == Help::Indirect && self.whereabouts(&*worker.pool) != Whereabouts::InPool {
             return Help::NothingQueued;

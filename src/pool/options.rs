@@ -3,9 +3,11 @@
 use std::borrow::Cow;
 use std::time::Duration;
 
+use super::host::Hosted;
 use super::notes::Marks;
 use super::{Admission, Policy, PoolHandle};
 use crate::error::Rejected;
+use crate::keys::KeyEntrance;
 use crate::queue::Rank;
 use crate::task::{Task, TaskHandle};
 
@@ -120,7 +122,7 @@ impl<'a> Options<'a> {
 
     /// [`PoolHandle::execute_async`] with these settings, other than the policy.
     pub fn execute_async(&self, closure: impl FnOnce() + Send + 'static) -> Admission<'a, ()> {
-        Admission::new(self.pool, self.rank, self.annotate(Task::new(closure)), ())
+        self.admission(Task::new(closure), ())
     }
 
     /// [`PoolHandle::submit_async`] with these settings, other than the policy.
@@ -130,7 +132,7 @@ impl<'a> Options<'a> {
         T: Send + 'static,
     {
         let (task, handle) = TaskHandle::new(&self.pool.shared, closure);
-        Admission::new(self.pool, self.rank, self.annotate(task), handle)
+        self.admission(task, handle)
     }
 
     /// [`PoolHandle::spawn_future`] with these settings. The start deadline is for the first poll, and
@@ -145,7 +147,7 @@ impl<'a> Options<'a> {
         F: Future + Send + 'static,
         F::Output: Send + 'static,
     {
-        let (mut task, handle) = TaskHandle::of_future(&self.pool.shared, self.rank.priority(), future, ());
+        let (mut task, handle) = self.future_task(future, ());
         self.dispatch(&mut task, &self.marks).map(|()| handle)
     }
 
@@ -155,8 +157,8 @@ impl<'a> Options<'a> {
         F: Future + Send + 'static,
         F::Output: Send + 'static,
     {
-        let (task, handle) = TaskHandle::of_future(&self.pool.shared, self.rank.priority(), future, ());
-        Admission::new(self.pool, self.rank, self.annotate(task), handle)
+        let (task, handle) = self.future_task(future, ());
+        self.admission(task, handle)
     }
 
     /// Submits a new task that is bound to the pool.
@@ -165,13 +167,33 @@ impl<'a> Options<'a> {
     }
 
     /// As `dispatch_bound`, but it waits for room, and then yields `output`.
-    pub(super) fn admission<T>(&self, task: Task, output: T) -> Admission<'a, T> {
-        Admission::new(self.pool, self.rank, self.annotate(task), output)
+    pub(super) fn admission<T>(&self, mut task: Task, output: T) -> Admission<'a, T> {
+        self.pool.annotate(&mut task, &self.rank, &self.marks);
+        Admission::new(self.pool, self.rank, task, output)
     }
 
-    fn annotate(&self, mut task: Task) -> Task {
-        self.pool.annotate(&mut task, &self.rank, &self.marks);
-        task
+    /// `guard` is dropped straight after the future.
+    #[inline]
+    pub(super) fn future_task<F>(
+        &self,
+        future: F,
+        guard: impl Send + 'static,
+    ) -> (Task, TaskHandle<F::Output>)
+    where
+        F: Future + Send + 'static,
+        F::Output: Send + 'static,
+    {
+        TaskHandle::of_future(&self.pool.shared, self.rank.priority(), future, guard)
+    }
+
+    #[inline]
+    pub(super) fn dispatch_keyed(
+        &self,
+        task: &mut Task,
+        entry: &impl KeyEntrance<Hosted>,
+    ) -> Result<(), Rejected> {
+        self.pool.annotate(task, &self.rank, &self.marks);
+        self.pool.dispatch_keyed(task, &self.rank, self.policy.as_ref(), entry)
     }
 
     fn dispatch(&self, task: &mut Task, marks: &Marks) -> Result<(), Rejected> {

@@ -133,6 +133,14 @@ impl PolicySlot {
         (!self.is_replaced.load(Ordering::Acquire)).then_some(&self.first)
     }
 
+    /// Uses a submission's `own` policy, or else the pool's.
+    pub(super) fn with<R>(&self, own: Option<&Policy>, use_policy: impl FnOnce(&Policy) -> R) -> R {
+        match own.or_else(|| self.first()) {
+            Some(policy) => use_policy(policy),
+            None => self.with_current(use_policy),
+        }
+    }
+
     #[cold]
     pub(super) fn with_current<R>(&self, use_policy: impl FnOnce(&Policy) -> R) -> R {
         let replacement = self.first().is_none().then(|| self.replacement.load_full()).flatten();

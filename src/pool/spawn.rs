@@ -67,7 +67,7 @@ impl Hosted {
         let step = task.take_stub().expect("a future has a handle");
         context::with_worker(|worker| {
             let worker = worker.expect("only a worker takes a step");
-            let after_yield = if nesting == Nesting::TopLevel { Trigger::Yield } else { Trigger::StepEnded };
+            let after_yield = if nesting == Nesting::TopLevel { Trigger::Yield } else { Trigger::Event };
             let on_panic = self.hooks.on_panic.as_ref();
             let poller = Poller { seat: worker.seat, local: &worker.local, after_yield, on_panic };
             worker.pool.run_step(step, poller, |mut future| match first.or_else(|| future.record().take()) {

@@ -107,7 +107,7 @@ impl Timers {
         let (mut task, rank) = self.prepare(timer);
         let pool = &self.0;
         pool.shared.hold_place_for_next_step();
-        if pool.shared.queue_step(&mut task, &rank, None, Trigger::StepEnded).is_err() {
+        if pool.shared.queue_step(&mut task, &rank, None, Trigger::Event).is_err() {
             pool.drop_contained(pool.claim_to_cancel(task));
         }
     }

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use crate::sync::{AcqRel, Acquire, SeqCst, fence};
+use crate::sync::{AcqRel, Acquire, SeqCst, const_fn, fence};
 use crate::task::Task;
 
 #[cfg(ctlpool_loom)]
@@ -23,7 +23,7 @@ pub(crate) fn nanos(time: Duration) -> Nanos {
 
 /// The start deadline of `task`, or `NEVER`. The task has expired once the clock is past it.
 #[inline]
-pub(super) fn deadline_of(task: &Task) -> Nanos {
+pub(crate) fn deadline_of(task: &Task) -> Nanos {
     task.deadline().map_or(NEVER, nanos)
 }
 
@@ -42,8 +42,10 @@ pub(crate) enum Bound {
 }
 
 impl Earliest {
-    pub(crate) fn new() -> Self {
-        Self(AtomicNanos::new(NEVER))
+    const_fn! {
+        pub(crate) fn new() -> Self {
+            Self(AtomicNanos::new(NEVER))
+        }
     }
 
     #[inline]
@@ -80,8 +82,8 @@ pub(super) struct AtomicNanos(crossbeam_utils::atomic::AtomicCell<Nanos>);
 
 #[cfg(not(any(target_has_atomic = "64", ctlpool_loom)))]
 impl AtomicNanos {
-    pub(super) fn new(value: Nanos) -> Self {
-        Self(value.into())
+    pub(super) const fn new(value: Nanos) -> Self {
+        Self(crossbeam_utils::atomic::AtomicCell::new(value))
     }
 
     pub(super) fn load(&self, _: std::sync::atomic::Ordering) -> Nanos {

@@ -42,7 +42,7 @@ pub(crate) use fixed_sorted::{FixedSorted, Tenure};
 pub(crate) use places::{Grant, Origin, Places, Refusal, Standing, UNLIMITED};
 #[cfg(feature = "std")]
 pub(crate) use {
-    deadline::{Bound, Earliest, NEVER, nanos},
+    deadline::{Bound, Earliest, NEVER, Nanos, deadline_of, nanos},
     heap_store::HeapStore,
     local::LocalQueue,
     shared::Layout,

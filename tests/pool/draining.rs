@@ -120,6 +120,8 @@ fn overflow_queues_past_the_limit_but_not_past_shutdown() {
 fn caller_runs_past_its_depth_overflows_and_loses_nothing() {
     for pool in saturated_pools(Policy::CallerRuns) {
         let count = Arc::new(AtomicUsize::new(0));
+        // A panic on the way out must not leave a level counted.
+        std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| pool.execute(boom))).unwrap_err();
         crawl(&pool, &count, 999, 1);
         assert_eq!(count.load(SeqCst), 64);
         pool.gate.open();

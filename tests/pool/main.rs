@@ -26,6 +26,7 @@ mod futures;
 mod handles;
 mod hooks;
 mod invoke;
+mod keyed;
 mod map;
 mod observing;
 mod ordering;

@@ -2,7 +2,7 @@
 
 use std::panic::{self, AssertUnwindSafe};
 
-use ctlpool::{Job, Policy, PoolHandle, Queue, Reason, Task};
+use ctlpool::{Job, Policy, Queue, Reason, Task};
 
 use crate::common::*;
 
