@@ -24,7 +24,7 @@ pub(crate) trait KeyEntrance<H: Host>: Entrance<H> {
     /// Is ready once the key has room, which it then keeps for this submission, or the pool has closed.
     fn poll_room(&self, waker: &Waker) -> Poll<()>;
 
-    /// Gives the task a turn without queueing it, if one is free. Either way it may pass the key's limit.
+    /// Gives the task a turn without queueing it, if one is free.
     fn try_take_turn(&self) -> bool;
 
     /// Gives the task a position in the line while somebody else has it. It is replaced by a task that
@@ -223,8 +223,9 @@ where
     fn try_take_turn(&self) -> bool {
         let (mut lines, id) = self.lock();
         let line = lines.line(id).0;
-        let has_turn = self.enter(line, Standing::PastLimit) && line.try_take_turn(self.ticket);
+        let has_turn = line.try_take_turn(self.ticket);
         if has_turn {
+            self.enter(line, Standing::PastLimit);
             self.join(line);
         }
         has_turn
