@@ -4,12 +4,14 @@ use std::sync::Arc;
 
 use fastrand::Rng;
 
-use crate::program::{Child, Micros, Order, Program, QueueKind, Settings, Step, Stop, Task, Wait};
+use crate::program::{
+    Admitted, Child, KEYS, Micros, Order, Program, QueueKind, Settings, Step, Stop, Task, Wait,
+};
 
 const MOST_THREADS: usize = 8;
 
 /// What a program dwells on. The seed decides it, so a seed alone names a program.
-#[derive(Clone, Copy, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Theme {
     /// Work arrives while repeating tasks keep the workers busy.
     Crowds,
@@ -17,11 +19,13 @@ pub enum Theme {
     Races,
     /// Chains of joins too long for one stack.
     Chains,
-    /// Every kind of step, nested at random.
+    /// Every kind of step that is made of plain closures, nested at random.
     Mixtures,
+    /// The same, among futures, keyed tasks and overflow, and with drains.
+    Admitted,
 }
 
-const THEMES: [Theme; 4] = [Theme::Crowds, Theme::Races, Theme::Chains, Theme::Mixtures];
+pub const THEMES: [Theme; 5] = [Theme::Crowds, Theme::Races, Theme::Chains, Theme::Mixtures, Theme::Admitted];
 
 impl Theme {
     pub fn of(seed: u64) -> Self {
@@ -30,19 +34,22 @@ impl Theme {
 }
 
 pub fn program(seed: u64) -> Program {
-    let mut dice = Dice(Rng::with_seed(seed));
+    let mut dice = Dice(Rng::with_seed(seed), Theme::of(seed));
     loop {
         let program = dice.program(seed);
         // A task that runs until it is cancelled is not waiting, so while it runs no wait comes to
         // its last resort. The race's winner then needs a worker that is certain to be free.
         let has_race = program.has_step(|step| matches!(step, Step::Race { .. }));
-        if !has_race || program.demand(Order::Any) < program.pool.core {
+        let has_winner = !has_race || program.demand(Order::Any) < program.pool.core;
+        // Futures that spin keep their places until the outsiders are done, who must not wait for those.
+        let spins = program.has_step(|step| matches!(step, Step::Admitted(Admitted::Spin { .. })));
+        if has_winner && !(spins && program.pool.blocks) {
             return program;
         }
     }
 }
 
-struct Dice(Rng);
+struct Dice(Rng, Theme);
 
 impl Dice {
     fn pick<T: Copy>(&mut self, choices: &[T]) -> T {
@@ -67,6 +74,10 @@ impl Dice {
                 vec![self.maybe_on_a_worker(chain)]
             }
             Theme::Mixtures => vec![self.fan(2)],
+            Theme::Admitted => {
+                let (first, second) = (self.admitted(), self.admitted());
+                vec![self.maybe_on_a_worker(first), self.maybe_on_a_worker(second), self.fan(2)]
+            }
         };
         steps.extend(self.steps(1));
         let mut outsiders = vec![Task { cost: 0, steps }];
@@ -74,6 +85,7 @@ impl Dice {
             outsiders.push(Task { cost: self.0.u64(..5_000), steps: self.steps(1) });
         }
         let stop = self.pick(&[Stop::Shutdown, Stop::ShutdownNow, Stop::Drop]);
+        let stop = if self.1 == Theme::Admitted && self.one_in(3) { Stop::Drain } else { stop };
         let latest = self.pick(&[10, 100, 1_000]);
         let stop_after = if self.0.bool() { self.0.u64(..latest) } else { u32::MAX.into() };
         Program { seed, pool, outsiders, stop, stop_after }
@@ -110,6 +122,9 @@ impl Dice {
     }
 
     fn step(&mut self, levels: u32) -> Step {
+        if self.1 == Theme::Admitted && self.0.bool() {
+            return self.admitted();
+        }
         match self.0.u32(..14) {
             0 => self.race(),
             1 | 2 => {
@@ -124,6 +139,18 @@ impl Dice {
             8 => Step::SpawnUnderLock { width: self.pick(&[1, 5, 70]) },
             _ => self.fan(levels),
         }
+    }
+
+    fn admitted(&mut self) -> Step {
+        let (width, cost) = (self.pick(&[1, 2, 5, 20]), self.small_cost());
+        Step::Admitted(match self.0.u32(..8) {
+            0 | 1 => Admitted::Futures { width, yields: self.0.u32(..4), cost },
+            2 => Admitted::Awaits { links: self.pick(&[1, 2, 3, 10, 100]) },
+            3 | 4 => Admitted::Keyed { keys: self.0.usize(1..=KEYS), width, cost },
+            5 => Admitted::Spin { count: self.pick(&[1, 2, 10]), cost },
+            6 => Admitted::HotKey { key: self.0.usize(..KEYS), cost: self.cost() },
+            _ => Admitted::Crawl { depth: self.0.u32(..6), cost },
+        })
     }
 
     fn fan(&mut self, levels: u32) -> Step {

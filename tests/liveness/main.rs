@@ -3,6 +3,7 @@
 //! The programs run in child processes, so that a hang or a stack overflow is reported with its seed.
 //! A seed fixes a program, but not how its threads interleave.
 
+mod admitted;
 mod clock;
 #[path = "../common/mod.rs"]
 mod common;
@@ -15,7 +16,7 @@ use std::process::{self, Command};
 use std::time::{Duration, Instant};
 use std::{env, panic};
 
-use generate::Theme;
+use generate::{THEMES, Theme};
 use program::{Program, Stop};
 
 /// The most programs that one child process runs.
@@ -44,6 +45,11 @@ fn mixtures_of_every_step_end() {
     quick_round(Theme::Mixtures, 120);
 }
 
+#[test]
+fn futures_and_keyed_tasks_end_and_starve_nothing() {
+    quick_round(Theme::Admitted, 120);
+}
+
 fn quick_round(theme: Theme, programs: usize) {
     let seeds: Vec<_> = (0..).filter(|&seed| Theme::of(seed) == theme).take(programs).collect();
     run_in_child(&seeds);
@@ -54,11 +60,23 @@ fn quick_round(theme: Theme, programs: usize) {
 fn long_round() {
     let length = Duration::from_secs(setting("SOAK_SECONDS").unwrap_or(10));
     let first = setting("SOAK_SEED").unwrap_or_else(|| fastrand::u32(..).into());
-    let (start, mut next) = (Instant::now(), first);
+    let themes = chosen_themes();
+    let mut seeds = (first..).filter(|&seed| themes.contains(&Theme::of(seed)));
+    let (start, mut programs) = (Instant::now(), 0);
     while start.elapsed() < length {
-        next += run_in_child(&Vec::from_iter((next..).take(BATCH))).len() as u64;
+        programs += run_in_child(&Vec::from_iter(seeds.by_ref().take(BATCH))).len();
     }
-    println!("{} programs from seed {first} ended", next - first);
+    println!("{programs} programs from seed {first} ended");
+}
+
+/// Those that `LIVENESS_THEMES` lists, or else all.
+fn chosen_themes() -> Vec<Theme> {
+    let Ok(names) = env::var("LIVENESS_THEMES") else { return THEMES.into() };
+    let named = |name| {
+        let theme = THEMES.into_iter().find(|theme| format!("{theme:?}") == name);
+        theme.unwrap_or_else(|| panic!("`{name}` is not among the themes {THEMES:?}"))
+    };
+    names.split(',').map(named).collect()
 }
 
 #[test]

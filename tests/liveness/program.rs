@@ -10,6 +10,9 @@ use std::sync::Arc;
 /// A declared cost, or a sum of them.
 pub type Micros = u64;
 
+/// How many keys a program has.
+pub const KEYS: usize = 4;
+
 pub struct Program {
     pub seed: u64,
     pub pool: Settings,
@@ -47,6 +50,7 @@ pub enum Stop {
     /// The list of unstarted tasks is kept until the pool has terminated.
     ShutdownNow,
     Drop,
+    Drain,
 }
 
 /// Takes at least `cost`, then takes its steps. It gives one more than the sum of their values.
@@ -77,6 +81,25 @@ pub enum Step {
     SpawnFromThreads { threads: usize, width: usize },
     /// A scope whose body holds a mutex while it spawns `width` tasks that lock it.
     SpawnUnderLock { width: usize },
+    /// Only programs of one theme have these.
+    Admitted(Admitted),
+}
+
+/// A step whose work is admitted once. None of its tasks holds a worker while it waits.
+#[derive(Clone, Copy, Debug)]
+pub enum Admitted {
+    /// Spawns futures that yield, and joins them.
+    Futures { width: usize, yields: u32, cost: Micros },
+    /// Spawns futures that each await the one before, and joins the last.
+    Awaits { links: u64 },
+    /// Deals `width` closures and futures to the first `keys` keys, and joins them.
+    Keyed { keys: usize, width: usize, cost: Micros },
+    /// Spawns futures that yield until all other work is done.
+    Spin { count: usize, cost: Micros },
+    /// Starts a task that resubmits itself to its key until it is refused or all other work is done.
+    HotKey { key: usize, cost: Micros },
+    /// Starts a binary tree of tasks that overflow the queue, and that nobody waits for.
+    Crawl { depth: u32, cost: Micros },
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -131,6 +154,7 @@ impl Program {
     pub fn ends_on_the_jdk(&self) -> bool {
         !self.pool.queue.has_priorities()
             && !self.pool.blocks
+            && self.stop != Stop::Drain
             && !self.has_step(|step| !step.is_in_java())
             && self.demand(Order::Fifo) < self.pool.core
     }
@@ -164,6 +188,9 @@ impl Step {
             Self::ScopeTree { depth, .. } => (2 << depth) - 1,
             Self::SpawnFromThreads { threads, width } => (threads * width) as u64,
             Self::SpawnUnderLock { width } => width as u64,
+            Self::Admitted(Admitted::Futures { width, .. } | Admitted::Keyed { width, .. }) => width as u64,
+            Self::Admitted(Admitted::Awaits { links }) => links,
+            Self::Admitted(Admitted::Spin { .. } | Admitted::HotKey { .. } | Admitted::Crawl { .. }) => 0,
         }
     }
 
@@ -182,7 +209,8 @@ impl Step {
             | Self::Urgent
             | Self::ScopeTree { .. }
             | Self::SpawnFromThreads { .. }
-            | Self::SpawnUnderLock { .. } => 0,
+            | Self::SpawnUnderLock { .. }
+            | Self::Admitted(_) => 0,
         }
     }
 
@@ -195,7 +223,10 @@ impl Step {
             | Self::Tree { .. }
             | Self::Repeat { .. }
             | Self::Urgent => true,
-            Self::ScopeTree { .. } | Self::SpawnFromThreads { .. } | Self::SpawnUnderLock { .. } => false,
+            Self::ScopeTree { .. }
+            | Self::SpawnFromThreads { .. }
+            | Self::SpawnUnderLock { .. }
+            | Self::Admitted(_) => false,
         }
     }
 }
@@ -252,6 +283,7 @@ impl Display for Step {
             Self::ScopeTree { depth, cost } => write!(out, "(ScopeTree {depth} {cost})"),
             Self::SpawnFromThreads { threads, width } => write!(out, "(SpawnFromThreads {threads} {width})"),
             Self::SpawnUnderLock { width } => write!(out, "(SpawnUnderLock {width})"),
+            Self::Admitted(step) => write!(out, "({step:?})"),
         }
     }
 }

@@ -8,6 +8,7 @@ use std::time::Duration;
 
 use ctlpool::{Policy, PoolHandle, Queue, ThreadPool};
 
+use crate::admitted::{Keys, drain};
 use crate::clock::{Clocks, spend};
 use crate::common::{DEADLINE, HOUR, sized};
 use crate::program::{Program, QueueKind, Settings, Stop};
@@ -16,6 +17,8 @@ use crate::program::{Program, QueueKind, Settings, Stop};
 pub struct World {
     pub pool: PoolHandle,
     pub queue: QueueKind,
+    pub keys: Keys,
+    pub how_it_stops: Stop,
     pub clocks: Arc<Clocks>,
     /// Repeating tasks go on for as long as this lives.
     pub unfinished: Weak<Unfinished>,
@@ -52,6 +55,8 @@ pub fn run(program: &Program) -> Vec<Option<u64>> {
     let world = &Arc::new(World {
         pool: pool.handle(),
         queue: program.pool.queue,
+        keys: Keys::new(&pool),
+        how_it_stops: program.stop,
         clocks: Arc::default(),
         unfinished: Arc::downgrade(&unfinished),
         is_stopping: AtomicBool::new(false),
@@ -116,6 +121,7 @@ fn terminate(pool: ThreadPool, stop: Stop) {
             assert!(pool.await_termination(HOUR));
         }
         Stop::Drop => drop(pool),
+        Stop::Drain => drain(&pool),
     }
 }
 

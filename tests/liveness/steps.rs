@@ -12,30 +12,45 @@ use crate::program::{Child, Micros, Step, Task, Wait};
 use crate::run::{Unfinished, World};
 
 /// `None` if a task that the value depends on never ran.
-type Value = Option<u64>;
+pub type Value = Option<u64>;
 
 /// A program is not done until each repeating task has run this often.
 const ROUNDS_OWED: u32 = 3;
 /// A repeating task has children in this many rounds, so that the backlog has a limit.
 const ROUNDS_WITH_CHILD: u32 = 100;
 
-fn value_of(joined: Result<Value, JoinError>) -> Value {
+pub fn value_of(joined: Result<Value, JoinError>) -> Value {
     joined.ok().flatten()
 }
 
 /// Unlike `sum`, it goes on after a `None`, so that every wait is made.
-fn total(values: impl IntoIterator<Item = Value>) -> Value {
+pub fn total(values: impl IntoIterator<Item = Value>) -> Value {
     values.into_iter().collect::<Vec<_>>().into_iter().sum()
 }
 
-fn plain_route() -> Route {
+pub fn plain_route() -> Route {
     if is_on_worker() { Route::Deque } else { Route::SharedQueue }
 }
 
-/// A link of a backward chain.
-enum Link {
+/// A link of a chain in which each waits for the one before.
+pub enum Link {
     Submitted(TaskHandle<Value>),
     Done(Value),
+}
+
+impl Link {
+    /// Shared, since a refusal must not take the link before with it.
+    pub fn shared(self) -> Arc<Mutex<Option<Self>>> {
+        Arc::new(Mutex::new(Some(self)))
+    }
+
+    pub fn finish(link: &Mutex<Option<Self>>) -> Value {
+        let link = link.lock().unwrap().take();
+        match link? {
+            Self::Submitted(handle) => value_of(handle.join()),
+            Self::Done(value) => value,
+        }
+    }
 }
 
 /// A task that resubmits itself.
@@ -86,12 +101,13 @@ impl World {
             }
             Step::SpawnFromThreads { threads, width } => self.spawn_from_threads(threads, width),
             Step::SpawnUnderLock { width } => self.spawn_under_lock(width),
+            Step::Admitted(step) => self.take_admitted_step(step),
         }
     }
 
     /// Makes a closure for the pool, which spends `cost` and goes on to `rest`. Its wait is measured
     /// if the receipt is stamped.
-    fn task<T, F: FnOnce(&Arc<Self>) -> T + Send>(
+    pub fn task<T, F: FnOnce(&Arc<Self>) -> T + Send>(
         self: &Arc<Self>,
         cost: Micros,
         rest: F,
@@ -176,23 +192,14 @@ impl World {
     }
 
     fn backward(self: &Arc<Self>, links: u64) -> Value {
-        let finish = |link: &Mutex<Option<Link>>| {
-            let link = link.lock().unwrap().take();
-            match link? {
-                Link::Submitted(handle) => value_of(handle.join()),
-                Link::Done(value) => value,
-            }
-        };
-        // Shared, since a refusal must not take the link before with it.
-        let share = |link| Arc::new(Mutex::new(Some(link)));
-        let mut last = share(Link::Done(Some(0)));
+        let mut last = Link::shared(Link::Done(Some(0)));
         for _ in 0..links {
-            let next = move |before: &Mutex<Option<Link>>| Some(finish(before)? + 1);
+            let next = move |before: &Mutex<Option<Link>>| Some(Link::finish(before)? + 1);
             let before = last.clone();
             let handle = self.submit(0, move |_| next(&before));
-            last = share(handle.map_or_else(|| Link::Done(next(&last)), Link::Submitted));
+            last = Link::shared(handle.map_or_else(|| Link::Done(next(&last)), Link::Submitted));
         }
-        finish(&last)
+        Link::finish(&last)
     }
 
     fn forward(self: &Arc<Self>, links: u64) -> Value {
