@@ -11,7 +11,7 @@ fn naming<E: Error>(key: &str, error: E) -> E {
 
 macro_rules! keys {
     (values: $($key:ident),*; durations: $($duration:ident),*;) => {
-        $(pub(super) fn $key<'de, D: Deserializer<'de>, T: Deserialize<'de>>(value: D) -> Result<T, D::Error> {
+        $(pub(super) fn $key<'a, D: Deserializer<'a>, T: Deserialize<'a>>(value: D) -> Result<T, D::Error> {
             T::deserialize(value).map_err(|error| naming(stringify!($key), error))
         })*
         $(pub(super) fn $duration<'de, D: Deserializer<'de>>(value: D) -> Result<Option<Duration>, D::Error> {
