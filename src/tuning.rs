@@ -1,13 +1,13 @@
 //! Every constant that trades one kind of speed for another.
 //!
-//! The pool is correct with any values. Those that stand for a wait are in time, because a spin
+//! The pool is correct with any positive values. Those that stand for a wait are in time, because a spin
 //! hint takes 3 ns on one processor and 50 on another. `docs/architecture.md` says what is lost
 //! without each mechanism.
 
 #[cfg(feature = "std")]
 pub(crate) use hosted::*;
 
-/// A worker that finds a task wakes another for each so many that it leaves queued, and at most
+/// A worker that finds a task wakes one more for every this many tasks that still wait, and at most
 /// `MOST_WAKING`. Those wake more in turn.
 pub(crate) const TASKS_PER_WAKE: usize = 3;
 pub(crate) const MOST_WAKING: usize = 8;
@@ -70,6 +70,28 @@ mod hosted {
     pub(crate) const LIMIT_LISTS: usize = 16;
     /// How many blocks for notes a submitter tries before it turns to the allocator.
     pub(crate) const STOCK_TRIES: usize = 64;
+    /// How many blocks ahead it fetches.
+    pub(crate) const STOCK_PREFETCH: usize = 8;
+
+    // Futures and keys: `task/suspended.rs` and `keys/`.
+
+    /// Over how many locks a pool spreads its suspended futures.
+    pub(crate) const SUSPENDED_SHARDS: usize = 16;
+    /// Over how many locks a keyed view spreads its keys.
+    pub(crate) const KEY_SHARDS: usize = 64;
+    /// A shard's table, or a key's line, does not shrink once it has room for no more than this many.
+    pub(crate) const KEPT_KEY_SLOTS: usize = 14;
+
+    // Streaming: `pool/map.rs`.
+
+    /// A map's default window for each thread. It evens out items that differ in length.
+    pub(crate) const MAP_ITEMS_PER_THREAD: usize = 16;
+    /// What a map takes for the size of a pool that has no maximum.
+    pub(crate) const MAP_THREADS_IF_UNLIMITED: usize = 64;
+    /// The longest that a finished result waits for later ones, so that one wake-up serves them all.
+    pub(crate) const MAP_LINGER: Duration = Duration::from_millis(1);
+    /// The most results that it waits for. A default window grows to twice as many.
+    pub(crate) const MOST_MAP_STRIDE: usize = 256;
 
     // Reusing cells: `task/cell/cache.rs`.
 

@@ -9,20 +9,28 @@ mod alarm;
 #[cfg(feature = "std")]
 mod blocking;
 mod ctl;
+#[cfg(all(feature = "std", not(ctlpool_loom)))]
+mod forks;
 mod free_workers;
 mod handoff;
 mod idle;
 mod launch;
 mod lending;
 mod limits;
+#[cfg(feature = "std")]
+mod polling;
 mod rejection;
 mod roster;
 mod seat;
 mod stats;
+#[cfg(feature = "std")]
+mod steps;
 mod termination;
 mod timers;
 #[cfg(feature = "std")]
 mod waiting;
+#[cfg(feature = "std")]
+mod waiting_rooms;
 mod worker;
 
 use crate::platform::{Platform, Signal};
@@ -46,8 +54,11 @@ pub use stats::Stats;
 pub(crate) use {
     blocking::RoomWait,
     ctl::MOST_THREADS,
+    polling::Poller,
     seat::{Row, SeatId},
+    steps::{Entrance, Trigger},
     waiting::{Awaited, Help, Helping},
+    waiting_rooms::WaitingRoom,
 };
 pub(crate) use {
     launch::Launch,
@@ -79,6 +90,13 @@ pub(crate) trait Host: Sized {
     const HAS_ONLY_TIMERS: bool = false;
 
     fn platform(&self) -> &Self::Platform;
+
+    /// What threads wait on for the pool to be idle or to end. A clock that a test moves must not
+    /// hold up their time limits.
+    #[inline]
+    fn real_time(&self) -> &Self::Platform {
+        self.platform()
+    }
 
     fn store(&self) -> &Self::Store;
 
@@ -144,6 +162,10 @@ pub(crate) trait Host: Sized {
         None
     }
 
+    /// Runs the next queued task on this worker, which is waiting inside another.
+    #[cfg(feature = "std")]
+    fn run_next_nested(&self) {}
+
     /// There may be room for a task. Called after a full barrier.
     #[inline]
     fn on_room(&self) {}
@@ -183,39 +205,52 @@ pub(crate) struct Engine<H> {
     pickups: Signal,
     #[cfg(feature = "std")]
     waiters: waiting::Waiters,
+    #[cfg(feature = "std")]
+    suspended: crate::task::SuspendedFutures,
+    #[cfg(feature = "std")]
+    waiting_rooms: waiting_rooms::WaitingRooms,
     /// Threads wait here for a worker to start, for a task to arrive in a stopped pool, or for the pool
     /// to be idle or terminated.
     changes: Signal,
     idle_waits: termination::IdleWaits,
+    /// How many threads have something to drop, after their worker has left, before the pool terminates.
+    #[cfg(feature = "std")]
+    termination_delays: AtomicUsize,
     counters: PoolCounters,
     pub(crate) host: H,
 }
 
 impl<H: Host> Engine<H> {
     const_fn! {
-        /// If the host starts threads, its store must be dormant.
-        pub(crate) fn new(host: H, sizing: Sizing, dispatch: Dispatch) -> Self {
-            Self {
-                ctl: Ctl::new(),
-                limits: Limits::new(sizing),
-                dispatch,
-                idle: Idle::new(),
-                free_workers: FreeWorkers::new(),
-                alarm: Alarm::new(),
-                roster: Lock::new(()),
-                live_workers: AtomicUsize::new(0),
-                retirements: AtomicUsize::new(0),
-                room: Signal::new(),
-                pickups: Signal::new(),
+            /// If the host starts threads, its store must be dormant.
+            pub(crate) fn new(host: H, sizing: Sizing, dispatch: Dispatch) -> Self {
+                Self {
+                    ctl: Ctl::new(),
+                    limits: Limits::new(sizing),
+                    dispatch,
+                    idle: Idle::new(),
+                    free_workers: FreeWorkers::new(),
+                    alarm: Alarm::new(),
+                    roster: Lock::new(()),
+                    live_workers: AtomicUsize::new(0),
+                    retirements: AtomicUsize::new(0),
+                    room: Signal::new(),
+                    pickups: Signal::new(),
+                    #[cfg(feature = "std")]
+                    waiters: waiting::Waiters::new(),
+                    #[cfg(feature = "std")]
+                    suspended: crate::task::SuspendedFutures::new(),
                 #[cfg(feature = "std")]
-                waiters: waiting::Waiters::new(),
-                changes: Signal::new(),
-                idle_waits: termination::IdleWaits::new(),
-                counters: PoolCounters::new(),
-                host,
+                waiting_rooms: waiting_rooms::WaitingRooms::new(),
+                    changes: Signal::new(),
+                    idle_waits: termination::IdleWaits::new(),
+    #[cfg(feature = "std")]
+    termination_delays: AtomicUsize::new(0),
+                    counters: PoolCounters::new(),
+                    host,
+                }
             }
         }
-    }
 
     pub(crate) fn state(&self) -> RunState {
         if self.host.is_forked() { RunState::Terminated } else { self.ctl.load().phase().into() }
@@ -245,6 +280,10 @@ impl<H: Host> Engine<H> {
     #[inline]
     fn wake(&self, wake: Wake) {
         self.idle.wake(self.host.rows(), self.platform(), wake);
+        #[cfg(feature = "std")]
+        if H::STARTS_THREADS && self.waiters.want_any_task() {
+            self.wake_waiting_workers();
+        }
     }
 
     /// Wakes workers if tasks or a timer have none. Call after a full barrier.
@@ -258,7 +297,9 @@ impl<H: Host> Engine<H> {
         if self.store().has_ready(Effort::Quick) {
             // If the tasks block, each needs a worker, and waking those one by one is slow. If they
             // are short, they are gone before most could wake. One for every few is a hedge.
-            self.wake(Wake::UpTo(self.store().places().held().div_ceil(TASKS_PER_WAKE).min(MOST_WAKING)));
+            self.wake(Wake::UnlessSearching(
+                self.store().places().held().div_ceil(TASKS_PER_WAKE).min(MOST_WAKING),
+            ));
         } else if has_unwatched_timer() {
             self.wake(Wake::ONE);
         }
@@ -278,7 +319,8 @@ impl<H: Host> Engine<H> {
         self.host.on_room();
     }
 
-    /// Notes that a worker was free, or a task left the queue without one.
+    /// Adds one to the free workers minus the queued tasks: a worker is free again, or a task has
+    /// left the queue without taking one.
     #[inline]
     fn give_free_worker(&self) {
         if self.counts_free_workers() {
@@ -294,6 +336,16 @@ impl<H: Host> Engine<H> {
         self.after_place_freed();
     }
 
+    /// As `after_removal`, for a task that was withdrawn or evicted and will not run.
+    pub(crate) fn after_cancelled_removal(&self, _task: &Task) {
+        // The store has left a future its place.
+        #[cfg(feature = "std")]
+        if _task.is_future() {
+            self.store().places().free();
+        }
+        self.after_removal();
+    }
+
     /// As `after_removal`, when a running worker has taken a task from its own deque and kept the place.
     #[cfg(feature = "std")]
     #[inline]
@@ -305,7 +357,7 @@ impl<H: Host> Engine<H> {
 
     /// Does what must follow when a place is freed, other than telling submitters.
     fn after_place_freed(&self) {
-        // A searcher may have taken the slot in passing for the end of the queue.
+        // While the task was being removed, a searcher may have mistaken its slot for the end of the queue.
         if self.idle.has_sleepers() && self.store().has_ready(Effort::Quick) {
             self.wake(Wake::ONE);
         }

@@ -11,9 +11,10 @@ use super::factory::{self, Launcher};
 use super::host::{Hosted, Shared};
 use super::running::Poster;
 use super::stack::{self, NestingRoom};
-use crate::engine::{Awaited, Helping, Host, RunState, SeatId, Submission, Ticket};
-use crate::queue::{LocalQueue, Rank, Took};
-use crate::task::{Hold, Home, PanicHook, Parker, Task, ThreadRef};
+use super::states::States;
+use crate::engine::{Awaited, Helping, Host, RunState, SeatId, Submission, Ticket, Trigger};
+use crate::queue::{LocalQueue, Rank};
+use crate::task::{Hold, Home, Owner, PanicHook, Parker, Stub, Task, ThreadRef};
 
 /// How much of a fresh stack is for nesting. Its pages cost nothing until they are used.
 const FRESH_NESTING_BYTES: usize = 16 << 20;
@@ -22,7 +23,8 @@ pub(super) struct WorkerContext {
     pub(super) pool: Arc<Shared>,
     pub(super) seat: SeatId,
     pub(super) local: LocalQueue,
-    /// The address of the newest scope that this worker has open on its pool, or 0.
+    /// The address of the newest scope that this worker has open on its pool. It is 0 if there is
+    /// none, or if a `join` is open inside it.
     pub(super) innermost_scope: Cell<usize>,
     pub(super) poster: Poster,
     stack_size: usize,
@@ -34,10 +36,22 @@ thread_local! {
 }
 
 impl WorkerContext {
+    /// This worker, as the groups that it opens know it.
+    #[inline]
+    pub(super) fn as_owner(&self) -> Owner {
+        Owner { pool: self.pool.host.id.0, queue: self.local.index() }
+    }
+
     /// Whether the stack has room for a task inside the running one.
     #[inline]
     pub(super) fn can_nest(&self) -> bool {
         !self.nesting_room.get().is_used_up()
+    }
+
+    /// Whether the worker may run what it waits for at once, and not only as the last resort.
+    #[inline]
+    pub(super) fn may_run_on_join(&self) -> bool {
+        self.pool.host.runs_on_join && self.can_nest()
     }
 
     /// Calls `run` on a stack that has room for nested tasks.
@@ -61,7 +75,9 @@ impl WorkerContext {
             let Lent(worker) = { lent };
             worker.pool.host.id.adopt_thread();
             worker.nesting_room.set(NestingRoom::from_here(FRESH_NESTING_BYTES));
-            ThreadRef::lend(&WORKER, Some(worker), || run.take().map(|run| run(worker)));
+            States::keep_during(&worker.pool, || {
+                ThreadRef::lend(&WORKER, Some(worker), || run.take().map(|run| run(worker)));
+            });
         };
         let launcher = &self.pool.host.launcher;
         let task_bytes = launcher.stack_size().unwrap_or(0).max(self.stack_size);
@@ -131,6 +147,7 @@ impl factory::Pool for Shared {
     /// Makes this thread a worker until it retires.
     fn work(self: Arc<Self>, ticket: Ticket) {
         self.host.id.adopt_thread();
+        self.host.hooks.recorders.iter().for_each(|recorders| recorders.add_worker(ticket.seat));
         let stack_size = stack::size(self.host.launcher.stack_size());
         let worker = WorkerContext {
             seat: ticket.seat,
@@ -141,7 +158,9 @@ impl factory::Pool for Shared {
             nesting_room: Cell::new(NestingRoom::usual_share_of(stack_size)),
             pool: self,
         };
-        ThreadRef::lend(&WORKER, Some(&worker), || worker.pool.run_worker(ticket, &worker.local));
+        States::keep_during(&worker.pool, || {
+            ThreadRef::lend(&WORKER, Some(&worker), || worker.pool.run_worker(ticket, &worker.local));
+        });
         worker.pool.host.store.disown_local_queue(worker.local);
     }
 
@@ -150,20 +169,35 @@ impl factory::Pool for Shared {
     }
 }
 
+fn withdraw_cancelled(pool: &Shared, task: &Hold) -> Option<Task> {
+    if pool.host.queue.is_handoff() || pool.host.is_forked() {
+        // The worker that it was handed to will skip it, and after a fork nobody takes it.
+        return None;
+    }
+    with_worker_of(pool, |worker| {
+        Task::filled(|into| pool.host.store.withdraw(task, worker.map(|worker| &worker.local), into))
+    })
+}
+
 impl Home for Shared {
     fn cancel(&self, task: &Hold) {
         self.count_cancelled();
-        if self.host.queue.is_handoff() || self.host.is_forked() {
-            // The worker that it was handed to will skip it, and after a fork nobody takes it.
-            return;
+        if let Some(withdrawn) = withdraw_cancelled(self, task) {
+            self.after_cancelled_removal(&withdrawn);
         }
-        let mut withdrawn = Task::empty();
-        let took = with_worker_of(self, |worker| {
-            self.host.store.withdraw(task, worker.map(|worker| &worker.local), &mut withdrawn)
-        });
-        if took == Took::Task {
-            self.after_removal();
-        }
+    }
+
+    fn cancel_future(&self, future: &Hold) -> bool {
+        !self.host.is_forked() && self.end_future(future, || withdraw_cancelled(self, future))
+    }
+
+    fn resume(&self, step: Stub) {
+        self.queue_poll(step, None, Trigger::Event);
+    }
+
+    #[inline]
+    fn resume_here(step: Stub) -> Result<(), Stub> {
+        super::spawn::resume_on_worker(step)
     }
 
     fn panic_hook(&self) -> Option<PanicHook> {

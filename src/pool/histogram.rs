@@ -2,8 +2,9 @@
 
 use std::time::Duration;
 
-use crossbeam_utils::CachePadded;
-
+use super::by_seat::BySeat;
+use crate::engine::SeatId;
+use crate::queue::nanos;
 use crate::sync::Counter;
 
 /// Each power of two of nanoseconds is cut into this power of two of buckets.
@@ -21,43 +22,76 @@ fn longest_in(bucket: usize) -> Duration {
     Duration::from_nanos(shortest + ((1 << shift) - 1))
 }
 
-pub(super) struct Recorder {
-    total_nanos: CachePadded<Counter>,
+struct Recorder {
+    total_nanos: Counter,
     counts: [Counter; BUCKETS],
 }
 
 impl Recorder {
     const fn new() -> Self {
-        Self { total_nanos: CachePadded::new(Counter::new()), counts: [const { Counter::new() }; BUCKETS] }
+        Self { total_nanos: Counter::new(), counts: [const { Counter::new() }; BUCKETS] }
     }
 
-    pub(super) fn record(&self, time: Duration) {
-        let nanos = time.as_nanos().try_into().unwrap_or(u64::MAX);
-        self.total_nanos.add(nanos);
-        self.counts[bucket_of(nanos)].increment();
+    #[inline]
+    fn record(&self, time: Duration, add: impl Fn(&Counter, u64)) {
+        let nanos = nanos(time);
+        add(&self.total_nanos, nanos);
+        add(&self.counts[bucket_of(nanos)], 1);
+    }
+}
+
+struct WorkerRecorders {
+    wait: Recorder,
+    run: Recorder,
+}
+
+/// Each worker counts for itself, since atomic additions would cost it as much as the clock does.
+pub(super) struct Recorders {
+    workers: BySeat<WorkerRecorders>,
+    /// The waits of the tasks that expired. Any thread may drop one.
+    expired: Recorder,
+}
+
+impl Recorders {
+    pub(super) fn new() -> Self {
+        Self { workers: BySeat::new(), expired: Recorder::new() }
     }
 
-    fn read(&self) -> Histogram {
-        Histogram {
-            sum: Duration::from_nanos(self.total_nanos.get()),
-            counts: self.counts.iter().map(Counter::get).collect(),
+    pub(super) fn add_worker(&self, seat: SeatId) {
+        self.workers.provide(seat, || WorkerRecorders { wait: Recorder::new(), run: Recorder::new() });
+    }
+
+    /// Only the worker at `seat` may call this.
+    #[inline]
+    pub(super) fn record_wait(&self, seat: SeatId, time: Duration) {
+        self.workers.get(seat).inspect(|own| own.wait.record(time, Counter::add_alone));
+    }
+
+    /// Only the worker at `seat` may call this.
+    #[inline]
+    pub(super) fn record_run(&self, seat: SeatId, time: Duration) {
+        self.workers.get(seat).inspect(|own| own.run.record(time, Counter::add_alone));
+    }
+
+    pub(super) fn record_expiry(&self, wait: Duration) {
+        self.expired.record(wait, Counter::add);
+    }
+
+    pub(super) fn read(&self) -> Histograms {
+        Histograms {
+            wait: add_up(self.workers.iter().map(|worker| &worker.wait).chain([&self.expired])),
+            run: add_up(self.workers.iter().map(|worker| &worker.run)),
         }
     }
 }
 
-pub(super) struct Recorders {
-    pub(super) wait: Recorder,
-    pub(super) run: Recorder,
-}
-
-impl Recorders {
-    pub(super) const fn new() -> Self {
-        Self { wait: Recorder::new(), run: Recorder::new() }
+fn add_up<'a>(recorders: impl Iterator<Item = &'a Recorder>) -> Histogram {
+    let mut all = Histogram { sum: Duration::ZERO, counts: Box::new([0; BUCKETS]) };
+    for recorder in recorders {
+        all.sum += Duration::from_nanos(recorder.total_nanos.get());
+        all.counts.iter_mut().zip(&recorder.counts).for_each(|(sum, count)| *sum += count.get());
     }
-
-    pub(super) fn read(&self) -> Histograms {
-        Histograms { wait: self.wait.read(), run: self.run.read() }
-    }
+    all
 }
 
 /// The times of a pool's tasks since it was built.
@@ -83,8 +117,8 @@ impl Histogram {
         self.counts.iter().sum()
     }
 
-    /// Their total. It wraps at 2⁶⁴ nanoseconds, which is 584 years, and on a processor without 64-bit
-    /// atomics at 2³², which is 4.3 seconds. The buckets give the total within an eighth there.
+    /// Their exact total, until it wraps. That takes 584 years of recorded time, but only 4.3 seconds
+    /// on a processor without 64-bit atomics. Use the [`buckets`](Self::buckets) there.
     pub fn sum(&self) -> Duration {
         self.sum
     }

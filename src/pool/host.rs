@@ -12,6 +12,7 @@ use super::notes::NoteStock;
 use super::policy::PolicySlot;
 use super::queue::Queue;
 use super::running::{self, Boards};
+use super::stack::NestingRoom;
 use super::watchdog::Watchdog;
 use crate::engine::{Ending, Engine, Host, MOST_INLINE_DEPTH, Row, RowOf, Rows, SEATS_PER_ROW, Ticket};
 use crate::platform::Platform;
@@ -73,8 +74,11 @@ impl Hosted {
     pub(super) fn run_task(&self, task: &mut Task, nesting: Nesting) -> (Ending, Option<Receipt>) {
         match nesting {
             // With `|`, the two tests can share one branch.
-            Nesting::TopLevel if running::is_post_due() | task.has_notes() => self.post_and_run(task),
+            Nesting::TopLevel if running::is_post_due() | task.is_future_or_noted() => {
+                self.post_and_run(task)
+            }
             Nesting::TopLevel => self.hooks.run(task, nesting.into()),
+            Nesting::Nested if task.is_future() => self.run_step(task.take(), nesting),
             Nesting::Nested if task.has_notes() => self.run_noted(task.take(), nesting),
             // The outer task's time limit is not this one's.
             Nesting::Nested => interrupt::while_watched(None, || self.hooks.run(task, nesting.into())),
@@ -97,8 +101,17 @@ impl Hosted {
     }
 }
 
+/// Any thread may submit, and the size of its stack is not known. This much is small beside most.
+const INLINE_STACK_BYTES: usize = 256 << 10;
+
 thread_local! {
-    static INLINE_DEPTH: Cell<u32> = const { Cell::new(0) };
+    /// How many tasks this thread is running for want of room in a pool, and where their stack ends.
+    static INLINE_RUNS: Cell<Option<(u32, NestingRoom)>> = const { Cell::new(None) };
+}
+
+/// Whether this thread is inside a task that a caller-runs policy gave it.
+pub(super) fn is_running_inline() -> bool {
+    INLINE_RUNS.get().is_some()
 }
 
 impl Host for Hosted {
@@ -110,6 +123,11 @@ impl Host for Hosted {
     #[inline]
     fn platform(&self) -> &dyn Platform {
         &*self.platform
+    }
+
+    #[inline]
+    fn real_time(&self) -> &dyn Platform {
+        &crate::StdPlatform
     }
 
     #[inline]
@@ -159,8 +177,10 @@ impl Host for Hosted {
 
     #[inline]
     fn run_inline(&self, run: impl FnOnce()) -> bool {
-        let depth = INLINE_DEPTH.get();
-        (depth < MOST_INLINE_DEPTH).then(|| with_value(&INLINE_DEPTH, depth + 1, run)).is_some()
+        let (depth, room) =
+            INLINE_RUNS.get().unwrap_or_else(|| (0, NestingRoom::from_here(INLINE_STACK_BYTES)));
+        let may_nest = depth < MOST_INLINE_DEPTH && !room.is_used_up();
+        may_nest.then(|| with_value(&INLINE_RUNS, Some((depth + 1, room)), run)).is_some()
     }
 
     #[inline]
@@ -182,6 +202,10 @@ impl Host for Hosted {
         super::expiry::next_expiry(pool)
     }
 
+    fn run_next_nested(&self) {
+        super::join::run_next_nested();
+    }
+
     #[inline(always)]
     fn on_room(&self) {
         if self.room_waiters.is_armed() {
@@ -195,6 +219,8 @@ impl Host for Hosted {
     }
 
     fn on_close(&self) {
+        let keyed = self.this.upgrade().map(|pool| pool.take_waiting_room_wakers());
+        keyed.into_iter().flatten().for_each(|waker| self.wake(waker));
         self.room_waiters.all().into_iter().for_each(|waker| self.wake(waker));
     }
 

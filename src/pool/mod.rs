@@ -2,16 +2,20 @@
 
 mod affinity;
 mod builder;
+mod by_seat;
+mod calls;
 mod cancel_on_drop;
 mod completions;
 #[cfg(feature = "serde")]
 mod config;
 mod context;
 pub mod current;
+mod drain;
 mod executor;
 mod expiry;
 mod factory;
 mod fork;
+mod fork_join;
 mod futures;
 mod handle;
 mod histogram;
@@ -20,14 +24,23 @@ mod host;
 mod identity;
 mod invoke;
 mod join;
+mod key_policy;
+mod keyed;
+mod map;
 mod notes;
 mod on_cancel;
 mod options;
 mod policy;
 mod queue;
 mod running;
+#[cfg(any(feature = "futures-task", feature = "hyper"))]
+mod runtimes;
 mod scope;
+mod scoped_calls;
+mod spawn;
 mod stack;
+mod stateful;
+mod states;
 mod thread_pool;
 mod threadless;
 mod threads;
@@ -38,11 +51,13 @@ pub use builder::Builder;
 pub use completions::Completions;
 #[cfg(feature = "serde")]
 pub use config::Config;
+pub use drain::Drain;
 pub use executor::{Executor, ExecutorService};
 pub use factory::{ThreadFactory, Worker};
 pub use handle::PoolHandle;
 pub use hooks::TaskInfo;
 pub use invoke::InvokeError;
+pub use keyed::{Keyed, KeyedOptions};
 pub use options::Options;
 pub use policy::{Handler, Policy};
 pub use queue::Queue;
@@ -53,7 +68,10 @@ pub use {
     cancel_on_drop::CancelOnDrop,
     futures::{Admission, Terminated},
     histogram::{Histogram, Histograms},
+    map::Map,
     scope::Scope,
+    scoped_calls::ScopedHandle,
+    stateful::{Stateful, StatefulOptions},
 };
 pub(crate) use {
     current::watch_for_stop,

@@ -49,9 +49,10 @@ impl NoteStock {
 
     #[cold]
     fn allocate(&self) -> &Option<Stock<Noted>> {
-        // With half of the blocks free, a submitter soon finds one. The rest are for the tasks that are
+        // With a third of the blocks free, a submitter soon finds one. The rest are for the tasks that are
         // on their way in or out of a small queue.
-        let stock = self.queue.fixed_capacity().and_then(|places| Stock::new(2 * (places + STOCK_TRIES)));
+        let stock =
+            self.queue.fixed_capacity().and_then(|places| Stock::new(places + places / 2 + 2 * STOCK_TRIES));
         // Threads that race here each make a stock, so that none waits while another allocates.
         self.stock.get_or_init(|| stock)
     }
@@ -111,7 +112,9 @@ impl Hosted {
     /// Runs a task from a worker's loop, after posting it for `running()`.
     #[inline(never)]
     pub(super) fn post_and_run(&self, task: &mut Task) -> (Ending, Option<Receipt>) {
-        if task.has_notes() {
+        if task.is_future() {
+            return self.run_step(task.take(), Nesting::TopLevel);
+        } else if task.has_notes() {
             return self.run_noted(task.take(), Nesting::TopLevel);
         }
         let start = self.platform.now();
@@ -125,27 +128,26 @@ impl Hosted {
         let (notes, mut task) = task.split_notes();
         let (notes, start) = (notes.unwrap_or_default(), self.platform.now());
         with_worker(|worker| {
-            let _nested_post = worker.and_then(|worker| match nesting {
-                Nesting::TopLevel => {
-                    worker.post_noted(notes.label.clone(), start);
-                    None
-                }
-                Nesting::Nested => Some(worker.post_nested(notes.label.clone()?, start)),
-            });
+            let _nested_post = worker.map(|worker| worker.post_label(notes.label.clone(), start, nesting));
             if notes.deadline.is_some_and(|deadline| start > deadline) {
                 return self.expire(task, &notes, start);
             }
             let wait = start.saturating_sub(notes.since);
             let ended = notes.context.enter(|| {
-                let watch =
-                    Watch { label: notes.label, limit: self.start_time_limit(notes.time_limit, start) };
+                let watch = Watch {
+                    label: notes.label,
+                    limit: self.start_time_limit(notes.time_limit, start),
+                    ..Watch::default()
+                };
                 let info = TaskInfo::noted(watch.label.as_ref(), wait, nesting);
                 let end_limit = || watch.limit.as_ref().is_some_and(TimeLimit::finish);
                 interrupt::while_watched(Some(&watch), || self.hooks.run_limited(&mut task, info, end_limit))
             });
-            if let Some(recorders) = self.hooks.recorders.as_ref().filter(|_| ended.0 != Ending::Skipped) {
-                recorders.wait.record(wait);
-                recorders.run.record(self.platform.now().saturating_sub(start));
+            if let Some((recorders, worker)) = self.hooks.recorders.as_ref().zip(worker)
+                && ended.0 != Ending::Skipped
+            {
+                recorders.record_wait(worker.seat, wait);
+                recorders.record_run(worker.seat, self.platform.now().saturating_sub(start));
             }
             ended
         })
@@ -160,9 +162,7 @@ impl Hosted {
             // Like a task without notes, it is a part of whichever task the caller is in.
             return context.enter(|| task.run());
         };
-        let watch = scopeguard::guard(Watch { label, limit: Some(limit) }, |watch| {
-            watch.limit.as_ref().map(TimeLimit::finish);
-        });
+        let watch = Watch { label, limit: Some(limit), ..Watch::default() };
         context.enter(|| interrupt::while_watched(Some(&watch), || task.run()));
     }
 
@@ -176,7 +176,7 @@ impl Hosted {
     fn expire(&self, task: Task, notes: &Notes, now: Duration) -> (Ending, Option<Receipt>) {
         let ended = notes.context.enter(|| self.hooks.expire(task));
         if let Some(recorders) = self.hooks.recorders.as_ref().filter(|_| ended.0 != Ending::Skipped) {
-            recorders.wait.record(now.saturating_sub(notes.since));
+            recorders.record_expiry(now.saturating_sub(notes.since));
         }
         ended
     }

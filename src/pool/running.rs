@@ -14,10 +14,10 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::thread::{self, Thread};
 use std::time::Duration;
 
-use crossbeam_utils::CachePadded;
-
 use super::PoolHandle;
+use super::by_seat::BySeat;
 use super::context::WorkerContext;
+use super::hooks::Nesting;
 use crate::engine::SeatId;
 use crate::sync::{Counter, Lock};
 use crate::task::Label;
@@ -33,7 +33,8 @@ pub struct RunningTask {
 }
 
 impl RunningTask {
-    /// The task's [label](crate::Options::label). A scoped task has that of the task that made its scope.
+    /// The task's [label](crate::Options::label). The tasks of a scope, a `join` or a `map` have that of
+    /// the task that made them.
     pub fn label(&self) -> Option<&str> {
         self.label.as_ref().map(Label::as_str)
     }
@@ -48,8 +49,8 @@ impl RunningTask {
     /// call of `running` that saw the task.
     ///
     /// Until `running` is first called, a worker saves itself the clock in a stream of tasks that take
-    /// a few microseconds or less, and have no label, deadline, limit, context or histogram. Only a task
-    /// that follows closely on such a stream is not timed. A call at start-up rules that out.
+    /// a few microseconds or less, and have no label, deadline, limit, context or histogram. Only the few
+    /// hundred tasks that follow such a stream without a pause may go untimed. A call at start-up rules that out.
     pub fn is_elapsed_exact(&self) -> bool {
         self.is_exact
     }
@@ -80,7 +81,7 @@ impl PoolHandle {
         let busy: Vec<_> = {
             let _only_reader = host.boards.reader.lock();
             let read = |(seat, progress)| {
-                let board = host.boards.of(seat)?;
+                let board = host.boards.by_seat.get(seat)?;
                 Some((board, progress, board.latest()?))
             };
             self.shared.busy_seats().filter_map(read).collect()
@@ -97,7 +98,7 @@ impl PoolHandle {
 
 /// The boards of a pool, by seat.
 pub(super) struct Boards {
-    boards: boxcar::Vec<Box<CachePadded<Board>>>,
+    by_seat: BySeat<Board>,
     /// Held to read a board. No worker takes it.
     reader: Lock<()>,
     has_reader: AtomicBool,
@@ -141,11 +142,7 @@ fn lead(from: usize, to: usize) -> isize {
 
 impl Boards {
     pub(super) fn new() -> Self {
-        Self { boards: boxcar::Vec::new(), reader: Lock::new(()), has_reader: AtomicBool::new(false) }
-    }
-
-    fn of(&self, seat: SeatId) -> Option<&Board> {
-        Some(self.boards.get(seat.index())?)
+        Self { by_seat: BySeat::new(), reader: Lock::new(()), has_reader: AtomicBool::new(false) }
     }
 }
 
@@ -203,6 +200,12 @@ pub(super) fn is_post_due() -> bool {
     unposted == 0
 }
 
+/// What `is_post_due` answered for the task that this worker is about to run.
+#[inline]
+pub(super) fn was_post_due() -> bool {
+    UNPOSTED.get() == u32::MAX
+}
+
 /// Has this worker post its next task, since a stream of tiny ones is over.
 #[inline]
 pub(super) fn post_next_task() {
@@ -220,9 +223,7 @@ pub(super) struct Poster {
 impl Poster {
     /// Call on the thread of a new worker.
     pub(super) fn new(boards: &Boards, seat: SeatId) -> Self {
-        while boards.of(seat).is_none() {
-            boards.boards.push(Box::new(CachePadded::new(Board::new())));
-        }
+        boards.by_seat.provide(seat, Board::new);
         post_next_task();
         Self { thread: thread::current(), shown: RefCell::default(), tiny_in_a_row: Cell::new(0) }
     }
@@ -252,10 +253,15 @@ impl WorkerContext {
         );
     }
 
-    /// Posts a task with notes that this worker starts from its loop.
+    /// Posts a task with notes. One that is nested is posted only if it has a label, and until the
+    /// result is dropped.
     #[inline]
-    pub(super) fn post_noted(&self, label: Option<Label>, start: Duration) {
+    pub(super) fn post_label(&self, label: Option<Label>, start: Duration, nesting: Nesting) -> impl Sized {
+        if nesting == Nesting::Nested {
+            return label.map(|label| self.post_nested(label, start));
+        }
         self.post_with(0, label, start);
+        None
     }
 
     fn post_with(&self, tiny_in_a_row: u32, label: Option<Label>, start: Duration) {
@@ -265,7 +271,7 @@ impl WorkerContext {
     }
 
     /// Posts a task that runs inside another, and the outer one again when the result is dropped.
-    pub(super) fn post_nested(&self, label: Label, start: Duration) -> impl Sized {
+    fn post_nested(&self, label: Label, start: Duration) -> impl Sized {
         let outer =
             self.show(Shown { progress: self.pool.progress_of(self.seat), start, label: Some(label) });
         scopeguard::guard(outer, |outer| drop(self.show(outer)))
@@ -274,7 +280,7 @@ impl WorkerContext {
     /// Returns what was shown before.
     fn show(&self, task: Shown) -> Shown {
         let poster = &self.poster;
-        if let Some(board) = self.pool.host.boards.of(self.seat) {
+        if let Some(board) = self.pool.host.boards.by_seat.get(self.seat) {
             board.write(task.clone(), &poster.thread, poster.posting());
         }
         poster.shown.replace(task)

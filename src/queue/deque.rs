@@ -177,7 +177,8 @@ impl Deque {
             });
             self.compact_at.set(2 * (overflow.len() + SEGMENT_LEN));
         }
-        // A thief that finds the segment empty from here on comes to the lock, and waits for us.
+        // This sends a thief that finds the segment empty to the lock, to wait for us. One that misses
+        // the tasks all the same is woken after the push that follows.
         self.far_end.overflow_len.store(overflow.len() + SEGMENT_LEN, Release);
         let mut newest_first =
             heapless::Vec::<Task, SEGMENT_LEN>::from_iter(std::iter::from_fn(|| self.top().pop()));
@@ -235,6 +236,11 @@ impl FarEnd {
     pub(super) fn is_empty(&self) -> bool {
         // Tasks move from a segment to the overflow list, so look in that order.
         self.segments_in_use().all(Stealer::is_empty) && self.overflow_len.load(Acquire) == 0
+    }
+
+    /// A hint, since the owner and thieves may be changing it.
+    pub(super) fn len(&self) -> usize {
+        self.segments_in_use().map(Stealer::len).sum::<usize>() + self.overflow_len.load(Acquire)
     }
 
     /// Takes the oldest entry.

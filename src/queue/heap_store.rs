@@ -10,7 +10,7 @@ use super::shared::{Layout, SharedQueue};
 use super::timers::{Kept, TimerQueue};
 use super::{Bound, Effort, Grant, Origin, Places, Queued, Rank, Refusal, Standing, Store, Took, Victim};
 use crate::platform::{Platform, real_time};
-use crate::sync::{AtomicBool, Relaxed, SeqCst, fence};
+use crate::sync::{AtomicBool, Relaxed};
 use crate::task::{Hold, Location, Task};
 
 pub(crate) struct HeapStore {
@@ -48,11 +48,12 @@ impl HeapStore {
         self.locals.disown(local);
     }
 
-    /// Moves the task of `hold` `into` an empty one and frees its place, if it is still queued.
+    /// Moves the task of `hold` `into` an empty one and frees its place, if it is still queued. A future
+    /// keeps its place.
     #[inline]
     pub(crate) fn withdraw(&self, hold: &Hold, local: Option<&LocalQueue>, into: &mut Task) -> Took {
         if hold.location() != Location::Deque {
-            return self.places().free_if(self.shared.withdraw(hold, into), || ());
+            return self.places().free_unless_kept(self.shared.withdraw(hold, into), into, || ());
         } else if !hold.leave_deque(Location::Tombstone) {
             return Took::Nothing;
         }
@@ -60,10 +61,10 @@ impl HeapStore {
         into.fill_from(&mut Task::from_stub(hold.new_stub()));
         match local.filter(|local| local.is_open()) {
             Some(local) => {
-                local.credit().earn();
+                local.credit().earn(into);
                 local.drop_tombstones();
             }
-            None => self.places().free(),
+            None => _ = self.places().free_unless_kept(Took::Task, into, || ()),
         }
         Took::Task
     }
@@ -77,20 +78,33 @@ impl HeapStore {
         local: &LocalQueue,
         is_wanted: impl Fn(&Task) -> bool,
     ) -> Took {
-        if !local.scoped.pop(into) {
+        if !local.pop_scoped(into, is_wanted) {
             return Took::Nothing;
-        } else if is_wanted(into) {
-            local.credit().earn();
-            return Took::Task;
         }
-        local.scoped.push(into);
-        fence(SeqCst);
-        Took::Nothing
+        local.credit().earn(into);
+        Took::Task
     }
 
-    /// Takes the oldest task of the open scopes of the worker whose local queue is at `index`.
-    pub(crate) fn steal_scoped(&self, index: usize) -> Option<Task> {
-        self.places().freeing(self.locals.steal_scoped(index))
+    /// Pushes a fork, for which the worker has reserved room, and passes a full barrier.
+    #[inline(always)]
+    pub(crate) fn push_fork(&self, fork: &mut Task, local: &LocalQueue) {
+        self.locals.push(local, &local.scoped, fork);
+    }
+
+    /// Gives a stolen task a place if it has none, so that its thief frees one as for any other.
+    fn place_stolen(&self, task: &Task) {
+        if task.is_fork() {
+            self.places().force();
+        }
+    }
+
+    fn placed(&self, stolen: Option<Task>) -> Option<Task> {
+        stolen.inspect(|task| self.place_stolen(task))
+    }
+
+    /// Takes an oldest task of the open scopes of the workers whose local queues are at `indexes`.
+    pub(crate) fn steal_scoped<I: Iterator<Item = usize>>(&self, indexes: impl Fn() -> I) -> Option<Task> {
+        self.places().freeing(self.placed(self.locals.steal_scoped(indexes)))
     }
 
     #[inline]
@@ -115,15 +129,6 @@ impl HeapStore {
     /// A task with a deadline never goes to a deque, so only the shared queue has any.
     pub(crate) fn remove_expired(&self, now: Duration, expire: impl FnMut(Task)) -> Bound {
         self.shared.remove_expired(now, expire)
-    }
-
-    /// Queues the next run of a series, past the gate and the limit. The caller is a worker.
-    pub(crate) fn rearm(&self, mut task: Task, rank: Rank) -> Result<Queued, Task> {
-        self.places().force();
-        self.shared
-            .push(&mut task, &rank, Grant::Ordinary)
-            .map_err(|_| task)
-            .inspect_err(|_| self.places().free())
     }
 
     /// Takes out the timers that are not `kept`, and refuses such ones from now on.
@@ -233,14 +238,17 @@ impl HeapStore {
             match self.locals.take_fairly(into, local, len) {
                 Some(Source::Own) => {
                     on_taken();
-                    local.credit().earn();
+                    local.credit().earn(into);
                     return Took::Task;
                 }
-                Some(Source::Other) => Took::Task,
+                Some(Source::Other) => {
+                    self.place_stolen(into);
+                    Took::Task
+                }
                 None => self.take_any(into, local),
             }
         };
-        self.places().free_if(took, on_taken)
+        self.places().free_unless_kept(took, into, on_taken)
     }
 
     #[inline(never)]
@@ -255,7 +263,7 @@ impl HeapStore {
         if !deques_outrank_queue && self.pop_shared(into) == Took::Task {
             return Took::Task;
         }
-        match Took::moving(self.locals.steal_for(local), into) {
+        match Took::moving(self.placed(self.locals.steal_for(local)), into) {
             Took::Nothing if deques_outrank_queue => self.pop_shared(into),
             took => took,
         }
@@ -297,6 +305,24 @@ impl Store for HeapStore {
         self.push_shared(task, rank, self.reserve(None, Standing::Booked)?)
     }
 
+    const GROWS: bool = true;
+
+    #[inline]
+    fn reserve_place(&self, local: Option<&LocalQueue>, standing: Standing) -> Result<(), Refusal> {
+        self.reserve(local, standing).map(drop)
+    }
+
+    #[inline]
+    fn push_held(&self, task: &mut Task, rank: &Rank, local: Option<&LocalQueue>) -> Result<Queued, Refusal> {
+        if let Some(local) = local
+            && let Some(deque) = self.deque_for(task, rank, local).filter(|deque| deque.reserve())
+        {
+            self.locals.push(local, deque, task);
+            return Ok(Queued::Ready(Grant::Ordinary));
+        }
+        self.shared.push(task, rank, Grant::Ordinary)
+    }
+
     #[inline(always)]
     fn take(
         &self,
@@ -309,25 +335,27 @@ impl Store for HeapStore {
         if self.locals.any_open() {
             return self.take_with_deques(into, local, on_taken);
         }
-        self.places().free_if(self.shared.pop_into(into, effort), on_taken)
+        local.fairness.end_contest();
+        self.places().free_unless_kept(self.shared.pop_into(into, effort), into, on_taken)
     }
 
     fn remove(&self) -> Option<Task> {
-        self.places().freeing(self.shared.pop_any().or_else(|| self.locals.steal()))
+        self.places().freeing(self.shared.pop_any().or_else(|| self.placed(self.locals.steal())))
     }
 
     fn remove_and_unlock<Guard>(&self, lock: Guard) -> Option<Task> {
-        self.places().freeing(self.shared.pop_any().or_else(|| self.locals.steal_and_unlock(lock)))
+        self.places()
+            .freeing(self.shared.pop_any().or_else(|| self.placed(self.locals.steal_and_unlock(lock))))
     }
 
     #[inline]
     fn evict(&self, newcomer: &Rank, into: &mut Task) -> Victim {
         let took = match self.shared.evict(newcomer, into) {
             Victim::Queued => Took::Task,
-            Victim::Nobody => Took::moving(self.locals.steal(), into),
+            Victim::Nobody => Took::moving(self.placed(self.locals.steal()), into),
             Victim::Newcomer => return Victim::Newcomer,
         };
-        self.places().free_if(took, || ()).into()
+        self.places().free_unless_kept(took, into, || ()).into()
     }
 
     #[inline]

@@ -6,6 +6,7 @@
 //! ```
 //!
 //! Whoever leaves `Pending` owns the closure. Whoever lets go of the cell last frees it.
+//! A future is `Claimed` from its first poll to its end, and may also settle as `Cancelled` or `TimedOut`.
 
 use crate::platform::{Signal, StdPlatform};
 use crate::sync::{AcqRel, Acquire, AtomicU32, Relaxed, fence_after_rmw};
@@ -18,6 +19,8 @@ pub(super) enum Fate {
     Cancelled,
     Discarded,
     Expired,
+    /// A future was dropped at its time limit.
+    TimedOut,
 }
 
 const PHASE: u32 = 0b111;
@@ -48,13 +51,19 @@ impl Snapshot {
             3 => Some(Fate::Panicked),
             4 => Some(Fate::Cancelled),
             5 => Some(Fate::Discarded),
-            _ => Some(Fate::Expired),
+            6 => Some(Fate::Expired),
+            _ => Some(Fate::TimedOut),
         }
     }
 
     #[inline]
     pub(super) fn is_pending(self) -> bool {
         self.0 & PHASE == PENDING
+    }
+
+    #[inline]
+    pub(super) fn is_claimed(self) -> bool {
+        self.0 & PHASE == CLAIMED
     }
 
     #[inline]
@@ -87,7 +96,9 @@ impl Snapshot {
 pub(super) enum Cancel {
     /// The caller now owns the closure. This is the state just before.
     Won(Snapshot),
+    /// This call was the first to tell a task that has started to stop.
     Interrupted,
+    /// It has ended, or has been told already.
     TooLate,
 }
 
@@ -166,7 +177,7 @@ impl State {
     pub(super) fn cancel(&self) -> Cancel {
         let change = |state: Snapshot| match state.0 & PHASE {
             PENDING => Some(state.0 | Fate::Cancelled as u32),
-            CLAIMED => Some(state.0 | INTERRUPTED),
+            CLAIMED if !state.is_interrupted() => Some(state.0 | INTERRUPTED),
             _ => None,
         };
         match self.update(change) {

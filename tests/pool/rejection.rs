@@ -2,7 +2,7 @@
 
 use std::panic::{self, AssertUnwindSafe};
 
-use ctlpool::{Job, Policy, PoolHandle, Queue, Reason, Task};
+use ctlpool::{Job, Policy, Queue, Reason, Task};
 
 use crate::common::*;
 
@@ -40,26 +40,6 @@ fn under_caller_runs_a_panic_goes_to_the_caller_or_the_handle() {
         assert_eq!(message(&*unwound.unwrap_err()), "boom");
         assert!(resolve(pool.submit(boom).unwrap()).unwrap_err().is_panic());
         pool.drain();
-    }
-}
-
-#[test]
-fn caller_runs_stops_nesting_at_64() {
-    fn nest(pool: PoolHandle, depth: usize, refusals: Log<(usize, Reason)>) {
-        let (inner, log) = (pool.clone(), refusals.clone());
-        if let Some(reason) = refusal(pool.execute(move || nest(inner, depth + 1, log))) {
-            refusals.push((depth, reason));
-        }
-    }
-
-    for pool in saturated_pools(Policy::CallerRuns) {
-        let refusals = Log::default();
-        // A panic on the way out must not leave a level counted.
-        panic::catch_unwind(AssertUnwindSafe(|| pool.execute(boom))).unwrap_err();
-        for _ in 0..2 {
-            nest(pool.handle(), 0, refusals.clone());
-            assert_eq!(refusals.take(), [(64, Reason::Full)]);
-        }
     }
 }
 

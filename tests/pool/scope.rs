@@ -41,7 +41,7 @@ fn branch<'scope>(scope: &'scope Scope<'scope, '_>, runs: &'scope AtomicUsize, w
 }
 
 /// Runs `test` outside and then on a worker, of pools of every queue and of 1 and 3 threads.
-fn everywhere(test: fn(&PoolHandle)) {
+pub fn everywhere(test: fn(&PoolHandle)) {
     for threads in cases([1, 3]) {
         for queue in all_queues(4) {
             let pool =
@@ -72,7 +72,7 @@ fn queued_scope(pool: &Held) -> Background<()> {
     scope
 }
 
-fn panic_of<R>(run: impl FnOnce() -> R) -> &'static str {
+pub fn panic_of<R>(run: impl FnOnce() -> R) -> &'static str {
     message(&*catch_unwind(AssertUnwindSafe(run)).err().expect("a panic"))
 }
 
@@ -349,4 +349,19 @@ fn a_waiting_worker_with_a_full_deque_still_reaches_its_task_in_a_blocked_worker
         runs.into_inner()
     });
     assert_eq!(resolve(parent.unwrap()).unwrap(), 1);
+}
+
+#[test]
+fn a_chain_of_tasks_with_large_frames_does_not_overflow_the_stack_of_a_full_pool() {
+    fn link<'scope>(scope: &'scope Scope<'scope, '_>, runs: &'scope AtomicUsize) {
+        let frame = std::hint::black_box([1_u8; 100 << 10]);
+        if runs.fetch_add(frame[0].into(), SeqCst) < 99 {
+            scope.spawn(move || link(scope, runs));
+        }
+        std::hint::black_box(&frame);
+    }
+    let (pool, runs) = (Held::single(Queue::bounded(1)), AtomicUsize::new(0));
+    pool.add(1);
+    pool.scope(|scope| link(scope, &runs));
+    assert_eq!(runs.into_inner(), 100);
 }
