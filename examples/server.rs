@@ -1,7 +1,7 @@
 //! An HTTP service that sheds load. `POST /compress` gzips the body on a bounded pool, or answers
 //! 503 when that is full and 504 when the work reaches its time limit. `GET /metrics` has the pool's
-//! figures, and `GET /running` its requests, by their `x-request-id`. SIGHUP reloads the pool's
-//! settings, and SIGTERM drains it.
+//! figures, and `GET /running` its requests, by their `x-request-id`. Requests with the same `x-tenant`
+//! can fill only a part of the pool. SIGHUP reloads the pool's settings, and SIGTERM drains it.
 //!
 //! ```text
 //! cargo run --release --example server -- --port 8080 --config examples/server.toml
@@ -26,7 +26,7 @@ use axum::middleware::{self, Next};
 use axum::response::{IntoResponse, Response};
 use axum::routing::{get, post};
 use clap::{Parser, ValueEnum};
-use ctlpool::{Config, PoolCollector, Queue, RunningTask, ThreadPool, current};
+use ctlpool::{Config, Keyed, PoolCollector, Queue, RunningTask, ThreadPool, current};
 use flate2::{Compression, write::GzEncoder};
 use hyper::server::conn::http1;
 use hyper_util::rt::{TokioIo, TokioTimer};
@@ -52,6 +52,7 @@ const TIME_LIMIT: Duration = Duration::from_secs(30);
 /// How much is compressed between two looks at whether the work is still wanted.
 const CHUNK: usize = 16 << 10;
 const REQUEST_ID: &str = "x-request-id";
+const TENANT: &str = "x-tenant";
 
 type Failure = Box<dyn Error + Send + Sync>;
 type Work = fn(&[u8]) -> io::Result<Vec<u8>>;
@@ -68,6 +69,12 @@ struct Args {
     /// How many more may wait; spawn-blocking and rayon have no such limit
     #[arg(long, default_value = "16")]
     queue: usize,
+    /// How many bodies of one tenant ctlpool compresses at once
+    #[arg(long, default_value = "1")]
+    tenant_threads: usize,
+    /// How many more of that tenant's may wait, within the queue
+    #[arg(long, default_value = "8")]
+    tenant_queue: usize,
     /// A TOML file with settings for ctlpool, which go before these options. SIGHUP reloads it
     #[arg(long)]
     config: Option<PathBuf>,
@@ -90,7 +97,7 @@ enum BackendName {
 }
 
 enum Backend {
-    Ctlpool(ThreadPool),
+    Ctlpool { pool: ThreadPool, tenants: Keyed<HeaderValue> },
     SpawnBlocking,
     Semaphore(Arc<Semaphore>),
     Rayon(rayon::ThreadPool),
@@ -113,7 +120,10 @@ impl Backend {
                 let queue = if args.queue == 0 { Queue::handoff() } else { Queue::bounded(args.queue) };
                 let builder = ThreadPool::builder().threads(threads).queue(queue).histograms(true);
                 let config = args.config.as_deref().map(read_config).transpose()?.unwrap_or_default();
-                Self::Ctlpool(builder.time_limit(TIME_LIMIT).build_with(&config)?)
+                let pool = builder.time_limit(TIME_LIMIT).build_with(&config)?;
+                let tenants =
+                    pool.keyed().max_running(args.tenant_threads)?.max_waiting(args.tenant_queue)?;
+                Self::Ctlpool { pool, tenants }
             }
             BackendName::SpawnBlocking => Self::SpawnBlocking,
             BackendName::Semaphore => {
@@ -130,12 +140,15 @@ impl Backend {
         job: impl FnOnce() -> T + Send + 'static,
     ) -> Result<T, NotDone> {
         let value = match self {
-            Self::Ctlpool(pool) => {
+            Self::Ctlpool { pool, tenants } => {
                 let id = headers.get(REQUEST_ID).map_or(&[][..], HeaderValue::as_bytes);
-                let options = pool.options().label(String::from_utf8_lossy(id).into_owned());
-                let task = options.submit(job).map_err(|_| NotDone::Full)?;
+                let label = String::from_utf8_lossy(id).into_owned();
+                let task = match headers.get(TENANT) {
+                    Some(tenant) => tenants.options().label(label).submit(tenant.clone(), job),
+                    None => pool.options().label(label).submit(job),
+                };
                 // Hyper drops this future when the client hangs up, which frees the queue place.
-                task.cancel_on_drop().await.ok()
+                task.map_err(|_| NotDone::Full)?.cancel_on_drop().await.ok()
             }
             Self::SpawnBlocking => spawn_blocking(job).await.ok(),
             Self::Semaphore(permits) => {
@@ -169,7 +182,7 @@ impl App {
     fn new(backend: Backend, work: Work, read_timeout: Duration) -> Self {
         let (mut registry, responses) = (Registry::default(), Family::default());
         registry.register("http_responses", "Answers by status", responses.clone());
-        if let Backend::Ctlpool(pool) = &backend {
+        if let Backend::Ctlpool { pool, .. } = &backend {
             let pools = PoolCollector::new();
             pools.add("compress", pool);
             registry.register_collector(Box::new(pools));
@@ -215,7 +228,7 @@ async fn metrics(State(app): State<Arc<App>>) -> Result<impl IntoResponse, Statu
 
 /// A line for each busy worker. Labels come from clients, so they are quoted, and never taken for HTML.
 async fn running(State(app): State<Arc<App>>) -> Result<impl IntoResponse, StatusCode> {
-    let Backend::Ctlpool(pool) = &app.backend else { return Err(StatusCode::NOT_FOUND) };
+    let Backend::Ctlpool { pool, .. } = &app.backend else { return Err(StatusCode::NOT_FOUND) };
     let line = |task: &RunningTask| {
         let (thread, label) = (task.thread_name().unwrap_or("-"), task.label().unwrap_or_default());
         format!("{thread} {:.3} s {label:?}\n", task.elapsed().as_secs_f64())
@@ -301,7 +314,7 @@ async fn serve(args: &Args, app: &Arc<App>) -> io::Result<()> {
     #[cfg(windows)]
     let mut stop = tokio::signal::windows::ctrl_c()?;
     #[cfg(unix)]
-    if let (Some(file), Backend::Ctlpool(pool)) = (&args.config, &app.backend) {
+    if let (Some(file), Backend::Ctlpool { pool, .. }) = (&args.config, &app.backend) {
         reload_on_hangup(file.clone(), pool.handle())?;
     }
     let listener = listen(args.port)?;

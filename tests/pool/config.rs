@@ -70,7 +70,7 @@ fn every_queue_and_policy_has_a_written_form() {
         assert_eq!(read.queue, Some(queue));
         read.build().unwrap().apply(&read).unwrap();
     }
-    for name in ["abort", "caller_runs", "discard_oldest", "discard", "block"] {
+    for name in ["abort", "caller_runs", "discard_oldest", "discard", "block", "overflow"] {
         let policy = config(&format!("policy = '{name}'")).policy.unwrap();
         assert_eq!(format!("{policy:?}").to_lowercase(), name.replace('_', ""));
     }

@@ -178,3 +178,17 @@ fn work_that_reaches_its_time_limit_is_a_504() {
     assert_eq!(server.post(STUCK).answer().status(), 504);
     assert_eq!(server.metric("pool_timed_out_total"), Some(1.0));
 }
+
+#[test]
+fn a_tenant_at_its_limits_is_refused_while_others_are_served() {
+    let noisy = "x-tenant: noisy\r\nx-request-id: n";
+    let mut server = Server::start("--threads 3 --queue 4 --tenant-threads 2 --tenant-queue 1");
+    let mut accepted = [server.hold_with(noisy), server.hold_with(noisy), server.post_with(noisy, HOLD)];
+    eventually(|| server.metric("pool_queued") == Some(1.0));
+    assert_eq!(server.get("/running").text().matches(r#" s "n""#).count(), 2);
+    assert_eq!(server.post_with(noisy, b"more").answer().status(), 503);
+    assert_eq!(server.post_with("x-tenant: quiet", b"quiet").answer().gunzipped(), b"quiet");
+    assert_eq!(server.post(b"no tenant").answer().gunzipped(), b"no tenant");
+    server.release();
+    assert_eq!(accepted.each_mut().map(|client| client.answer().gunzipped()), [HOLD; 3]);
+}
