@@ -70,6 +70,8 @@ mod hosted {
     pub(crate) const LIMIT_LISTS: usize = 16;
     /// How many blocks for notes a submitter tries before it turns to the allocator.
     pub(crate) const STOCK_TRIES: usize = 64;
+    /// How many blocks ahead it fetches.
+    pub(crate) const STOCK_PREFETCH: usize = 8;
 
     // Futures and keys: `task/suspended.rs` and `keys/`.
 
@@ -77,6 +79,19 @@ mod hosted {
     pub(crate) const SUSPENDED_SHARDS: usize = 16;
     /// Over how many locks a keyed view spreads its keys.
     pub(crate) const KEY_SHARDS: usize = 64;
+    /// A shard's table, or a key's line, does not shrink once it has room for no more than this many.
+    pub(crate) const KEPT_KEY_SLOTS: usize = 14;
+
+    // Streaming: `pool/map.rs`.
+
+    /// A map's default window for each thread. It evens out items that differ in length.
+    pub(crate) const MAP_ITEMS_PER_THREAD: usize = 16;
+    /// What a map takes for the size of a pool that has no maximum.
+    pub(crate) const MAP_THREADS_IF_UNLIMITED: usize = 64;
+    /// The longest that a finished result waits for later ones, so that one wake-up serves them all.
+    pub(crate) const MAP_LINGER: Duration = Duration::from_millis(1);
+    /// The most results that it waits for. A default window grows to twice as many.
+    pub(crate) const MOST_MAP_STRIDE: usize = 256;
 
     // Reusing cells: `task/cell/cache.rs`.
 

@@ -9,6 +9,8 @@ mod alarm;
 #[cfg(feature = "std")]
 mod blocking;
 mod ctl;
+#[cfg(all(feature = "std", not(ctlpool_loom)))]
+mod forks;
 mod free_workers;
 mod handoff;
 mod idle;
@@ -27,6 +29,8 @@ mod termination;
 mod timers;
 #[cfg(feature = "std")]
 mod waiting;
+#[cfg(feature = "std")]
+mod waiting_rooms;
 mod worker;
 
 use crate::platform::{Platform, Signal};
@@ -54,6 +58,7 @@ pub(crate) use {
     seat::{Row, SeatId},
     steps::{Entrance, Trigger},
     waiting::{Awaited, Help, Helping},
+    waiting_rooms::WaitingRoom,
 };
 pub(crate) use {
     launch::Launch,
@@ -157,12 +162,6 @@ pub(crate) trait Host: Sized {
         None
     }
 
-    /// Takes out the tasks that hold a place while they wait for their key, each key's in order.
-    #[cfg(feature = "std")]
-    fn take_waiting_tasks(&self) -> Vec<Task> {
-        Vec::new()
-    }
-
     /// Runs the next queued task on this worker, which is waiting inside another.
     #[cfg(feature = "std")]
     fn run_next_nested(&self) {}
@@ -208,41 +207,50 @@ pub(crate) struct Engine<H> {
     waiters: waiting::Waiters,
     #[cfg(feature = "std")]
     suspended: crate::task::SuspendedFutures,
+    #[cfg(feature = "std")]
+    waiting_rooms: waiting_rooms::WaitingRooms,
     /// Threads wait here for a worker to start, for a task to arrive in a stopped pool, or for the pool
     /// to be idle or terminated.
     changes: Signal,
     idle_waits: termination::IdleWaits,
+    /// How many threads have something to drop, after their worker has left, before the pool terminates.
+    #[cfg(feature = "std")]
+    termination_delays: AtomicUsize,
     counters: PoolCounters,
     pub(crate) host: H,
 }
 
 impl<H: Host> Engine<H> {
     const_fn! {
-        /// If the host starts threads, its store must be dormant.
-        pub(crate) fn new(host: H, sizing: Sizing, dispatch: Dispatch) -> Self {
-            Self {
-                ctl: Ctl::new(),
-                limits: Limits::new(sizing),
-                dispatch,
-                idle: Idle::new(),
-                free_workers: FreeWorkers::new(),
-                alarm: Alarm::new(),
-                roster: Lock::new(()),
-                live_workers: AtomicUsize::new(0),
-                retirements: AtomicUsize::new(0),
-                room: Signal::new(),
-                pickups: Signal::new(),
+            /// If the host starts threads, its store must be dormant.
+            pub(crate) fn new(host: H, sizing: Sizing, dispatch: Dispatch) -> Self {
+                Self {
+                    ctl: Ctl::new(),
+                    limits: Limits::new(sizing),
+                    dispatch,
+                    idle: Idle::new(),
+                    free_workers: FreeWorkers::new(),
+                    alarm: Alarm::new(),
+                    roster: Lock::new(()),
+                    live_workers: AtomicUsize::new(0),
+                    retirements: AtomicUsize::new(0),
+                    room: Signal::new(),
+                    pickups: Signal::new(),
+                    #[cfg(feature = "std")]
+                    waiters: waiting::Waiters::new(),
+                    #[cfg(feature = "std")]
+                    suspended: crate::task::SuspendedFutures::new(),
                 #[cfg(feature = "std")]
-                waiters: waiting::Waiters::new(),
-                #[cfg(feature = "std")]
-                suspended: crate::task::SuspendedFutures::new(),
-                changes: Signal::new(),
-                idle_waits: termination::IdleWaits::new(),
-                counters: PoolCounters::new(),
-                host,
+                waiting_rooms: waiting_rooms::WaitingRooms::new(),
+                    changes: Signal::new(),
+                    idle_waits: termination::IdleWaits::new(),
+    #[cfg(feature = "std")]
+    termination_delays: AtomicUsize::new(0),
+                    counters: PoolCounters::new(),
+                    host,
+                }
             }
         }
-    }
 
     pub(crate) fn state(&self) -> RunState {
         if self.host.is_forked() { RunState::Terminated } else { self.ctl.load().phase().into() }

@@ -65,10 +65,11 @@ impl<H: Host> Engine<H> {
     /// Takes the work that holds a place outside the queue of a stopped pool, and frees the places.
     #[cfg(feature = "std")]
     fn take_held_work(&self) -> Vec<Task> {
-        let mut tasks = self.host.take_waiting_tasks();
-        if H::Store::GROWS {
-            tasks.append(&mut self.suspended.take_all());
+        if !H::Store::GROWS {
+            return Vec::new();
         }
+        let mut tasks = self.waiting_rooms.take_all();
+        tasks.append(&mut self.suspended.take_all());
         tasks.iter().for_each(|_| self.store().places().free());
         if !tasks.is_empty() {
             // Another thread that is stopping the pool may be waiting for these places.
@@ -157,12 +158,34 @@ impl<H: Host> Engine<H> {
         if self.has_no_more_work() {
             self.wake(Wake::Everyone);
         }
-        if self.is_closed_and_empty() && self.ctl.begin_tidying() {
+        if self.is_closed_and_empty() && !self.is_termination_delayed() && self.ctl.begin_tidying() {
             self.host.on_tidying();
             let _ = self.ctl.advance(Phase::Terminated);
             self.host.on_terminated();
         }
         self.announce_change();
+    }
+
+    /// Keeps the pool from terminating until `allow_termination`. Only a worker may call it.
+    #[cfg(feature = "std")]
+    pub(crate) fn delay_termination(&self) {
+        self.termination_delays.fetch_add(1, AcqRel);
+    }
+
+    #[cfg(feature = "std")]
+    pub(crate) fn allow_termination(&self) {
+        self.termination_delays.fetch_sub(1, AcqRel);
+        // Its partner is the barrier of whoever removes the last worker, or shuts the pool down.
+        fence(SeqCst);
+        self.check_for_idleness();
+    }
+
+    fn is_termination_delayed(&self) -> bool {
+        // A worker may still add a delay, so the workers are read first.
+        #[cfg(feature = "std")]
+        return self.ctl.load().workers() > 0 || self.termination_delays.load(Acquire) > 0;
+        #[cfg(not(feature = "std"))]
+        false
     }
 
     /// Whether there was an instant when no task was queued, running or waiting for a thread.

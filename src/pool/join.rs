@@ -61,7 +61,7 @@ impl<T> TaskHandle<T> {
     }
 
     fn join_on(&mut self, worker: &WorkerContext) -> Option<Result<T, JoinError>> {
-        if !worker.pool.host.runs_on_join || !worker.can_nest() {
+        if !worker.may_run_on_join() {
             self.wait_on(worker, Helping::LastResort)
         } else if !self.may_wait_outside_queue() && self.run_if_queued(worker) == Help::Ran {
             self.try_collect()
@@ -103,8 +103,6 @@ impl<T> TaskHandle<T> {
         let (end, mut help) = (real_time::precise() + TIME_SLICE, Help::Indirect);
         while help != Help::Yielded && !self.is_finished() && self.run_step(worker) == Help::Ran {
             help = if real_time::precise() < end { Help::Ran } else { Help::Yielded };
-            // The next step was left to this worker, which may not be free for long.
-            worker.pool.grow_for_steps();
         }
         if help == Help::Indirect && self.whereabouts(&*worker.pool) != Whereabouts::InPool {
             return Help::NothingQueued;

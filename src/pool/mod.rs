@@ -2,6 +2,8 @@
 
 mod affinity;
 mod builder;
+mod by_seat;
+mod calls;
 mod cancel_on_drop;
 mod completions;
 #[cfg(feature = "serde")]
@@ -13,6 +15,7 @@ mod executor;
 mod expiry;
 mod factory;
 mod fork;
+mod fork_join;
 mod futures;
 mod handle;
 mod histogram;
@@ -21,15 +24,23 @@ mod host;
 mod identity;
 mod invoke;
 mod join;
+mod key_policy;
+mod keyed;
+mod map;
 mod notes;
 mod on_cancel;
 mod options;
 mod policy;
 mod queue;
 mod running;
+#[cfg(any(feature = "futures-task", feature = "hyper"))]
+mod runtimes;
 mod scope;
+mod scoped_calls;
 mod spawn;
 mod stack;
+mod stateful;
+mod states;
 mod thread_pool;
 mod threadless;
 mod threads;
@@ -46,6 +57,7 @@ pub use factory::{ThreadFactory, Worker};
 pub use handle::PoolHandle;
 pub use hooks::TaskInfo;
 pub use invoke::InvokeError;
+pub use keyed::{Keyed, KeyedOptions};
 pub use options::Options;
 pub use policy::{Handler, Policy};
 pub use queue::Queue;
@@ -56,7 +68,10 @@ pub use {
     cancel_on_drop::CancelOnDrop,
     futures::{Admission, Terminated},
     histogram::{Histogram, Histograms},
+    map::Map,
     scope::Scope,
+    scoped_calls::ScopedHandle,
+    stateful::{Stateful, StatefulOptions},
 };
 pub(crate) use {
     current::watch_for_stop,

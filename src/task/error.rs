@@ -71,6 +71,38 @@ impl Drop for Panic {
     }
 }
 
+pub(crate) type InitError = Box<dyn Error + Send + Sync>;
+
+/// The error of a worker's state, on its way to a handle. If it never gets there, the pool's hook is told.
+pub(crate) struct Failure {
+    error: Option<InitError>,
+    hook: Option<PanicHook>,
+}
+
+impl Failure {
+    pub(crate) fn new(error: InitError, hook: Option<PanicHook>) -> Self {
+        Self { error: Some(error), hook }
+    }
+}
+
+impl Drop for Failure {
+    fn drop(&mut self) {
+        if let Some(error) = self.error.take() {
+            report_panic(
+                self.hook.as_ref(),
+                Box::new(JoinError(Cause::Init(Box::new(AssertUnwindSafe(error)))).to_string()),
+            );
+        }
+    }
+}
+
+impl From<Failure> for JoinError {
+    fn from(mut failure: Failure) -> Self {
+        let error = failure.error.take().expect("a failure keeps its error until it is consumed");
+        Self(Cause::Init(Box::new(AssertUnwindSafe(error))))
+    }
+}
+
 /// Why a task gave no value.
 #[doc(alias("ExecutionException", "CancellationException"))]
 pub struct JoinError(Cause);
@@ -80,7 +112,10 @@ enum Cause {
     Cancelled,
     Discarded,
     Expired,
+    TimedOut,
     Rejected(Reason),
+    /// Boxed again, to keep the error two words long.
+    Init(Box<AssertUnwindSafe<InitError>>),
 }
 
 struct Caught {
@@ -109,6 +144,7 @@ impl JoinError {
     pub(crate) const CANCELLED: Self = Self(Cause::Cancelled);
     pub(super) const DISCARDED: Self = Self(Cause::Discarded);
     pub(super) const EXPIRED: Self = Self(Cause::Expired);
+    pub(super) const TIMED_OUT: Self = Self(Cause::TimedOut);
 
     /// Whether the task panicked.
     pub fn is_panic(&self) -> bool {
@@ -118,7 +154,13 @@ impl JoinError {
     /// Whether the task was cancelled: before it started, between the runs of a series, or by the
     /// time limit of [`invoke_all_timeout`](crate::PoolHandle::invoke_all_timeout).
     pub fn is_cancelled(&self) -> bool {
-        matches!(self.0, Cause::Cancelled)
+        matches!(self.0, Cause::Cancelled | Cause::TimedOut)
+    }
+
+    /// Whether the task was a future that was cancelled by its [time limit](crate::Builder::time_limit).
+    /// A closure is only told of its limit, so its handle has whatever it then returns.
+    pub fn is_timed_out(&self) -> bool {
+        matches!(self.0, Cause::TimedOut)
     }
 
     /// Whether the task was dropped without being run or cancelled.
@@ -129,6 +171,12 @@ impl JoinError {
     /// Whether the task was discarded because it had waited past its start deadline.
     pub fn is_expired(&self) -> bool {
         matches!(self.0, Cause::Expired)
+    }
+
+    /// The error of [`init`](crate::PoolHandle::with_state), if the task did not run because that failed.
+    /// It is also the [`source`](Error::source).
+    pub fn init_error(&self) -> Option<&(dyn Error + Send + Sync + 'static)> {
+        if let Cause::Init(error) = &self.0 { Some(&*error.0) } else { None }
     }
 
     /// Why the task was refused, if this error was made from a [`Rejected`].
@@ -173,7 +221,9 @@ impl fmt::Display for JoinError {
                 None => formatter.write_str("the task panicked"),
             },
             Cause::Rejected(reason) => write!(formatter, "task rejected: {reason}"),
+            Cause::Init(error) => write!(formatter, "the worker's state could not be made: {}", error.0),
             Cause::Cancelled => formatter.write_str("the task was cancelled"),
+            Cause::TimedOut => formatter.write_str("the task was cancelled: it reached its time limit"),
             Cause::Discarded => formatter.write_str("the task was discarded without running"),
             Cause::Expired => {
                 formatter.write_str("the task was discarded: it waited past its start deadline")
@@ -188,10 +238,15 @@ impl fmt::Debug for JoinError {
     }
 }
 
-impl Error for JoinError {}
+impl Error for JoinError {
+    fn source(&self) -> Option<&(dyn Error + 'static)> {
+        self.init_error().map(|error| error as _)
+    }
+}
 
 impl From<JoinError> for io::Error {
     fn from(error: JoinError) -> Self {
-        Self::new(if error.is_expired() { io::ErrorKind::TimedOut } else { io::ErrorKind::Other }, error)
+        let is_late = error.is_expired() || error.is_timed_out();
+        Self::new(if is_late { io::ErrorKind::TimedOut } else { io::ErrorKind::Other }, error)
     }
 }

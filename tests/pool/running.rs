@@ -163,3 +163,40 @@ fn readers_see_whole_labels_while_the_workers_go_from_task_to_task() {
         }
     });
 }
+
+#[test]
+fn a_future_is_listed_while_it_is_polled() {
+    let (clock, gate, latch) = (ManualClock::new(), Gate::default(), Latch::default());
+    let pool = sized(1, 1).platform(clock.clone()).build().unwrap();
+    let (wait, block) = (latch.wait(), gate.task());
+    let future = async move {
+        wait.await;
+        block();
+    };
+    pool.options().label("future".to_owned()).spawn_future(future).unwrap();
+    latch.await_waiters(1);
+    eventually(|| pool.running().is_empty());
+    clock.advance(100 * SECOND);
+    latch.open();
+    gate.await_arrivals(1);
+    clock.advance(SECOND);
+    assert_eq!(listed(&pool), rows([("future", 1)]));
+    gate.open();
+}
+
+#[test]
+fn the_workers_of_a_join_or_a_map_have_the_label_of_the_task_that_made_it() {
+    let fan_outs: [fn(Gate); 2] = [
+        |gate| _ = own_pool().join(gate.task(), gate.task()),
+        |gate| own_pool().map(0..2, move |_| gate.pass()).for_each(drop),
+    ];
+    for fan_out in fan_outs {
+        let (pool, gate) = (sized(2, 2).platform(ManualClock::new()).build().unwrap(), Gate::default());
+        pool.prestart_core_threads();
+        let tasks_gate = gate.clone();
+        pool.options().label("request").execute(move || fan_out(tasks_gate)).unwrap();
+        gate.await_arrivals(2);
+        assert_eq!(listed(&pool), rows([("request", 0), ("request", 0)]));
+        gate.open();
+    }
+}
