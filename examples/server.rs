@@ -148,7 +148,11 @@ impl Backend {
                     None => pool.options().label(label).submit(job),
                 };
                 // Hyper drops this future when the client hangs up, which frees the queue place.
-                task.map_err(|_| NotDone::Full)?.cancel_on_drop().await.ok()
+                match task.map_err(|_| NotDone::Full)?.cancel_on_drop().await {
+                    // The file may set a start deadline, or a policy that discards.
+                    Err(error) if error.is_discarded() => return Err(NotDone::Full),
+                    outcome => outcome.ok(),
+                }
             }
             Self::SpawnBlocking => spawn_blocking(job).await.ok(),
             Self::Semaphore(permits) => {

@@ -192,3 +192,18 @@ fn a_tenant_at_its_limits_is_refused_while_others_are_served() {
     server.release();
     assert_eq!(accepted.each_mut().map(|client| client.answer().gunzipped()), [HOLD; 3]);
 }
+
+#[test]
+fn a_request_that_the_configured_policy_discards_is_a_503() {
+    let file = tempfile::NamedTempFile::new().unwrap();
+    fs::write(&file, "policy = 'discard'").unwrap();
+    let mut server = Server::start(&format!("--threads 1 --queue 0 --config {}", file.path().display()));
+    let _held = server.hold();
+    assert_eq!(server.post(b"late").answer().status(), 503);
+}
+
+#[test]
+fn the_sample_file_builds_a_pool() {
+    let server = Server::start("--queue 1 --config examples/server.toml");
+    assert_eq!(server.metric("pool_queue_limit"), Some(16.0));
+}
