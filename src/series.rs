@@ -8,7 +8,7 @@
 use core::time::Duration;
 
 /// What a fixed-rate task does when a run ends after the next one was due.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 #[cfg_attr(not(feature = "std"), expect(dead_code, reason = "a `StaticPool` always catches up"))]
 pub enum MissedTicks {

@@ -7,7 +7,7 @@ use crate::error::{BuildError, Invalid};
 use crate::sync::{AtomicBool, AtomicU32, AtomicUsize, Relaxed, const_fn};
 
 /// When a pool that has its core threads starts another.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 #[cfg_attr(feature = "serde", derive(serde::Deserialize, serde::Serialize), serde(rename_all = "snake_case"))]
 #[non_exhaustive]
 pub enum Growth {

@@ -306,6 +306,7 @@ impl PoolHandle {
     /// # Errors
     ///
     /// If that is allowed while the keep-alive is zero.
+    #[doc(alias = "allowCoreThreadTimeOut")]
     pub fn set_core_timeout(&self, allow: bool) -> Result<(), BuildError> {
         self.reconfigure(|sizing| sizing.core_times_out = allow)
     }

@@ -39,7 +39,16 @@ impl<E: fmt::Display> fmt::Display for InvokeError<E> {
     }
 }
 
-impl<E: fmt::Debug + fmt::Display> Error for InvokeError<E> {}
+impl<E: fmt::Debug + fmt::Display> Error for InvokeError<E> {
+    /// The message has that of the wrapped error, so the source is the one behind that.
+    fn source(&self) -> Option<&(dyn Error + 'static)> {
+        match self {
+            Self::Rejected(rejected) => rejected.source(),
+            Self::Aborted(last) => last.source(),
+            Self::Empty | Self::Failed(_) | Self::TimedOut => None,
+        }
+    }
+}
 
 impl<E> From<Rejected> for InvokeError<E> {
     fn from(rejected: Rejected) -> Self {

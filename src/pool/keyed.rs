@@ -47,6 +47,7 @@ use crate::task::{Task, TaskHandle};
 /// A panic in the key's `Hash` or `Eq` reaches the submitter, and the task is dropped. One in its `Drop`
 /// goes to [`on_panic`](crate::Builder::on_panic). `Eq` runs under a lock, and must not use the pool.
 #[doc(alias("SerialExecutor", "strand", "bulkhead"))]
+#[must_use = "a view does nothing until a task is submitted through it"]
 pub struct Keyed<K> {
     pool: PoolHandle,
     keys: Arc<Keys<K, Hosted>>,

@@ -15,6 +15,7 @@ const MOST_RING_PLACES: usize = 1 << 24;
 /// Where a pool's tasks wait for a worker. The default is `Queue::bounded(1024)`.
 #[doc(alias = "BlockingQueue")]
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[must_use = "this only describes a queue, for `Builder::queue`"]
 pub struct Queue(Kind);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

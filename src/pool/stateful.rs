@@ -53,6 +53,7 @@ impl PoolHandle {
 /// A state is never borrowed twice. A task that runs inside another of the same view, as a joined child
 /// may, gets a second state, which lasts until the outer task ends. A task that runs on no worker of
 /// the pool, as under [`Policy::CallerRuns`], gets one of its own.
+#[must_use = "a view does nothing until a task is submitted through it"]
 pub struct Stateful<S> {
     pool: PoolHandle,
     source: Arc<Source<S>>,

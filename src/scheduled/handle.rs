@@ -6,7 +6,9 @@ use super::periodic;
 use super::{AfterPanic, MissedTicks, PeriodicHandle, ScheduleError};
 use crate::pool::Timers;
 use crate::series::Cadence;
-use crate::{BuildError, Drain, Histograms, Rejected, RunState, Stats, Task, TaskHandle, Terminated};
+use crate::{
+    BuildError, Drain, Histograms, Rejected, RunState, RunningTask, Stats, Task, TaskHandle, Terminated,
+};
 
 /// A cheap, cloneable way to use a [`ScheduledPool`](crate::ScheduledPool). It does not keep the
 /// pool running.
@@ -168,6 +170,16 @@ impl ScheduledHandle {
         self.timers.pool().wait_idle();
     }
 
+    /// As [`wait_idle`](Self::wait_idle), for at most `limit`. Returns whether the pool was idle in that time.
+    ///
+    /// # Panics
+    ///
+    /// On one of the pool's own threads.
+    #[track_caller]
+    pub fn wait_idle_timeout(&self, limit: Duration) -> bool {
+        self.timers.pool().wait_idle_timeout(limit)
+    }
+
     /// Cancels the periodic tasks and the timers that are not yet due, as dropping the pool does, and
     /// goes on as [`PoolHandle::drain`](crate::PoolHandle::drain). To let pending timers fire, use
     /// [`shutdown_within`](Self::shutdown_within).
@@ -177,7 +189,6 @@ impl ScheduledHandle {
 
     as_for_pool! {
         drain_async(limit: Duration) -> Drain;
-        wait_idle_timeout(limit: Duration) -> bool;
         shutdown_now() -> Vec<Task>;
         shutdown_within(limit: Duration) -> Vec<Task>;
         await_termination(limit: Duration) -> bool;
@@ -185,6 +196,8 @@ impl ScheduledHandle {
         state() -> RunState;
         stats() -> Stats;
         histograms() -> Option<Histograms>;
+        running() -> Vec<RunningTask>;
+        prestart_core_thread() -> bool;
         prestart_core_threads() -> usize;
     }
 
@@ -195,6 +208,36 @@ impl ScheduledHandle {
     /// If it is above 2²⁹ − 1, or the pool is a [`single`](crate::ScheduledPool::single).
     pub fn resize(&self, core: usize) -> Result<(), BuildError> {
         self.timers.pool().resize(core, core.max(1))
+    }
+
+    /// Changes the [`keep_alive`](crate::ScheduledBuilder::keep_alive).
+    ///
+    /// # Errors
+    ///
+    /// If it is zero while core threads may time out.
+    #[doc(alias = "setKeepAliveTime")]
+    pub fn set_keep_alive(&self, keep_alive: Duration) -> Result<(), BuildError> {
+        self.timers.pool().set_keep_alive(keep_alive)
+    }
+
+    /// Changes whether core threads retire after a keep-alive.
+    ///
+    /// # Errors
+    ///
+    /// If that is allowed while the keep-alive is zero.
+    #[doc(alias = "allowCoreThreadTimeOut")]
+    pub fn set_core_timeout(&self, allow: bool) -> Result<(), BuildError> {
+        self.timers.pool().set_core_timeout(allow)
+    }
+
+    /// Changes [`max_pending`](crate::ScheduledBuilder::max_pending). Timers beyond a lower limit stay pending.
+    ///
+    /// # Errors
+    ///
+    /// If it is 0.
+    #[doc(alias = "set_queue_limit")]
+    pub fn set_max_pending(&self, limit: usize) -> Result<(), BuildError> {
+        self.timers.pool().set_queue_limit(limit)
     }
 
     /// Changes [`run_delayed_after_shutdown`](crate::ScheduledBuilder::run_delayed_after_shutdown).

@@ -8,6 +8,7 @@ mod builder;
 #[cfg(feature = "serde")]
 mod config;
 mod handle;
+mod invoke;
 mod periodic;
 
 use std::ops::Deref;

@@ -2,12 +2,12 @@
 //! runs cannot overlap, and the outcome of the last run is that of the series.
 
 use std::error::Error;
-use std::fmt;
 use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 use std::pin::Pin;
 use std::sync::Arc;
 use std::task::{Context, Poll, Waker, ready};
 use std::time::Duration;
+use std::{fmt, io};
 
 use super::ScheduledHandle;
 use crate::platform::{StdPlatform, deadline_after};
@@ -20,7 +20,7 @@ use crate::{JoinError, Rejected, RunState, TaskHandle};
 
 /// What a periodic task does after a run that panicked. Either way the panic reaches
 /// [`on_panic`](crate::ScheduledBuilder::on_panic).
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum AfterPanic {
     /// End the series, and give the panic to its handle, as the JDK does.
@@ -62,6 +62,15 @@ impl Error for ScheduleError {
         match self {
             Self::ZeroPeriod => None,
             Self::Rejected(rejected) => rejected.source(),
+        }
+    }
+}
+
+impl From<ScheduleError> for io::Error {
+    fn from(error: ScheduleError) -> Self {
+        match error {
+            ScheduleError::ZeroPeriod => Self::new(io::ErrorKind::InvalidInput, error),
+            ScheduleError::Rejected(rejected) => rejected.into(),
         }
     }
 }

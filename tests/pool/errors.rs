@@ -55,4 +55,16 @@ fn errors_convert_to_io_errors_and_back() {
     }
     assert!(io::Error::from(panicked()).downcast::<JoinError>().unwrap().is_panic());
     assert_eq!(io::Error::from(ThreadPool::fixed(0).unwrap_err()).kind(), io::ErrorKind::InvalidInput);
+    assert_eq!(io::Error::from(ScheduleError::ZeroPeriod).kind(), io::ErrorKind::InvalidInput);
+    assert_eq!(
+        io::Error::from(ScheduleError::from(rejected(Reason::Full))).kind(),
+        io::ErrorKind::ResourceBusy
+    );
+}
+
+#[test]
+fn an_invoke_error_has_the_source_of_the_error_that_it_wraps() {
+    let pool = ThreadPool::builder().thread_factory(|_| Err(io::Error::other("no threads"))).build().unwrap();
+    let error = pool.invoke_any([|| Ok::<(), String>(())]).unwrap_err();
+    assert_eq!(std::error::Error::source(&error).unwrap().to_string(), "no threads");
 }

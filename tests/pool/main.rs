@@ -46,6 +46,7 @@ mod stalled_waker;
 mod stateful;
 mod stealing;
 mod time_limits;
+mod traits;
 mod waiting;
 // Only Linux counts how often a thread sleeps, in `/proc`.
 #[cfg(target_os = "linux")]

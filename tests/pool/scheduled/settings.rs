@@ -113,3 +113,46 @@ fn no_policy_can_be_set_that_would_fire_or_lose_a_refused_timer() {
     pool.schedule(HOUR, || ()).unwrap();
     assert_eq!(refusal(pool.schedule(HOUR, || ())), Some(Reason::Full));
 }
+
+#[test]
+fn the_limit_and_the_keep_alive_change_while_the_pool_runs() {
+    let pool = Timed::new(threads(1).max_pending(1));
+    pool.schedule(HOUR, || ()).unwrap();
+    pool.set_max_pending(2).unwrap();
+    pool.schedule(HOUR, || ()).unwrap();
+    pool.set_max_pending(1).unwrap();
+    assert_eq!((refusal(pool.execute(|| ())), pool.stats().queued), (Some(Reason::Full), 2));
+    assert!(pool.set_max_pending(0).is_err());
+
+    pool.set_keep_alive(SECOND).unwrap();
+    pool.set_core_timeout(true).unwrap();
+    assert!(pool.set_keep_alive(Duration::ZERO).is_err());
+    assert_eq!(pool.stats().keep_alive, SECOND);
+}
+
+#[test]
+fn a_busy_worker_is_listed_as_running() {
+    let pool = threads(1).name("timers").build().unwrap();
+    assert_eq!([pool.prestart_core_thread(), pool.prestart_core_thread()], [true, false]);
+    let gate = hold_worker(&pool);
+    let running = pool.running();
+    gate.open();
+    assert!(
+        matches!(&running[..], [task] if task.thread_name().unwrap().starts_with("timers")),
+        "{running:?}"
+    );
+}
+
+#[test]
+fn a_batch_runs_at_once_while_a_timer_is_pending() {
+    let pool = Timed::new(threads(1));
+    pool.schedule(HOUR, || ()).unwrap();
+    let squares = || (1..=3).map(|n| move || n * n);
+    for results in [pool.invoke_all(squares()), pool.invoke_all_timeout(squares(), DEADLINE)] {
+        assert_eq!(results.unwrap().into_iter().map(Result::unwrap).collect::<Vec<_>>(), [1, 4, 9]);
+    }
+    let attempts = || [Err(()), Ok(7)].map(|outcome| move || outcome);
+    assert_eq!(pool.invoke_any(attempts()).unwrap(), 7);
+    assert_eq!(pool.invoke_any_timeout(attempts(), DEADLINE).unwrap(), 7);
+    assert_eq!(pool.stats().queued, 1);
+}
