@@ -108,6 +108,8 @@ mod guides {
     struct Scheduling;
     #[doc = include_str!("../docs/servers.md")]
     struct Servers;
+    #[doc = include_str!("../docs/steps.md")]
+    struct Steps;
     #[cfg(all(feature = "prometheus", feature = "serde"))]
     #[doc = include_str!("../docs/operating.md")]
     struct Operating;

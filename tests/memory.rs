@@ -406,3 +406,76 @@ fn a_static_pool_never_allocates() {
     });
     assert_eq!(allocations, 0);
 }
+
+#[test]
+fn waking_futures_on_a_bounded_queue_allocates_nothing() {
+    static POLLS: [AtomicUsize; 8] = [const { AtomicUsize::new(0) }; 8];
+    let (meter, builder) = Meter::attach(sized(2, 2).queue(Queue::bounded(POLLS.len())));
+    let (pool, latch) = (warm(builder), Latch::default());
+    let handles = POLLS.each_ref().map(|polls| {
+        let mut first = Some(Box::pin(latch.wait()));
+        let future = std::future::poll_fn(move |context| {
+            let _ = first.take().map(|mut wait| wait.as_mut().poll(context));
+            // Every other poll is one that the future asked for itself.
+            if polls.fetch_add(1, Relaxed) % 2 == 1 {
+                context.waker().wake_by_ref();
+            }
+            std::task::Poll::<()>::Pending
+        });
+        pool.spawn_future(future).unwrap().cancel_on_drop()
+    });
+    latch.await_waiters(handles.len());
+    eventually(|| pool.stats().active == 0);
+    let wakers = latch.take_wakers();
+    let allocations = meter.allocations_in(|| {
+        while POLLS.iter().any(|polls| polls.load(Relaxed) < MANY / 1000) {
+            wakers.iter().cloned().for_each(std::task::Waker::wake);
+        }
+    });
+    assert_eq!(allocations, 0);
+}
+
+#[test]
+fn a_future_costs_one_allocation_and_leaves_nothing_behind() {
+    let (meter, builder) = Meter::attach(sized(2, 2).policy(Policy::Block));
+    let pool = warm(builder);
+    let before = meter.live_bytes();
+    let allocations = meter.allocations_in(|| {
+        for _ in 0..MANY / 10 {
+            let large = [1_u8; 500];
+            pool.spawn_future(async move { (yield_now().await, large.len()).1 }).unwrap();
+        }
+        pool.wait_idle();
+    });
+    assert_eq!((allocations, meter.live_bytes()), (MANY / 10, before));
+}
+
+#[test]
+fn ten_million_distinct_keys_in_turn_leave_nothing_behind() {
+    const KEYS: usize = if cfg!(debug_assertions) { MANY } else { 10_000_000 };
+    let (meter, builder) = Meter::attach(sized(2, 2).policy(Policy::Block));
+    let pool = warm(builder);
+    let view = pool.keyed();
+    let before = meter.live_bytes();
+    for key in 0..KEYS {
+        view.execute(Box::new(key), || ()).unwrap();
+        assert!(meter.live_bytes() - before < 2 << 20);
+    }
+    pool.wait_idle();
+    // Each shard keeps its smallest table.
+    assert!(meter.live_bytes() - before < 128 << 10, "{} bytes", meter.live_bytes() - before);
+}
+
+#[test]
+fn a_burst_of_keys_and_of_suspended_futures_leaves_nothing_behind() {
+    let (meter, builder) = Meter::attach(sized(2, 2).queue(Queue::unbounded()));
+    let (pool, latch) = (warm(builder), Latch::default());
+    let view = pool.keyed();
+    let before = meter.live_bytes();
+    (0..MANY / 5).for_each(|n| drop(view.spawn_future(n / 2, latch.wait()).unwrap()));
+    latch.await_waiters(MANY / 10);
+    let at_peak = meter.live_bytes() - before;
+    latch.open();
+    pool.wait_idle();
+    assert!(meter.live_bytes() - before < at_peak / 20, "{} of {at_peak} bytes", meter.live_bytes() - before);
+}

@@ -13,6 +13,7 @@ mod lending;
 mod lines;
 mod pool;
 mod roster;
+mod steps;
 mod stock;
 mod store;
 mod termination;

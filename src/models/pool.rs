@@ -12,12 +12,12 @@ use loom::thread::JoinHandle;
 
 use super::{Count, settled};
 use crate::engine::{
-    Awaited, Dispatch, Ending, Engine, Fallback, Help, Helping, Host, RowOf, SeatId, Sizing, Submission,
-    Ticket,
+    Awaited, Dispatch, Ending, Engine, Fallback, Help, Helping, Host, Poller, RowOf, SeatId, Sizing,
+    Submission, Ticket, Trigger,
 };
 use crate::platform::StdPlatform;
 use crate::queue::{HeapStore, Layout, LocalQueue, Rank, UNLIMITED};
-use crate::task::{Hold, Home, PanicHook, Parker, Receipt, Task, TaskHandle, Waitlist, Whereabouts};
+use crate::task::{Hold, Home, PanicHook, Parker, Receipt, Stub, Task, TaskHandle, Waitlist, Whereabouts};
 use crate::{JoinError, Reason, RunState};
 
 /// With a keep-alive like this, a surplus worker times out at any moment that it is idle.
@@ -173,6 +173,16 @@ impl Host for Modelled {
     fn run(&self, task: &mut Task) -> (Ending, Option<Receipt>) {
         let task = task.take();
         assert_eq!(self.tidyings.get(), 0, "the pool has ended under a task");
+        if task.is_future() {
+            let worker = self.worker().unwrap();
+            let poller = Poller {
+                seat: worker.seat,
+                local: &worker.local,
+                after_yield: Trigger::Event,
+                on_panic: None,
+            };
+            return worker.pool.run_step(task.into_stub().unwrap(), poller, |future| future.poll(None));
+        }
         match task.into_stub().map(|stub| stub.claim()) {
             Ok(Some(claim)) => (Ending::Returned, Some(claim.run())),
             Ok(None) => (Ending::Skipped, None),
@@ -189,6 +199,13 @@ impl Host for Modelled {
         true
     }
 
+    fn run_next_nested(&self) {
+        let worker = self.worker().unwrap();
+        if let Some(mut task) = Task::filled(|into| worker.pool.take_nested(&worker.local, into)) {
+            worker.pool.run_nested(worker.seat, || self.run(&mut task));
+        }
+    }
+
     fn on_room(&self) {
         self.room_waiters.get().and_then(Waitlist::first).into_iter().for_each(Waker::wake);
     }
@@ -202,18 +219,27 @@ impl Host for Modelled {
     }
 }
 
+impl Modelled {
+    fn withdraw_cancelled(&self, task: &Hold) -> Option<Task> {
+        let worker = self.worker();
+        let withdraw =
+            |into: &mut Task| self.store.withdraw(task, worker.as_ref().map(|worker| &worker.local), into);
+        (self.dispatch != Dispatch::Handoff).then(|| Task::filled(withdraw))?
+    }
+}
+
 impl Home for Engine<Modelled> {
     fn cancel(&self, task: &Hold) {
         self.count_cancelled();
-        let worker = self.host.worker();
-        if self.host.dispatch != Dispatch::Handoff
-            && Task::filled(|into| {
-                self.host.store.withdraw(task, worker.as_ref().map(|worker| &worker.local), into)
-            })
-            .is_some()
-        {
-            self.after_removal();
-        }
+        self.host.withdraw_cancelled(task).inspect(|task| self.after_cancelled_removal(task));
+    }
+
+    fn cancel_future(&self, future: &Hold) -> bool {
+        self.end_future(future, || self.host.withdraw_cancelled(future))
+    }
+
+    fn resume(&self, step: Stub) {
+        self.queue_poll(step, None, Trigger::Event);
     }
 
     fn panic_hook(&self) -> Option<PanicHook> {
@@ -280,7 +306,10 @@ impl Pool {
     ) -> Result<T, JoinError> {
         let Some(worker) = self.host.worker() else { return handle.wait(None).unwrap() };
         let mut joining = Joining { worker: &worker, handle };
-        if helping != Helping::AtOnce || joining.help() != Help::Ran {
+        if helping != Helping::AtOnce
+            || joining.handle.may_wait_outside_queue()
+            || joining.help() != Help::Ran
+        {
             self.wait_on_worker(worker.seat, Parker::new(None), helping, &mut joining);
         }
         joining.handle.try_collect().unwrap_or(Err(JoinError::CANCELLED))
@@ -338,7 +367,7 @@ impl<T> Awaited for Joining<'_, T> {
         let Worker { pool, seat, local } = self.worker;
         let withdraw = |hold: &Hold| Task::filled(|into| pool.host.store.withdraw(hold, Some(local), into));
         let Some(mut task) = self.handle.while_pending_in(&*pool.0, withdraw) else {
-            return Help::NothingQueued;
+            return if self.handle.may_wait_outside_queue() { Help::Indirect } else { Help::NothingQueued };
         };
         pool.after_removal();
         pool.run_nested(*seat, || pool.host.run(&mut task));

@@ -60,6 +60,15 @@ impl PoolHandle {
 
     /// Runs `closure` on the pool, and returns a handle to its value or panic.
     ///
+    /// For async code use [`spawn_future`](Self::spawn_future): `submit(|| async { .. })` makes a future
+    /// and never polls it.
+    ///
+    /// ```compile_fail
+    /// #![deny(unused_must_use)]
+    /// let pool = ctlpool::ThreadPool::single();
+    /// pool.submit(|| async { println!("never printed") }).unwrap().join().unwrap();
+    /// ```
+    ///
     /// # Errors
     ///
     /// As for [`execute`](Self::execute).

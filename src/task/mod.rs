@@ -31,6 +31,8 @@ mod thread_ref;
 #[cfg(feature = "std")]
 mod time_limit;
 #[cfg(feature = "std")]
+mod unpolled;
+#[cfg(feature = "std")]
 mod waitlist;
 #[cfg(feature = "std")]
 mod wakes;

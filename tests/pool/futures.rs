@@ -441,3 +441,29 @@ fn a_large_and_overaligned_future_keeps_its_place_in_memory() {
     });
     assert_eq!(resolve(future.unwrap()).unwrap().0, [7; 4096]);
 }
+
+#[cfg(feature = "futures-task")]
+#[test]
+fn a_pool_is_a_futures_task_spawner() {
+    use futures_task::{FutureObj, Spawn};
+
+    let (pool, log) = (ThreadPool::single(), Log::default());
+    let notes = log.clone();
+    pool.spawn_obj(FutureObj::new(Box::pin(async move { notes.push(7) }))).unwrap();
+    pool.status().unwrap();
+    terminate(&pool);
+    assert_eq!(log.take(), [7]);
+    assert!(pool.status().is_err() && pool.spawn_obj(FutureObj::new(Box::pin(async {}))).is_err());
+}
+
+#[cfg(feature = "hyper")]
+#[test]
+fn hypers_futures_are_not_refused_by_a_full_pool() {
+    for pool in saturated_pools(Policy::Abort) {
+        let log = Log::default();
+        let notes = log.clone();
+        hyper::rt::Executor::execute(&pool.handle(), async move { notes.push(7) });
+        pool.drain();
+        assert_eq!(log.take(), [7]);
+    }
+}

@@ -97,6 +97,15 @@ unsafe fn run_as<F: FnOnce() -> T, T>(content: &mut Content) {
     content.put(closure());
 }
 
+/// # Safety
+///
+/// `content` holds a `T`, which the handle has not taken.
+unsafe fn drop_value_as<T>(content: &mut Content) {
+    super::unpolled::warn_if_future::<T>();
+    // SAFETY: the caller's promise.
+    unsafe { content.drop_as::<T>() }
+}
+
 /// The fields that a worker touches come first, so that they span few cache lines.
 #[repr(C)]
 pub(crate) struct Cell {
@@ -352,7 +361,7 @@ where
     T: Send,
 {
     let table = const {
-        &Table { run: run_as::<F, T>, drop_closure: Content::drop_as::<F>, drop_value: Content::drop_as::<T> }
+        &Table { run: run_as::<F, T>, drop_closure: Content::drop_as::<F>, drop_value: drop_value_as::<T> }
     };
     let allows_spinning = home.is_some_and(|home| home.allows_spinning());
     let fresh = || Cell {
