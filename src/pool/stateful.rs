@@ -141,6 +141,10 @@ impl<S: 'static> Source<S> {
     }
 }
 
+// A task that panics drops its state, so no later one sees it half changed.
+impl<S> std::panic::UnwindSafe for Stateful<S> {}
+impl<S> std::panic::RefUnwindSafe for Stateful<S> {}
+
 impl<S> Clone for Stateful<S> {
     fn clone(&self) -> Self {
         Self { pool: self.pool.clone(), source: Arc::clone(&self.source) }

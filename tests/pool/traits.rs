@@ -24,7 +24,7 @@ assert_bounds!([Send + Sync + Debug + Clone]
     Policy, Queue, Stats, Histograms, RunningTask, ManualClock, Options<'_>, KeyedOptions<'_, u8>,
     StatefulOptions<'_, u8>);
 assert_bounds!([Send + Sync + Debug + Default] Builder, ScheduledBuilder, InlineExecutor, ManualExecutor);
-assert_bounds!([Send + Sync + Debug] Task, Scope<'_, '_>, ScopedHandle<'_, u8>, Completions<u8>);
+assert_bounds!([Send + Sync + Debug] Task, &Scope<'_, '_>, ScopedHandle<'_, u8>, Completions<u8>);
 assert_bounds!([Send + Debug] Worker, Map<'_, std::ops::Range<u8>, u8>, current::OnCancel);
 assert_bounds!([Send + Sync + Debug + Unpin + Future] TaskHandle<u8>, CancelOnDrop<u8>, PeriodicHandle, Terminated);
 assert_bounds!([Send + Debug + Unpin + Future] Admission<'_, TaskHandle<u8>>, Drain);
