@@ -28,7 +28,27 @@
 //! Every task has exactly one fate. It runs once, comes back in a [`Rejected`] or from
 //! `shutdown_now`, is cancelled, or is discarded and counted.
 //!
-//! The guides, such as "Coming from Java", are in the `docs` folder of the crate's source.
+//! # Where to look
+//!
+//! A `ThreadPool` has every method of [`PoolHandle`]. The [`guides`] explain them by topic.
+//!
+//! | To | Use | Guide |
+//! |---|---|---|
+//! | Run a closure, or get its result | [`execute`](PoolHandle::execute), [`submit`](PoolHandle::submit) | [Pools](guides::pools) |
+//! | Shed load, or wait for room | [`Policy`], [`submit_async`](PoolHandle::submit_async) | [Servers](guides::servers) |
+//! | Recurse, or borrow local data | [`scope`](PoolHandle::scope), [`join`](PoolHandle::join) | [Parallel work](guides::parallel) |
+//! | Stream items through, in order | [`map`](PoolHandle::map) | [Parallel work](guides::parallel) |
+//! | Give each worker a connection | [`with_state`](PoolHandle::with_state) | [Parallel work](guides::parallel) |
+//! | Chain steps, or retry | [`spawn_future`](PoolHandle::spawn_future) | [Steps](guides::steps) |
+//! | Keep order or a limit for each account | [`keyed`](PoolHandle::keyed) | [Steps](guides::steps) |
+//! | Finish up before exiting | [`drain`](PoolHandle::drain) | [Steps](guides::steps) |
+//! | Give up on late or slow work | [`start_deadline`](Builder::start_deadline), [`time_limit`](Builder::time_limit), [`current`] | [Operating](guides::operating) |
+//! | Carry a request's context into its tasks | [`context`](Builder::context) | [Operating](guides::operating) |
+//! | See load, or what is stuck | [`stats`](PoolHandle::stats), [`running`](PoolHandle::running) | [Operating](guides::operating) |
+//! | Test code that takes an [`Executor`] | [`InlineExecutor`], [`ManualExecutor`] | [Operating](guides::operating) |
+//! | Run later, or periodically | [`ScheduledHandle`] | [Scheduling](guides::scheduling) |
+//! | Run with no allocator | [`static_pool`] | [Embedded](guides::embedded) |
+//! | Port a Java program | The JDK's names, which this site's search knows | [Coming from Java](guides::from_java) |
 //!
 //! # Features
 //!
@@ -46,6 +66,8 @@
 
 mod engine;
 mod error;
+#[cfg(all(any(doc, doctest), feature = "std"))]
+pub mod guides;
 #[cfg(feature = "std")]
 mod keys;
 #[cfg(all(test, ctlpool_loom))]
@@ -74,12 +96,10 @@ pub use pool::Config;
 #[cfg(all(feature = "std", not(ctlpool_loom)))]
 pub use pool::{
     Admission, Builder, CancelOnDrop, Completions, Drain, Executor, ExecutorService, Handler, Histogram,
-    Histograms, InvokeError, Keyed, KeyedOptions, Map, Options, Policy, PoolHandle, Queue, RunningTask,
-    Scope, ScopedHandle, Stateful, StatefulOptions, TaskInfo, Terminated, ThreadFactory, ThreadPool, Worker,
-    current,
+    Histograms, InlineExecutor, InvokeError, Keyed, KeyedOptions, ManualExecutor, Map, Options, Policy,
+    PoolHandle, Queue, RunningTask, Scope, ScopedHandle, Stateful, StatefulOptions, TaskInfo, Terminated,
+    ThreadFactory, ThreadPool, Worker, current,
 };
-#[cfg(all(feature = "std", not(ctlpool_loom)))]
-pub use pool::{InlineExecutor, ManualExecutor};
 #[cfg(all(feature = "prometheus", not(ctlpool_loom)))]
 pub use prometheus::PoolCollector;
 #[cfg(all(feature = "std", not(ctlpool_loom)))]
@@ -94,25 +114,3 @@ pub use {
     platform::{ManualClock, StdPlatform},
     task::{JoinError, TaskHandle},
 };
-
-/// Compiles the snippets of the guides. `.ci/snippets` checks that no page is missing.
-#[cfg(all(doctest, feature = "std"))]
-mod guides {
-    #[doc = include_str!("../README.md")]
-    struct Readme;
-    #[doc = include_str!("../docs/pools.md")]
-    struct Pools;
-    #[doc = include_str!("../docs/from-java.md")]
-    struct FromJava;
-    #[doc = include_str!("../docs/scheduling.md")]
-    struct Scheduling;
-    #[doc = include_str!("../docs/servers.md")]
-    struct Servers;
-    #[doc = include_str!("../docs/steps.md")]
-    struct Steps;
-    #[cfg(all(feature = "prometheus", feature = "serde"))]
-    #[doc = include_str!("../docs/operating.md")]
-    struct Operating;
-    #[doc = include_str!("../docs/embedded.md")]
-    struct Embedded;
-}
