@@ -63,6 +63,7 @@
 
 #![cfg_attr(not(feature = "std"), no_std)]
 #![deny(unsafe_code)]
+#![warn(missing_debug_implementations, clippy::missing_errors_doc)]
 
 mod engine;
 mod error;
