@@ -274,3 +274,24 @@ fn a_task_with_a_state_has_its_own_context() {
     let tasks = [1, 2, 0].map(|number| within(number, || view.submit(|()| request())).unwrap());
     assert_eq!(tasks.map(|task| resolve(task).unwrap()), [1, 2, 0]);
 }
+
+#[test]
+fn each_task_of_a_key_has_its_own_context_and_not_that_of_the_one_before() {
+    let (pool, log) = (Held::new(carrying(sized(1, 1)), 1), Log::default());
+    let keyed = pool.keyed();
+    let in_future = |log: &Log<u32>| {
+        let push = logging(log);
+        async move {
+            yield_now().await;
+            push();
+        }
+    };
+    within(1, || keyed.execute("key", logging(&log))).unwrap();
+    within(2, || keyed.submit("key", logging(&log))).unwrap();
+    within(3, || keyed.spawn_future("key", in_future(&log))).unwrap();
+    keyed.execute("key", logging(&log)).unwrap();
+    block_on(within(4, || keyed.submit_async("key", logging(&log)))).unwrap();
+    block_on(within(5, || keyed.spawn_future_async("key", in_future(&log)))).unwrap();
+    pool.drain();
+    assert_eq!(log.take(), [1, 2, 3, 0, 4, 5]);
+}

@@ -311,3 +311,18 @@ fn a_limit_reaches_both_sides_of_a_join_and_a_task_with_a_state() {
     assert_eq!((resolve(joined).unwrap(), resolve(stateful).unwrap()), ((true, true), true));
     assert_eq!(pool.stats().timed_out, 2);
 }
+
+#[test]
+fn a_limit_frees_a_key_and_the_wait_for_that_key_does_not_count() {
+    let (pool, clock) = clocked(sized(2, 2).time_limit(LIMIT));
+    let (keyed, latch, started) = (pool.keyed(), Latch::default(), Log::default());
+    let future = keyed.spawn_future("key", latch.wait()).unwrap();
+    let next = keyed.options().label("next".to_owned()).submit("key", sleeper(&started)).unwrap();
+    latch.await_waiters(1);
+    clock.advance(LIMIT);
+    assert!(resolve(future).unwrap_err().is_timed_out());
+    eventually(|| started.count() == 1);
+    stays(|| pool.running().iter().any(|task| task.label() == Some("next")));
+    clock.advance(LIMIT);
+    assert!(resolve(next).unwrap());
+}
