@@ -82,7 +82,7 @@ impl<T> Future for Admission<'_, T> {
         let entry =
             own_entry.as_mut().map(|entry| &**entry.get_mut().unwrap_or_else(PoisonError::into_inner));
         // A worker is refused below instead.
-        if let Some(entry) = entry.filter(|_| !context::is_part_of(shared))
+        if let Some(entry) = entry.filter(|_| !context::is_working_for(shared))
             && entry.poll_room(context.waker()).is_pending()
         {
             super::expiry::drop_expired(shared);
@@ -102,7 +102,7 @@ impl<T> Future for Admission<'_, T> {
             })
         };
         // A worker must not wait in line either.
-        let is_over = || shared.state() != RunState::Running || context::is_part_of(shared);
+        let is_over = || shared.state() != RunState::Running || context::is_working_for(shared);
         let admitted = shared.host.room_waiters.poll(ticket, context.waker(), is_over, attempt);
         if admitted.is_ready() {
             shared.end_wait_for_room(wait);
