@@ -1,15 +1,15 @@
 //! Atomics, cells and locks: the one place where loom's are swapped in.
 
 #[cfg(all(target_has_atomic = "ptr", not(ctlpool_loom)))]
-pub(crate) use core::sync::atomic::{AtomicBool, AtomicU32, AtomicUsize, fence};
+pub(crate) use core::sync::atomic::{AtomicBool, AtomicPtr, AtomicU32, AtomicUsize, fence};
 #[cfg(all(not(target_has_atomic = "ptr"), feature = "portable-atomic"))]
-pub(crate) use portable_atomic::{AtomicBool, AtomicU32, AtomicUsize, fence};
+pub(crate) use portable_atomic::{AtomicBool, AtomicPtr, AtomicU32, AtomicUsize, fence};
 #[cfg(not(any(target_has_atomic = "ptr", feature = "portable-atomic")))]
 compile_error!("this chip has no compare-and-swap: turn on ctlpool's `portable-atomic` feature");
 #[cfg(ctlpool_loom)]
 pub(crate) use loom::{
     cell::UnsafeCell,
-    sync::atomic::{AtomicBool, AtomicU32, AtomicUsize, fence},
+    sync::atomic::{AtomicBool, AtomicPtr, AtomicU32, AtomicUsize, fence},
 };
 
 pub(crate) use core::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release, SeqCst};

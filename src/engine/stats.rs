@@ -123,7 +123,6 @@ impl<H: Host> Engine<H> {
         }
     }
 
-    #[cfg(feature = "std")]
     pub(crate) fn count_cancelled(&self) {
         self.counters.cancelled.increment();
     }

@@ -87,3 +87,42 @@ fn a_reply_that_nobody_takes_is_gone_before_its_slot_is_used_again() {
         assert!(race(reuse, || reply.send(7)).0.is_none_or(|outcome| outcome.is_err()));
     });
 }
+
+#[test]
+fn a_reply_wakes_the_last_waker_and_leaves_its_slot_free() {
+    struct Wakes(super::Count);
+
+    impl std::task::Wake for Wakes {
+        fn wake(self: Arc<Self>) {
+            self.0.add();
+        }
+    }
+
+    check(4, || {
+        let wakes = [(); 3].map(|()| Arc::new(Wakes(super::Count::default())));
+        let poll = |pending: &mut crate::task::Pending<u32, StdPlatform>, index: usize| {
+            let waker = Waker::from(Arc::clone(&wakes[index]));
+            std::pin::Pin::new(pending).poll(&mut std::task::Context::from_waker(&waker))
+        };
+        let (reply, mut pending) = SLOT.claim(&StdPlatform).unwrap();
+        let receive = || {
+            let Some(outcome) = (0..2).map(|index| poll(&mut pending, index)).find(|poll| poll.is_ready())
+            else {
+                return (None, pending);
+            };
+            assert_eq!(outcome, Ok(7).into());
+            drop(pending);
+            // The sender may still be at work, and must leave this use of the slot alone.
+            let (reply, mut pending) = SLOT.claim(&StdPlatform).unwrap();
+            assert!(poll(&mut pending, 2).is_pending());
+            (Some(reply), pending)
+        };
+        let ((next_reply, pending), ()) = race(receive, || reply.send(7));
+        assert_eq!(wakes[2].0.get(), 0);
+        if next_reply.is_none() {
+            assert_eq!((wakes[1].0.get(), pending.is_finished()), (1, true));
+        }
+        drop((pending, next_reply));
+        assert!(wakes.iter().all(|wakes| Arc::strong_count(wakes) == 1), "a waker was leaked");
+    });
+}

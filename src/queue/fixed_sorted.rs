@@ -1,14 +1,36 @@
 //! The store of a `StaticPool` with priorities or timers: an array in running order, under a lock.
 
+use core::num::NonZeroU64;
 use core::time::Duration;
 
-use heapless::Deque;
+use heapless::{Deque, Vec};
 
 use super::places::Intake;
 use super::{Effort, Origin, Places, Queued, Rank, Refusal, Store, Took, Victim};
 use crate::platform::Platform;
 use crate::sync::{AtomicUsize, Lock, SeqCst, const_fn, fence};
 use crate::task::Task;
+
+/// Names a timer of a [`StaticPool`](crate::StaticPool), which can then cancel or move it.
+///
+/// It is not given out again, so one whose timer has ended names nothing.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct TimerId(NonZeroU64);
+
+/// What the store is told of a task besides its rank.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Terms {
+    pub(crate) tenure: Tenure,
+    pub(crate) id: Option<TimerId>,
+}
+
+/// What became of a timer that was cancelled.
+pub(crate) enum Cancelled {
+    /// It was taken out of the queue, and its place is free.
+    Queued(Task),
+    /// It is a series that is running, and its next run will be refused.
+    Running,
+}
 
 /// How a task comes by its room.
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
@@ -22,7 +44,7 @@ pub(crate) enum Tenure {
 
 struct Entry {
     rank: Rank,
-    tenure: Tenure,
+    terms: Terms,
     task: Task,
 }
 
@@ -31,6 +53,9 @@ struct Entries<const CAPACITY: usize> {
     queue: Deque<Entry, CAPACITY>,
     /// Bookings, and the queued tasks that have none.
     occupied: usize,
+    /// The series that have an id, queued or running, until they end or are cancelled.
+    live_series: Vec<TimerId, CAPACITY>,
+    ids_given: u64,
 }
 
 fn precedes(rank: Rank, other: Rank) -> bool {
@@ -43,7 +68,7 @@ fn precedes(rank: Rank, other: Rank) -> bool {
 impl<const CAPACITY: usize> Entries<CAPACITY> {
     /// Returns the entry's index.
     fn insert(&mut self, entry: Entry) -> Result<usize, Task> {
-        let Entry { rank, tenure, .. } = entry;
+        let Entry { rank, terms: Terms { tenure, .. }, .. } = entry;
         let mut index = self.queue.len();
         self.queue.push_back(entry).map_err(|entry| entry.task)?;
         self.occupied += usize::from(tenure == Tenure::Once);
@@ -57,8 +82,22 @@ impl<const CAPACITY: usize> Entries<CAPACITY> {
     fn remove(&mut self, index: usize) -> Option<Task> {
         (0..index).rev().for_each(|earlier| self.queue.swap(earlier, earlier + 1));
         let entry = self.queue.pop_front()?;
-        self.occupied -= usize::from(entry.tenure == Tenure::Once);
+        self.occupied -= usize::from(entry.terms.tenure == Tenure::Once);
         Some(entry.task)
+    }
+
+    fn find(&self, id: TimerId) -> Option<(usize, Terms)> {
+        self.queue.iter().map(|entry| entry.terms).enumerate().find(|(_, terms)| terms.id == Some(id))
+    }
+
+    /// Returns whether the series was live.
+    fn end_series(&mut self, id: TimerId) -> bool {
+        let index = self.live_series.iter().position(|&live| live == id);
+        index.map(|index| self.live_series.swap_remove(index)).is_some()
+    }
+
+    fn is_cancelled(&self, terms: Terms) -> bool {
+        terms.tenure == Tenure::Booked && terms.id.is_some_and(|id| !self.live_series.contains(&id))
     }
 
     fn first_rank(&self) -> Option<Rank> {
@@ -76,28 +115,71 @@ pub(crate) struct FixedSorted<const CAPACITY: usize> {
 impl<const CAPACITY: usize> FixedSorted<CAPACITY> {
     const_fn! {
         pub(crate) fn new() -> Self {
-            let entries = Lock::new(Entries { queue: Deque::new(), occupied: 0 });
+            let entries = Lock::new(Entries { queue: Deque::new(), occupied: 0, live_series: Vec::new(), ids_given: 0 });
             Self { intake: Intake::new(0), freed: AtomicUsize::new(super::FIRST_COUNT), entries }
         }
     }
 
+    pub(crate) fn new_id(&self) -> TimerId {
+        // Counting from the store's address keeps the ids of different pools far apart.
+        let first = (core::ptr::from_ref(self).addr() as u64) << 32;
+        let mut entries = self.entries.lock();
+        entries.ids_given += 1;
+        TimerId(NonZeroU64::MIN.saturating_add(first.wrapping_add(entries.ids_given)))
+    }
+
     /// Sets room aside for a series, if there is any.
     #[must_use]
-    pub(crate) fn book(&self) -> bool {
+    pub(crate) fn book(&self, id: Option<TimerId>) -> bool {
         let mut entries = self.entries.lock();
-        let has_room = entries.occupied < CAPACITY;
+        let has_room =
+            entries.occupied < CAPACITY && id.is_none_or(|id| entries.live_series.push(id).is_ok());
         entries.occupied += usize::from(has_room);
         has_room
     }
 
-    pub(crate) fn unbook(&self) {
-        self.entries.lock().occupied -= 1;
+    pub(crate) fn unbook(&self, id: Option<TimerId>) {
+        let mut entries = self.entries.lock();
+        entries.occupied -= 1;
+        if let Some(id) = id {
+            entries.end_series(id);
+        }
+    }
+
+    pub(crate) fn is_cancelled(&self, terms: Terms) -> bool {
+        self.entries.lock().is_cancelled(terms)
+    }
+
+    /// Returns `None` if no run of this timer is still to come.
+    pub(crate) fn cancel(&self, id: TimerId) -> Option<Cancelled> {
+        let mut entries = self.entries.lock();
+        let is_series = entries.end_series(id);
+        match entries.find(id) {
+            Some((index, _)) => self.places().freeing(entries.remove(index)).map(Cancelled::Queued),
+            None => is_series.then_some(Cancelled::Running),
+        }
+    }
+
+    /// Gives a queued timer a new due time, and passes a full barrier. It keeps its place throughout.
+    pub(crate) fn reschedule(&self, id: TimerId, due: Duration) -> Option<Queued> {
+        let mut entries = self.entries.lock();
+        let (index, terms) = entries.find(id)?;
+        let task = entries.remove(index)?;
+        let index = entries.insert(Entry { rank: Rank::Due(due), terms, task }).ok()?;
+        drop(entries);
+        fence(SeqCst);
+        Some(if index == 0 { Queued::Earliest(due) } else { Queued::Later })
+    }
+
+    pub(crate) fn due_of(&self, id: TimerId) -> Option<Duration> {
+        let entries = self.entries.lock();
+        entries.queue.get(entries.find(id)?.0)?.rank.due()
     }
 
     /// Takes out the queued run of some series.
     pub(crate) fn remove_booked(&self) -> Option<Task> {
         let mut entries = self.entries.lock();
-        let index = entries.queue.iter().position(|entry| entry.tenure == Tenure::Booked)?;
+        let index = entries.queue.iter().position(|entry| entry.terms.tenure == Tenure::Booked)?;
         self.places().freeing(entries.remove(index))
     }
 
@@ -108,19 +190,22 @@ impl<const CAPACITY: usize> FixedSorted<CAPACITY> {
 }
 
 impl<const CAPACITY: usize> Store for FixedSorted<CAPACITY> {
-    type Local = Tenure;
+    type Local = Terms;
 
     fn places(&self) -> Places<'_> {
         Places { intake: &self.intake, freed: &self.freed }
     }
 
-    fn offer(&self, task: &mut Task, &rank: &Rank, tenure: Option<&Tenure>) -> Result<Queued, Refusal> {
-        let tenure = tenure.copied().unwrap_or_default();
+    fn offer(&self, task: &mut Task, &rank: &Rank, terms: Option<&Terms>) -> Result<Queued, Refusal> {
+        let terms = terms.copied().unwrap_or_default();
         let mut entries = self.entries.lock();
+        if entries.is_cancelled(terms) {
+            return Err(Refusal::Closed);
+        }
         // Going through the gate even without room tells a closed pool from a full one.
-        let limit = if tenure == Tenure::Booked || entries.occupied < CAPACITY { CAPACITY } else { 0 };
+        let limit = if terms.tenure == Tenure::Booked || entries.occupied < CAPACITY { CAPACITY } else { 0 };
         let grant = self.places().reserve(|| limit, Origin::Outside)?;
-        let index = entries.insert(Entry { rank, tenure, task: task.take() }).map_err(|refused| {
+        let index = entries.insert(Entry { rank, terms, task: task.take() }).map_err(|refused| {
             *task = refused;
             self.places().free();
             Refusal::NoSlot
@@ -137,7 +222,7 @@ impl<const CAPACITY: usize> Store for FixedSorted<CAPACITY> {
     fn take(
         &self,
         into: &mut Task,
-        _: &Tenure,
+        _: &Terms,
         _: Effort,
         clock: &(impl Platform + ?Sized),
         on_taken: impl FnOnce(),
@@ -158,7 +243,7 @@ impl<const CAPACITY: usize> Store for FixedSorted<CAPACITY> {
     fn evict(&self, &newcomer: &Rank, into: &mut Task) -> Victim {
         let mut entries = self.entries.lock();
         let mut backwards = (0..entries.queue.len()).rev().zip(entries.queue.iter().rev());
-        let victim = match backwards.find(|(_, entry)| entry.tenure == Tenure::Once) {
+        let victim = match backwards.find(|(_, entry)| entry.terms.tenure == Tenure::Once) {
             Some((index, last)) if precedes(newcomer, last.rank) => entries.remove(index),
             Some(_) => return Victim::Newcomer,
             None => None,

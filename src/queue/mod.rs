@@ -38,7 +38,8 @@ use crate::platform::Platform;
 use crate::task::Task;
 
 pub(crate) use fixed_ring::FixedRing;
-pub(crate) use fixed_sorted::{FixedSorted, Tenure};
+pub use fixed_sorted::TimerId;
+pub(crate) use fixed_sorted::{Cancelled, FixedSorted, Tenure, Terms};
 pub(crate) use places::{Grant, Origin, Places, Refusal, Standing, UNLIMITED};
 #[cfg(feature = "std")]
 pub(crate) use {

@@ -16,6 +16,7 @@ mod workers;
 
 pub use crate::engine::Step;
 pub use crate::platform::StaticWorker;
+pub use crate::queue::TimerId;
 pub use crate::task::{NoReply, Pending, Reply, ReplySlot};
 pub use policy::{Abort, CallerRuns, Discard, DiscardOldest, RejectionHandler, StaticPolicy};
 pub use pool::StaticPool;

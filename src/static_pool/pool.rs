@@ -8,7 +8,7 @@ use super::host::Fixed;
 use super::workers::Starter;
 use super::{Abort, Lent, Pending, Reply, ReplySlot, Started, StaticPolicy, StaticQueue, Step, Workers};
 use crate::engine::{Dispatch, Engine, RunState, Sizing, Stats};
-use crate::platform::Platform;
+use crate::platform::{Platform, deadline_after};
 use crate::queue::Store;
 use crate::task::Task;
 
@@ -96,11 +96,16 @@ impl<P: Platform, Q: StaticQueue, const MAX: usize, R: StaticPolicy> StaticPool<
         Self { engine: Engine::new(host, threads.sizing, dispatch), policy: PhantomData }
     }
 
+    /// Starts one core thread if one is missing, and returns whether it did.
+    #[doc(alias = "prestartCoreThread")]
+    pub fn prestart_core_thread(&'static self) -> bool {
+        self.bound_engine().prestart()
+    }
+
     /// Starts the core threads that are missing, and returns how many it started.
     #[doc(alias = "prestartAllCoreThreads")]
     pub fn prestart_core_threads(&'static self) -> usize {
-        let engine = self.bound_engine();
-        (0..MAX).take_while(|_| engine.prestart()).count()
+        (0..MAX).take_while(|_| self.prestart_core_thread()).count()
     }
 }
 
@@ -146,6 +151,15 @@ impl<P: Platform, Q: StaticQueue, W: Workers, R: StaticPolicy> StaticPool<P, Q, 
         self.engine.stop(give_back);
     }
 
+    /// Shuts down, sleeps for at most `limit` while the workers run the accepted tasks, and then acts as
+    /// [`shutdown_now`](Self::shutdown_now). From one of the pool's own tasks, it sleeps for all of `limit`.
+    pub fn shutdown_within(&self, limit: Duration, give_back: impl FnMut(Task)) {
+        self.shutdown();
+        if !self.await_termination(limit) {
+            self.shutdown_now(give_back);
+        }
+    }
+
     /// Sleeps until the pool has terminated, or returns false after `limit`.
     ///
     /// It cannot terminate while one of its own tasks waits here.
@@ -157,6 +171,12 @@ impl<P: Platform, Q: StaticQueue, W: Workers, R: StaticPolicy> StaticPool<P, Q, 
     /// Sleeps until no task is queued or running. From one of the pool's own tasks, that is never.
     pub fn wait_idle(&self) {
         self.engine.wait_idle();
+    }
+
+    /// As [`wait_idle`](Self::wait_idle), but returns false if the pool is still busy after `limit`.
+    #[must_use]
+    pub fn wait_idle_timeout(&self, limit: Duration) -> bool {
+        self.engine.wait_idle_until(deadline_after(self.platform(), limit))
     }
 
     /// Where the pool is in its life.

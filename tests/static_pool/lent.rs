@@ -173,3 +173,14 @@ fn every_task_has_one_fate_while_submitters_workers_and_shutdown_race() {
         assert_eq!(pool.stats().completed, probe.runs() as u64);
     }
 }
+
+#[test]
+fn waits_with_a_limit_give_up_on_a_task_that_nobody_runs() {
+    static POOL: StaticPool<StdPlatform, Fifo<1>> = StaticPool::new(StdPlatform);
+    assert!(POOL.wait_idle_timeout(MOMENT));
+    POOL.execute(|| ()).unwrap();
+    assert!(!takes_at_least(MOMENT, || POOL.wait_idle_timeout(MOMENT)));
+    let mut unstarted = 0;
+    takes_at_least(MOMENT, || POOL.shutdown_within(MOMENT, |_| unstarted += 1));
+    assert_eq!((unstarted, POOL.state()), (1, RunState::Terminated));
+}

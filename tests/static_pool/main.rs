@@ -3,6 +3,7 @@
 #[path = "../common/mod.rs"]
 mod common;
 
+mod cancelling;
 mod lent;
 mod mock;
 mod policies;
