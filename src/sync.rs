@@ -14,6 +14,30 @@ pub(crate) use loom::{
 
 pub(crate) use core::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release, SeqCst};
 
+#[cfg(not(all(target_os = "none", target_pointer_width = "32")))]
+pub(crate) use crossbeam_utils::CachePadded;
+
+/// A microcontroller has little RAM, and seldom caches that its cores could contend for, so it gets
+/// no padding.
+#[cfg(all(target_os = "none", target_pointer_width = "32"))]
+pub(crate) struct CachePadded<T>(T);
+
+#[cfg(all(target_os = "none", target_pointer_width = "32"))]
+impl<T> CachePadded<T> {
+    pub(crate) const fn new(value: T) -> Self {
+        Self(value)
+    }
+}
+
+#[cfg(all(target_os = "none", target_pointer_width = "32"))]
+impl<T> core::ops::Deref for CachePadded<T> {
+    type Target = T;
+
+    fn deref(&self) -> &T {
+        &self.0
+    }
+}
+
 /// Declares a constructor that is `const` except under loom, whose atomics are not.
 macro_rules! const_fn {
     ($(#[$attribute:meta])* $visibility:vis fn $($rest:tt)*) => {
@@ -123,6 +147,9 @@ use std::sync::{Mutex, MutexGuard};
 
 /// The lock of the cold paths. No user code runs under it, so it is never poisoned.
 pub(crate) struct Lock<T>(Mutex<T>);
+
+#[cfg(feature = "std")]
+pub(crate) type Guard<'a, T> = MutexGuard<'a, T>;
 
 impl<T> Lock<T> {
     const_fn! {

@@ -1,10 +1,12 @@
-//! What the images share: a `Platform` for each board, and a ledger of tasks.
+//! What the images share: a `Platform` for each board, a ledger of tasks, and a heartbeat.
 
 #![no_std]
 
 #[cfg_attr(target_arch = "arm", path = "board/cortex_m.rs")]
 #[cfg_attr(target_arch = "riscv32", path = "board/riscv.rs")]
 pub mod board;
+#[cfg(feature = "frameworks")]
+pub mod heartbeat;
 pub mod ledger;
 
 pub use semihosting::println;

@@ -2,12 +2,10 @@
 
 use core::time::Duration;
 
-use crossbeam_utils::CachePadded;
-
 use super::seat::{Row, Seat, SeatId, Stage, each_row};
 use super::{Ending, Engine, Host};
 use crate::queue::{Store, UNLIMITED};
-use crate::sync::{AtomicUsize, Counter, Relaxed, const_fn};
+use crate::sync::{AtomicUsize, CachePadded, Counter, Relaxed, const_fn};
 
 /// A pool's gauges, counters and limits.
 ///
@@ -121,6 +119,11 @@ impl<H: Host> Engine<H> {
             Ending::Expired => self.counters.expired.increment(),
             Ending::Skipped | Ending::Suspended => {}
         }
+    }
+
+    #[cfg(feature = "std")]
+    pub(crate) fn count_rejected(&self) {
+        self.counters.rejected.increment();
     }
 
     pub(crate) fn count_cancelled(&self) {

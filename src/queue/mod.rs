@@ -43,7 +43,7 @@ pub(crate) use fixed_sorted::{Cancelled, FixedSorted, Tenure, Terms};
 pub(crate) use places::{Grant, Origin, Places, Refusal, Standing, UNLIMITED};
 #[cfg(feature = "std")]
 pub(crate) use {
-    deadline::{Bound, Earliest, NEVER, nanos},
+    deadline::{Bound, Earliest, NEVER, Nanos, deadline_of, nanos},
     heap_store::HeapStore,
     local::LocalQueue,
     shared::Layout,
