@@ -9,6 +9,9 @@ pub mod board;
 pub mod heartbeat;
 pub mod ledger;
 
+// Brings the table of interrupt vectors into every image.
+#[cfg(feature = "frameworks")]
+use lm3s6965 as _;
 pub use semihosting::println;
 pub use semihosting::process::exit;
 
