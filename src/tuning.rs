@@ -8,8 +8,8 @@
 pub(crate) use hosted::*;
 
 /// A worker that finds a task wakes one more for every this many tasks that still wait, and at most
-/// `MOST_WAKING`. Those wake more in turn.
-pub(crate) const TASKS_PER_WAKE: usize = 3;
+/// `MOST_WAKING`. Those wake more in turn. On bare metal a wake-up costs less than the division would.
+pub(crate) const TASKS_PER_WAKE: usize = if cfg!(feature = "std") { 3 } else { 1 };
 pub(crate) const MOST_WAKING: usize = 8;
 
 #[cfg(feature = "std")]

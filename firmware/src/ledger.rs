@@ -10,6 +10,9 @@ pub const TASKS: u32 = 100_000;
 /// In a `ctlpool_near_wrap` build, the ring's positions and counts have wrapped after this many.
 const TASKS_TO_WRAP: u32 = 1 << 14;
 
+/// With the rest of a task, this fills a slot of whatever size `CTLPOOL_INLINE_BYTES` has set.
+type Filling = [u32; (Task::INLINE_BYTES - 8) / 4];
+
 static ISSUED: AtomicU32 = AtomicU32::new(0);
 static RAN: AtomicU32 = AtomicU32::new(0);
 static REJECTED: AtomicU32 = AtomicU32::new(0);
@@ -18,11 +21,11 @@ static SETTLED: [AtomicU32; TASKS as usize / 32] = [const { AtomicU32::new(0) };
 /// A numbered job that fills its slot, so that a torn copy shows.
 struct Numbered {
     number: u32,
-    filling: [u32; 10],
+    filling: Filling,
     then: fn(u32),
 }
 
-fn filling(number: u32) -> [u32; 10] {
+fn filling(number: u32) -> Filling {
     core::array::from_fn(|index| scramble(number + index as u32))
 }
 

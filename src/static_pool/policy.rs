@@ -67,10 +67,11 @@ impl<R: Decision> StaticPolicy for R {}
 pub(super) trait Decision: 'static {
     const FALLBACK: Fallback;
 
-    /// Has the last word on a task that the fallback returned.
+    /// Has the last word on a task that the fallback returned. It takes the call and not its result,
+    /// which the built-in policies would have to copy.
     #[inline]
-    fn conclude(rejected: Rejected) -> Result<(), Rejected> {
-        Err(rejected)
+    fn conclude(submit: impl FnOnce() -> Result<(), Rejected>) -> Result<(), Rejected> {
+        submit()
     }
 }
 
@@ -93,7 +94,7 @@ impl Decision for DiscardOldest {
 impl<H: RejectionHandler> Decision for H {
     const FALLBACK: Fallback = Fallback::Abort;
 
-    fn conclude(rejected: Rejected) -> Result<(), Rejected> {
-        H::handle(rejected)
+    fn conclude(submit: impl FnOnce() -> Result<(), Rejected>) -> Result<(), Rejected> {
+        submit().or_else(H::handle)
     }
 }

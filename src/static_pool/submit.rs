@@ -119,5 +119,5 @@ fn submit<P: Platform, Q: StaticQueue, W: Workers, R: StaticPolicy>(
     task: &mut Task,
     rank: &Rank,
 ) -> Result<(), Rejected> {
-    engine.admit_or(task, Submission::new(rank, None), R::FALLBACK).or_else(R::conclude)
+    R::conclude(|| engine.admit_or(task, Submission::new(rank, None), R::FALLBACK))
 }
