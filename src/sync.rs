@@ -1,18 +1,42 @@
 //! Atomics, cells and locks: the one place where loom's are swapped in.
 
 #[cfg(all(target_has_atomic = "ptr", not(ctlpool_loom)))]
-pub(crate) use core::sync::atomic::{AtomicBool, AtomicU32, AtomicUsize, fence};
+pub(crate) use core::sync::atomic::{AtomicBool, AtomicPtr, AtomicU32, AtomicUsize, fence};
 #[cfg(all(not(target_has_atomic = "ptr"), feature = "portable-atomic"))]
-pub(crate) use portable_atomic::{AtomicBool, AtomicU32, AtomicUsize, fence};
+pub(crate) use portable_atomic::{AtomicBool, AtomicPtr, AtomicU32, AtomicUsize, fence};
 #[cfg(not(any(target_has_atomic = "ptr", feature = "portable-atomic")))]
 compile_error!("this chip has no compare-and-swap: turn on ctlpool's `portable-atomic` feature");
 #[cfg(ctlpool_loom)]
 pub(crate) use loom::{
     cell::UnsafeCell,
-    sync::atomic::{AtomicBool, AtomicU32, AtomicUsize, fence},
+    sync::atomic::{AtomicBool, AtomicPtr, AtomicU32, AtomicUsize, fence},
 };
 
 pub(crate) use core::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release, SeqCst};
+
+#[cfg(not(all(target_os = "none", target_pointer_width = "32")))]
+pub(crate) use crossbeam_utils::CachePadded;
+
+/// A microcontroller has little RAM, and seldom caches that its cores could contend for, so it gets
+/// no padding.
+#[cfg(all(target_os = "none", target_pointer_width = "32"))]
+pub(crate) struct CachePadded<T>(T);
+
+#[cfg(all(target_os = "none", target_pointer_width = "32"))]
+impl<T> CachePadded<T> {
+    pub(crate) const fn new(value: T) -> Self {
+        Self(value)
+    }
+}
+
+#[cfg(all(target_os = "none", target_pointer_width = "32"))]
+impl<T> core::ops::Deref for CachePadded<T> {
+    type Target = T;
+
+    fn deref(&self) -> &T {
+        &self.0
+    }
+}
 
 /// Declares a constructor that is `const` except under loom, whose atomics are not.
 macro_rules! const_fn {

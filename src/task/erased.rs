@@ -1,4 +1,4 @@
-//! `Task`: work of any type, in 48 bytes and a table of functions.
+//! `Task`: work of any type, in a few words and a table of functions.
 
 #![allow(unsafe_code)]
 
@@ -31,6 +31,22 @@ use super::{Group, Noted, Notes, Stock, Stub, group::Member, stock::Lease};
 pub trait Job: Sized + Send + 'static {
     /// Does the work.
     fn run(self);
+}
+
+const fn inline_bytes(setting: Option<&str>) -> usize {
+    const DEFAULT: usize = 48;
+    let Some(setting) = setting else { return DEFAULT };
+    match usize::from_str_radix(setting, 10) {
+        // The hosted pools keep closures of their own in tasks, and count on the default.
+        Ok(bytes @ 8..) if bytes % 8 == 0 => {
+            if cfg!(feature = "std") && bytes < DEFAULT {
+                DEFAULT
+            } else {
+                bytes
+            }
+        }
+        _ => panic!("CTLPOOL_INLINE_BYTES must be a multiple of 8, and at least 8"),
+    }
 }
 
 type Body = Storage<{ Task::INLINE_BYTES / size_of::<u64>() }>;
@@ -180,7 +196,11 @@ impl<F: FnOnce() + Send> Content for Member<F> {
 
 impl Task {
     /// The largest closure that is stored without allocating, if its alignment is at most 8.
-    pub const INLINE_BYTES: usize = 48;
+    ///
+    /// It is 48, unless the environment variable `CTLPOOL_INLINE_BYTES` has another multiple of 8 when
+    /// this crate is compiled. That sets the size of every queue slot in the program, so it is meant for
+    /// firmware. With the `std` feature it can only raise the size.
+    pub const INLINE_BYTES: usize = inline_bytes(option_env!("CTLPOOL_INLINE_BYTES"));
 
     /// Wraps a closure. One larger than [`INLINE_BYTES`](Self::INLINE_BYTES) is boxed; without the
     /// `std` feature it is a compile error.
@@ -223,7 +243,8 @@ impl Task {
     pub(crate) const fn assert_fits<T>() {
         assert!(
             Body::fits::<T>(),
-            "this task does not fit a queue slot: the limit is 48 bytes, aligned to at most 8"
+            "this task does not fit a queue slot: the limit is 48 bytes, aligned to at most 8 \
+             (CTLPOOL_INLINE_BYTES changes the 48)"
         );
     }
 
@@ -260,6 +281,9 @@ impl Task {
 /// The hot paths pass a task by reference, and leave it empty when they have taken it. Passing it
 /// by value copies it at each call, which costs more than all the atomic operations together.
 impl Task {
+    /// The size without the padding at the end. `move_to` and `move_from` touch no more than this.
+    pub(crate) const UNPADDED_BYTES: usize = core::mem::offset_of!(Self, table) + size_of::<&Table>();
+
     #[inline]
     pub(crate) const fn empty() -> Self {
         Self { table: &EMPTY, body: Body::empty(), captures: PhantomData }
@@ -309,6 +333,21 @@ impl Task {
         unsafe {
             (&raw mut (*to).table).write(core::mem::replace(&mut self.table, &EMPTY));
             self.body.copy_to(&raw mut (*to).body);
+        }
+    }
+
+    /// As `fill_from`, for the task that `move_to` has put at `from`.
+    ///
+    /// # Safety
+    ///
+    /// The caller owns that task, and does not use it again.
+    #[inline(always)]
+    pub(crate) unsafe fn move_from(&mut self, from: *const Self) {
+        debug_assert!(self.is_empty());
+        // SAFETY: the caller's promise, and an empty task needs no drop.
+        unsafe {
+            self.table = (*from).table;
+            (*from).body.copy_to(&raw mut self.body);
         }
     }
 
