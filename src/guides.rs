@@ -8,10 +8,6 @@
 #[doc = include_str!("guides/links.html")]
 pub mod pools {}
 
-#[doc = include_str!("../docs/parallel.md")]
-#[doc = include_str!("guides/links.html")]
-pub mod parallel {}
-
 #[doc = include_str!("../docs/steps.md")]
 #[doc = include_str!("guides/links.html")]
 pub mod steps {}
