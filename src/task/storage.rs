@@ -27,14 +27,15 @@ impl<const WORDS: usize> Storage<WORDS> {
     /// `to` is valid for writing.
     #[inline(always)]
     pub(super) unsafe fn copy_to(&self, to: *mut Self) {
-        type Word = MaybeUninit<usize>;
-        let (from, to) = (self.0.as_ptr().cast::<Word>(), to.cast::<Word>());
-        // A wide load of bytes that were just stored in narrower pieces stalls. Volatile reads keep
-        // the compiler from widening these, and from linking `memcpy` into firmware for them.
-        for word in 0..size_of::<Self>() / size_of::<Word>() {
-            // SAFETY: both hold this many words.
-            unsafe { to.add(word).write(from.add(word).read_volatile()) };
+        if cfg!(not(feature = "std")) {
+            // SAFETY: the caller's promise.
+            return unsafe { to.copy_from_nonoverlapping(self, 1) };
         }
+        let (from, to) = (self.0.as_ptr().cast::<MaybeUninit<u64>>(), to.cast::<MaybeUninit<u64>>());
+        // A wide load of bytes that were just stored in narrower pieces stalls. Volatile reads keep
+        // the compiler from widening these.
+        // SAFETY: both hold this many words.
+        (0..WORDS).for_each(|word| unsafe { to.add(word).write(from.add(word).read_volatile()) });
     }
 
     /// Stores `value`, forgetting whatever was there.
