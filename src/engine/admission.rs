@@ -75,14 +75,14 @@ impl<H: Host> Engine<H> {
             return self.admit_in_full(None, task, submission);
         } else if let Err(refusal) = self.enqueue(task, submission) {
             // A saturated pool refuses most tasks, so that must be cheap too.
-            if H::STARTS_THREADS
+            let is_saturated = H::STARTS_THREADS
                 && refusal == Refusal::Full
-                && self.ctl.load().workers() >= self.limits.max()
-                && !H::drop_expired(self)
-            {
+                && self.ctl.load().workers() >= self.limits.max();
+            if is_saturated && !H::drop_expired(self) {
                 return Err(self.refuse(submission.origin()));
             }
-            return self.admit_in_full(Some(refusal), task, submission);
+            // Once expired tasks have made room, the refusal no longer stands.
+            return self.admit_in_full((!is_saturated).then_some(refusal), task, submission);
         } else if self.is_short_of_workers() {
             self.replace_departed();
         }
