@@ -33,6 +33,12 @@ impl<H: Host> Engine<H> {
         may_grow && self.idle.has_sleepers() && self.store().has_ready(Effort::Thorough)
     }
 
+    /// Whether this is a hand-off in which each queued task has a worker coming for it, and so is left
+    /// where it is. Steps and overflow can form a backlog even here, and that is treated as any queue's.
+    pub(crate) fn is_all_handed_off(&self) -> bool {
+        self.is_handoff() && self.free_workers.permits() >= 0
+    }
+
     /// A worker has taken a task, become free or left. Call after a full barrier.
     #[inline]
     pub(super) fn announce_pickup(&self) {

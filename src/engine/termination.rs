@@ -91,12 +91,17 @@ impl<H: Host> Engine<H> {
     /// Takes a task out of a stopped pool, or returns `None` once none is left. A task that was handed
     /// off is left to its worker.
     fn next_to_give_back(&self) -> Option<Task> {
+        if self.is_all_handed_off() {
+            return None;
+        } else if self.is_handoff() {
+            return self.store().remove().inspect(|_| self.give_free_worker());
+        }
         let mut task = None;
         let mut is_settled = || {
             task = task.take().or_else(|| self.store().remove());
             task.is_some() || self.holds_only_running_work()
         };
-        if !self.is_handoff() && !is_settled() {
+        if !is_settled() {
             // A place is held by a task on its way in or out. Whoever moves it on tells us.
             self.changes.wait_until(self.host.real_time(), None, is_settled);
         }

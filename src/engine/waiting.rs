@@ -153,6 +153,12 @@ impl<H: Host> Engine<H> {
                 }
                 Helping::LastResort => Some(awaited.help()),
             };
+            // A hand-off gives no task back to its waiter. Yet one can be left without a worker, if it
+            // has overflowed or a step has taken the worker that it was promised.
+            let help = match help {
+                Some(Help::NothingQueued) if self.is_handoff() => Some(Help::Indirect),
+                help => help,
+            };
             if matches!(help, Some(Help::NothingQueued | Help::NotBefore(_))) {
                 self.stall(seat, Status::Helpless);
             }

@@ -177,7 +177,7 @@ impl factory::Pool for Shared {
 }
 
 fn withdraw_cancelled(pool: &Shared, task: &Hold) -> Option<Task> {
-    if pool.host.queue.is_handoff() || pool.host.is_forked() {
+    if pool.is_all_handed_off() || pool.host.is_forked() {
         // The worker that it was handed to will skip it, and after a fork nobody takes it.
         return None;
     }

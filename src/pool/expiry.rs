@@ -26,7 +26,7 @@ pub(super) fn next_expiry(pool: &Shared) -> Option<Duration> {
 
 fn next_in_queue(pool: &Shared) -> Option<Duration> {
     // A task that was handed off has its worker already.
-    pool.host.store.next_expiry().filter(|_| !pool.host.queue.is_handoff())
+    pool.host.store.next_expiry().filter(|_| !pool.is_all_handed_off())
 }
 
 /// Drops the expired tasks, and returns whether a submitter that found the queue full should try again.

@@ -139,3 +139,15 @@ fn caller_runs_past_its_depth_overflows_and_loses_nothing() {
 fn the_message_of_would_deadlock_names_the_way_out() {
     assert!(Reason::WouldDeadlock.to_string().contains("Policy::Overflow"));
 }
+
+#[test]
+fn the_only_worker_can_join_a_task_that_it_has_overflowed() {
+    for queue in all_queues(1) {
+        let pool = sized(1, 1).queue(queue).policy(Policy::Overflow).build().unwrap();
+        let parent = pool.submit(|| {
+            let children = [1, 2, 3].map(|value| own_pool().submit(move || value).unwrap());
+            children.into_iter().rev().map(|child| child.join().unwrap()).sum::<u32>()
+        });
+        assert_eq!(resolve(parent.unwrap()).unwrap(), 6);
+    }
+}
