@@ -24,6 +24,11 @@ fn a_pool_agrees_with_its_model() {
 }
 
 #[test]
+fn futures_and_keyed_tasks_agree_with_their_model() {
+    check(models::steps, 100, 600);
+}
+
+#[test]
 fn timers_agree_with_their_model() {
     check(models::timers, 40, 300);
 }

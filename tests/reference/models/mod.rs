@@ -9,9 +9,12 @@ mod payload;
 mod pool;
 mod pool_model;
 mod stage;
+mod steps;
+mod steps_model;
 mod timers;
 
 pub use closures::closures;
 pub use dice::Dice;
 pub use pool::{pool, queues};
+pub use steps::steps;
 pub use timers::timers;
