@@ -63,6 +63,8 @@ pub struct Ledger {
     pub on_worker: Count,
     pub panicked: Count,
     pub inline: Count,
+    /// Polls between the hooks that left their future unfinished.
+    pub suspensions: Count,
     pub series: Count,
     pub before_hooks: Count,
     pub after_hooks: Count,
@@ -107,10 +109,11 @@ impl Ledger {
             |theirs: u64, ours: &Count| (ours.get()..=ours.get() + self.series.get()).contains(&theirs);
         let fates = self.ran.get() + self.returned.get() + stats.cancelled + stats.discarded;
         check(agrees(fates, &self.made), "each task has one fate");
-        check(agrees(stats.completed, &self.on_worker), "`completed` is exact");
+        let steps = stats.completed + self.suspensions.get();
+        check(agrees(steps, &self.on_worker), "`completed` is exact");
         check(stats.panicked == self.panicked.get(), "`panicked` is exact");
         check(stats.ran_inline == self.inline.get(), "`ran_inline` is exact");
-        check([self.before_hooks.get(), self.after_hooks.get()] == [stats.completed; 2], "hooks pair up");
+        check([self.before_hooks.get(), self.after_hooks.get()] == [steps; 2], "hooks pair up");
         check((stats.threads, stats.active, stats.queued) == (0, 0, 0), "the gauges are at zero");
         check(self.terminations.get() == 1, "the pool terminates once");
         check(self.threads_exited.get() == self.threads_started.get(), "every thread has exited");

@@ -3,6 +3,7 @@
 //! `SOAK_SECONDS` says for how long, and `SOAK_SEED` with which round to begin. A seed fixes a
 //! round's settings and each thread's dice, but not how the threads interleave.
 
+mod admitted;
 #[path = "../common/mod.rs"]
 mod common;
 mod ledger;

@@ -8,9 +8,10 @@ use std::{fmt, io};
 
 use ctlpool::{
     AfterPanic, ExecutorService, Growth, MissedTicks, Policy, PoolHandle, Queue, RunState, ScheduledHandle,
-    ScheduledPool, Stats, ThreadPool, Worker,
+    ScheduledPool, Stats, Task, ThreadPool, Worker,
 };
 
+use crate::admitted::Keys;
 use crate::common::{HOUR, fail, race};
 use crate::ledger::{Count, Ledger, absorb, misbehave, one_in};
 
@@ -56,6 +57,7 @@ pub fn policy(ledger: &Arc<Ledger>) -> Policy {
         Policy::DiscardOldest,
         Policy::Discard,
         Policy::Block,
+        Policy::Overflow,
         patient,
         handler,
     ])
@@ -63,7 +65,7 @@ pub fn policy(ledger: &Arc<Ledger>) -> Policy {
 
 #[derive(Debug)]
 pub enum Pool {
-    Plain(PoolHandle),
+    Plain(PoolHandle, Keys),
     Timed(ScheduledHandle),
 }
 
@@ -170,20 +172,20 @@ fn build(ledger: &Arc<Ledger>) -> (String, Pool, Box<dyn ExecutorService>) {
     let (settings, pool) = (format!("{builder:?} {growth:?}"), builder.build().unwrap());
     // A hand-off pool refuses discard-oldest.
     let _ = pool.set_policy(policy(ledger));
-    (settings, Pool::Plain(pool.handle()), Box::new(pool))
+    (settings, Pool::Plain(pool.handle(), Keys::new(&pool)), Box::new(pool))
 }
 
 impl Round {
     fn service(&self) -> &dyn ExecutorService {
         match &self.pool {
-            Pool::Plain(pool) => pool,
+            Pool::Plain(pool, _) => pool,
             Pool::Timed(pool) => pool,
         }
     }
 
     pub fn stats(&self) -> Stats {
         match &self.pool {
-            Pool::Plain(pool) => pool.stats(),
+            Pool::Plain(pool, _) => pool.stats(),
             Pool::Timed(pool) => pool.stats(),
         }
     }
@@ -197,9 +199,11 @@ impl Round {
     }
 
     fn end(&self) {
-        match fastrand::u32(..3) {
-            0 => self.service().shutdown(),
-            1 => self.service().shutdown_now().into_iter().for_each(|task| self.ledger.take_back(task)),
+        let take_back = |tasks: Vec<Task>| tasks.into_iter().for_each(|task| self.ledger.take_back(task));
+        match (fastrand::u32(..4), &self.pool) {
+            (0, _) => self.service().shutdown(),
+            (1, _) => take_back(self.service().shutdown_now()),
+            (2, Pool::Plain(pool, _)) => take_back(pool.drain(moment() * pick([1, 10]))),
             _ => self.drop_owner(),
         }
     }
@@ -234,7 +238,7 @@ pub fn play(seed: u64, watch: impl Fn(Weak<Round>)) -> u64 {
     });
     // With the clients gone, nothing makes up for a wake-up that was lost.
     match &round.pool {
-        Pool::Plain(pool) => pool.wait_idle(),
+        Pool::Plain(pool, _) => pool.wait_idle(),
         Pool::Timed(pool) => pool.wait_idle(),
     }
     round.end();

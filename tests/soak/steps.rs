@@ -15,10 +15,10 @@ use ctlpool::{
 
 use crate::common::HOUR;
 use crate::ledger::{Count, Fate, Fuse, Token, absorb, misbehave, one_in};
-use crate::round::{Pool, Round, capacity, keep_alive, moment, pick, policy, sizes};
+use crate::round::{Pool, Round, capacity, keep_alive, moment, policy, sizes};
 
 /// How many generations of tasks take steps of their own.
-const DEEPEST: u32 = 3;
+pub const DEEPEST: u32 = 3;
 
 struct Unparker(Thread);
 
@@ -34,7 +34,7 @@ fn poll_once<F: Future + Unpin>(future: &mut F) -> Poll<F::Output> {
     Pin::new(future).poll(&mut Context::from_waker(&waker))
 }
 
-fn block_on<F: Future + Unpin>(mut future: F) -> F::Output {
+pub fn block_on<F: Future + Unpin>(mut future: F) -> F::Output {
     loop {
         match poll_once(&mut future) {
             Poll::Ready(output) => return output,
@@ -54,7 +54,7 @@ fn check_outcome(outcome: Result<Fuse, JoinError>, fate: &Fate) {
 }
 
 /// Does one of the things that can be done with a handle.
-fn follow(mut handle: TaskHandle<Fuse>, fate: &Fate, depth: u32) {
+pub fn follow(mut handle: TaskHandle<Fuse>, fate: &Fate, depth: u32) {
     match fastrand::u32(..7) {
         0 => {}
         1 => drop(poll_once(&mut handle)),
@@ -74,12 +74,13 @@ impl Round {
     pub fn step(self: &Arc<Self>, depth: u32) {
         self.count_step();
         match &self.pool {
-            Pool::Plain(pool) => self.plain_step(pool, depth),
+            Pool::Plain(pool, keys) if one_in(3) => self.admitted_step(pool, keys, depth),
+            Pool::Plain(pool, _) => self.plain_step(pool, depth),
             Pool::Timed(pool) => self.timed_step(pool, depth),
         }
     }
 
-    fn work(self: &Arc<Self>, depth: u32) {
+    pub fn work(self: &Arc<Self>, depth: u32) {
         match fastrand::u32(..24) {
             0 => drop(current::sleep(moment())),
             1 => thread::yield_now(),
@@ -89,7 +90,7 @@ impl Round {
     }
 
     /// A task for a step at `depth` to submit.
-    fn task(self: &Arc<Self>, depth: u32) -> (impl FnOnce() -> Fuse + Send + use<>, Arc<Fate>) {
+    pub fn task(self: &Arc<Self>, depth: u32) -> (impl FnOnce() -> Fuse + Send + use<>, Arc<Fate>) {
         let (round, token) = (self.clone(), Token::new(&self.ledger));
         let fate = token.fate.clone();
         let task = move || {
@@ -103,12 +104,12 @@ impl Round {
         (task, fate)
     }
 
-    fn chore(self: &Arc<Self>, depth: u32) -> impl FnOnce() + Send + use<> {
+    pub fn chore(self: &Arc<Self>, depth: u32) -> impl FnOnce() + Send + use<> {
         let (task, _) = self.task(depth);
         move || std::mem::forget(task())
     }
 
-    fn accepted<T>(&self, submitted: Result<T, Rejected>) -> Option<T> {
+    pub fn accepted<T>(&self, submitted: Result<T, Rejected>) -> Option<T> {
         submitted.map_err(|rejected| self.ledger.take_back(rejected.into_task())).ok()
     }
 
