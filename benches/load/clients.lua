@@ -1,4 +1,4 @@
--- The clients of benches/load/run, for wrk. Each of its threads has a copy of these variables.
+-- The clients of the scripts in benches/load, for wrk. Each of its threads has a copy of these variables.
 -- Each posts a body, waits for the answer, pauses for half a second on average, and posts again.
 
 local ffi = require("ffi")
@@ -48,7 +48,8 @@ function request()
     -- wrk makes one request that it does not send, before any pause.
     sent = sent + (pauses > 0 and 1 or 0)
     local id = table.remove(free_ids) or #texts + 1
-    texts[id] = texts[id] or wrk.format("POST", nil, { ["X-Request-Id"] = id }, body)
+    wrk.headers["X-Request-Id"] = id
+    texts[id] = texts[id] or wrk.format("POST", nil, wrk.headers, body)
     sent_at[id] = now()
     return texts[id]
 end
@@ -92,9 +93,13 @@ function done(summary)
     end
     table.sort(good)
     local function milliseconds(fraction)
-        return 1000 * good[math.ceil(fraction * #good)]
+        return 1000 * (good[math.ceil(fraction * #good)] or math.huge)
     end
+    local unanswered = written - total("answered")
+    local requests = #good + total("shed") + unanswered
+    print(string.format("share\t%d\t%d\t%.1f\t%.1f\t%.1f",
+        #good, requests, 100 * #good / requests, milliseconds(0.5), milliseconds(0.99)))
     print(string.format("result\t%.0f\t%.1f\t%.1f\t%.0f\t%d\t%d",
         #good / seconds, milliseconds(0.5), milliseconds(0.99), total("shed") / seconds,
-        written, written - total("answered")))
+        written, unanswered))
 end
