@@ -215,11 +215,14 @@ impl Model {
 
     /// Returns whether it made room. Neither a future that has started nor another key's waiting task is a victim.
     fn evict_for(&mut self, key: Option<u8>) -> bool {
+        while !self.has_room(key)
+            && (self.is_key_full(key) || self.ready().is_empty())
+            && let Some(&oldest) = self.waiting_for(key).first()
+        {
+            self.discard(oldest);
+        }
         while !self.has_room(key) {
             let mut victims = self.ready();
-            if victims.is_empty() || self.is_key_full(key) {
-                victims = Vec::from_iter(self.waiting_for(key).first().copied());
-            }
             victims.retain(|id| self.live[id].state == State::New);
             let chosen = victims.iter().find(|&&id| self.seen.contains(&Event::Dropped(id)));
             let Some(&victim) = chosen.or(victims.first()) else { return false };
