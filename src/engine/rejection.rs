@@ -143,28 +143,35 @@ impl<H: Host> Engine<H> {
         })
     }
 
+    /// Evicts a task that has not started, `into` an empty one. Returns `None` if only started futures
+    /// are queued. Those are never refused, so the ones that it passes go to the back of the queue.
+    fn evict_unstarted(&self, submission: Submission<'_, H>, into: &mut Task) -> Option<Victim> {
+        let victim = self.store().evict(submission.rank, into);
+        #[cfg(feature = "std")]
+        if into.is_later_step() {
+            // They stay out until the search ends, or it would meet them again and never reach the deques.
+            let (mut victim, mut steps) = (victim, Vec::new());
+            while into.is_later_step() {
+                steps.extend(into.take().take_stub());
+                victim = self.store().evict(submission.rank, into);
+            }
+            for step in steps {
+                self.give_free_worker();
+                self.queue_poll(step, None, super::Trigger::Event);
+            }
+            return Some(victim).filter(|victim| !matches!(victim, Victim::Nobody));
+        }
+        Some(victim)
+    }
+
     #[inline(never)]
     fn discard_oldest(&self, task: &mut Task, submission: Submission<'_, H>) -> Result<(), Reason> {
         self.counters.rejected.increment();
         let mut retries = 0;
-        #[cfg(feature = "std")]
-        let mut steps_passed = 0;
         while !self.is_handoff() && retries < Self::EVICTION_RETRIES {
             let mut oldest = Task::empty();
-            match self.store().evict(submission.rank, &mut oldest) {
-                // A future that has started is never refused, so it goes to the back of the queue.
-                #[cfg(feature = "std")]
-                Victim::Queued if oldest.is_later_step() => {
-                    self.give_free_worker();
-                    oldest
-                        .take_stub()
-                        .into_iter()
-                        .for_each(|step| self.queue_poll(step, None, super::Trigger::Event));
-                    steps_passed += 1;
-                    if steps_passed > self.store().len() {
-                        break;
-                    }
-                }
+            let Some(victim) = self.evict_unstarted(submission, &mut oldest) else { break };
+            match victim {
                 Victim::Queued => {
                     self.after_cancelled_removal(&oldest);
                     self.discard(&mut oldest);
