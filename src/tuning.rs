@@ -80,7 +80,7 @@ mod hosted {
     /// Over how many locks a keyed view spreads its keys.
     pub(crate) const KEY_SHARDS: usize = 64;
 
-    // Streaming: `pool/map.rs`.
+    // Streaming: `pool/pace.rs`.
 
     /// A map's default window for each thread. It evens out items that differ in length.
     pub(crate) const MAP_ITEMS_PER_THREAD: usize = 16;
@@ -89,7 +89,9 @@ mod hosted {
     /// The longest that a finished result waits for later ones, so that one wake-up serves them all.
     pub(crate) const MAP_LINGER: Duration = Duration::from_millis(1);
     /// The most results that it waits for. A default window grows to twice as many.
-    pub(crate) const MOST_MAP_STRIDE: usize = 256;
+    pub(crate) const MOST_MAP_STRIDE: usize = 1024;
+    /// Those results are split into this many batches for each thread, so that all finish together.
+    pub(crate) const MAP_BATCHES_PER_THREAD: usize = 4;
 
     // Reusing cells: `task/cell/cache.rs`.
 

@@ -1,7 +1,7 @@
 //! Calls of one function that a pool runs as tasks, and that are never refused or lost.
 //!
-//! Each call is a task with a handle, so a slow one holds up no other. One that the pool refuses runs
-//! on the spot. One that the pool drops gives its argument back, and runs when its result is taken.
+//! Each call is a task with a handle. One that the pool refuses runs on the spot. One that the pool
+//! drops gives its argument back, and runs when its result is taken.
 
 #![allow(unsafe_code)]
 
@@ -127,11 +127,12 @@ impl<'a, T: Send, U: Send> Calls<'a, T, U> {
         unsafe { TaskHandle::of_borrowing(&self.pool.shared, || call.run()) }
     }
 
-    #[inline]
-    pub(super) fn start(&mut self, argument: T) {
+    /// Starts a call, whose place in the order is `index`.
+    pub(super) fn start(&mut self, index: usize, argument: T) {
         let (mut task, handle) = self.make_task(self.next_number, argument);
         // The handle is stored first, so that a panic below cannot lose it.
-        self.handles.push_back((self.next_number, handle));
+        self.handles.insert(index, (self.next_number, handle));
+        self.dequeued = self.dequeued.min(index);
         self.next_number = self.next_number.wrapping_add(1);
         let (pool, rank) = (&self.pool.shared, &Rank::DEFAULT);
         self.pool.annotate(&mut task, rank, &self.marks);

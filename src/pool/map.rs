@@ -1,16 +1,18 @@
 //! `Map`: an iterator's items, streamed through a pool.
 
-use std::fmt;
+use std::collections::VecDeque;
 use std::iter::FusedIterator;
 use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 use std::sync::Arc;
+use std::{fmt, mem};
 
-use super::PoolHandle;
+use super::batch::{Batch, Content, Work};
 use super::calls::{Calls, SharedCalls};
-use crate::engine::MOST_THREADS;
-use crate::platform::{Platform, StdPlatform};
-use crate::task::{Payload, report_panic};
-use crate::tuning::{MAP_ITEMS_PER_THREAD, MAP_LINGER, MAP_THREADS_IF_UNLIMITED, MOST_MAP_STRIDE};
+use super::pace::Pace;
+use super::{PoolHandle, context};
+use crate::platform::{StdPlatform, deadline_after, real_time};
+use crate::task::{Home, Payload, report_panic};
+use crate::tuning::MAP_LINGER;
 
 impl PoolHandle {
     /// A lazy iterator of `function(item)` for each of the `items`, computed on the pool, in input order.
@@ -33,19 +35,25 @@ impl PoolHandle {
         I: IntoIterator<Item: Send + 'static>,
         U: Send + 'static,
     {
-        Map::new(items.into_iter(), SharedCalls::without_borrows(self, function))
+        Map::new(
+            items.into_iter(),
+            SharedCalls::without_borrows(self, move |work: Work<_, _>| work.run(&function)),
+        )
     }
 }
 
 /// The results of [`PoolHandle::map`] or [`Scope::map`](crate::Scope::map).
 ///
-/// Each item is a task of its own, which belongs to the task that made the map: it sees that one's
-/// cancellation and time limit. It is never refused. If the pool is full or shut down, or drops the
-/// task, the thread that calls `next` runs it. On a worker, `next` also runs queued items while it waits.
+/// The items belong to the task that made the map: they see its cancellation and time limit. They are
+/// never refused. If the pool is full or shut down, or drops one, the thread that calls `next` runs it.
+/// On a worker, `next` also runs queued items while it waits.
+///
+/// Items that have lately taken microseconds share a task. If one of them turns out to be slow, `next`
+/// gives each of the others a task of its own after waiting for a millisecond.
 ///
 /// The input is read only inside `next`, and only while no result is ready. So if the input blocks, as
-/// a pipe does, a result that is finished meanwhile comes out when that one read returns. With a
-/// [`window`](Self::window) of 1, each result comes out before the next read.
+/// a pipe does, the items that were read still run, but their results come out only when that read
+/// returns. With a [`window`](Self::window) of 1, each result comes out before the next read.
 ///
 /// Dropping it cancels the items that have not started, and tells those that are running through
 /// [`current`](crate::current). It does not wait for them.
@@ -56,10 +64,25 @@ impl PoolHandle {
 /// all earlier results. A panic that `next` never gets to goes to [`on_panic`](crate::Builder::on_panic).
 #[must_use = "a map does nothing until it is iterated"]
 pub struct Map<'a, I: Iterator, U> {
+    calls: Arc<SharedCalls<'a, Work<I::Item, U>, Option<U>>>,
+    stream: Stream<I, U>,
+}
+
+type MapCalls<'a, I, U> = Calls<'a, Work<<I as Iterator>::Item, U>, Option<U>>;
+
+/// The part of a map that only its consumer uses.
+struct Stream<I: Iterator, U> {
     input: Input<I>,
-    calls: Arc<SharedCalls<'a, I::Item, U>>,
     order: Order,
     pace: Pace,
+    /// For each call, what comes before the result that the call itself returns.
+    earlier: VecDeque<Earlier<I::Item, U>>,
+    /// How many of those are batches.
+    batches: usize,
+    /// The results that are next.
+    ready: VecDeque<U>,
+    /// How many items have been read and not yielded.
+    under_way: usize,
 }
 
 enum Input<I> {
@@ -74,57 +97,29 @@ enum Order {
     AsFinished,
 }
 
-/// How far the consumer reads ahead, and how many results it lets gather while it sleeps.
-struct Pace {
-    threads: usize,
-    /// The window is from the first to the second, as wide as the stride needs.
-    window: (usize, usize),
-    /// The index of the call to sleep for. Waking for each of many quick items would cost more than they do.
-    stride: usize,
-}
-
-impl Pace {
-    fn new(pool: &PoolHandle) -> Self {
-        let stats = pool.stats();
-        let threads =
-            if stats.max_threads == MOST_THREADS { MAP_THREADS_IF_UNLIMITED } else { stats.max_threads };
-        // Half of the queue is left to other submitters.
-        let most = stats.queue_limit.map_or(usize::MAX, |limit| threads + limit / 2);
-        Self { threads, window: (most.min(threads.saturating_mul(MAP_ITEMS_PER_THREAD)), most), stride: 0 }
-    }
-
-    fn window(&self) -> usize {
-        (2 * self.stride).clamp(self.window.0, self.window.1)
-    }
-
-    /// Sleeps until one of the oldest `wanted` calls may be finished.
-    fn wait<T, U>(&mut self, calls: &mut Calls<'_, T, U>, wanted: usize) {
-        let start = StdPlatform.now();
-        let stride = self.stride.min(calls.len() / 2);
-        if stride > 0 && !calls.is_finished(stride) {
-            // That call may be slow, and must not hold up the earlier ones for long.
-            calls.wait(stride..stride + 1, Some(start + MAP_LINGER));
-        } else {
-            calls.wait(0..wanted, None);
-        }
-        let waited = StdPlatform.now() - start;
-        if waited < MAP_LINGER / 4 {
-            self.stride = (2 * self.stride + 1).min(MOST_MAP_STRIDE);
-        } else if waited >= MAP_LINGER {
-            self.stride = stride / 2;
-        }
-    }
+enum Earlier<T, U> {
+    Batch(Arc<Batch<T, U>>),
+    /// Those of a batch that has been parted, or none.
+    Results(VecDeque<U>),
 }
 
 impl<'a, I: Iterator, U> Map<'a, I, U> {
-    pub(super) fn new(items: I, calls: Arc<SharedCalls<'a, I::Item, U>>) -> Self {
-        let pace = Pace::new(calls.lock().pool());
-        Self { input: Input::Open(items), calls, order: Order::OfInput, pace }
+    pub(super) fn new(items: I, calls: Arc<SharedCalls<'a, Work<I::Item, U>, Option<U>>>) -> Self {
+        let stream = Stream {
+            input: Input::Open(items),
+            order: Order::OfInput,
+            pace: Pace::new(&calls.lock().pool().stats()),
+            earlier: VecDeque::new(),
+            batches: 0,
+            ready: VecDeque::new(),
+            under_way: 0,
+        };
+        Self { calls, stream }
     }
 
     /// Sets the most items that are read but not yet yielded, which bounds the memory in use.
     ///
-    /// The default is 16 for each thread that the pool may have, and grows to about 500 while items take
+    /// The default is 16 for each thread that the pool may have, and grows to 2,048 while items take
     /// microseconds. It leaves half of the pool's queue to others.
     ///
     /// # Panics
@@ -133,18 +128,22 @@ impl<'a, I: Iterator, U> Map<'a, I, U> {
     #[track_caller]
     pub fn window(mut self, items: usize) -> Self {
         assert!(items > 0, "the window of a map must be at least 1");
-        self.pace.window = (items, items);
+        self.stream.pace.fix_window(items);
         self
     }
 
     /// Yields the results as they are finished, so that a slow item does not hold up the later ones.
     pub fn unordered(mut self) -> Self {
-        self.order = Order::AsFinished;
+        self.stream.order = Order::AsFinished;
         self
     }
 }
 
 impl<I: Iterator> Input<I> {
+    fn is_open(&self) -> bool {
+        matches!(self, Self::Open(_))
+    }
+
     /// The next item. A panic is kept, to be resumed in its turn.
     #[inline]
     fn read(&mut self) -> Option<I::Item> {
@@ -162,40 +161,122 @@ impl<I: Iterator> Input<I> {
     }
 }
 
-impl<I: Iterator<Item: Send>, U: Send> Iterator for Map<'_, I, U> {
-    type Item = U;
-
-    fn next(&mut self) -> Option<U> {
-        let mut calls = self.calls.lock();
+impl<I: Iterator<Item: Send>, U: Send> Stream<I, U> {
+    /// The next result or panic, once none is `ready`.
+    fn advance(&mut self, calls: &mut MapCalls<'_, I, U>) -> Option<Result<U, Payload>> {
         let is_ordered = self.order == Order::OfInput;
         // Calls start oldest first, so between two reads it is enough to look past the running ones.
         let likely = if is_ordered { 1 } else { self.pace.threads + 1 };
-        let index = loop {
-            if let Some(index) = calls.first_finished(likely) {
-                break index;
-            } else if calls.len() < self.pace.window()
-                && let Some(item) = self.input.read()
-            {
-                calls.start(item);
-                continue;
-            } else if calls.len() == 0 {
-                return self.input.end().map(|panic| resume_unwind(panic));
-            }
+        while self.ready.is_empty() {
             let wanted = if is_ordered { 1 } else { calls.len() };
-            if let Some(index) = calls.first_finished(wanted) {
-                break index;
-            } else if !calls.try_help() {
-                self.pace.wait(&mut calls, wanted);
+            let may_read = self.under_way < self.pace.window() && self.input.is_open();
+            if let Some(index) = calls.first_finished(if may_read { likely } else { wanted }) {
+                self.part(calls, index);
+                if !self.make_ready(index) {
+                    self.earlier.remove(index);
+                    if let Some(outcome) = calls.take(index).transpose() {
+                        return Some(outcome.map_err(|error| error.into_panic()));
+                    }
+                }
+            } else if may_read {
+                self.read_ahead(calls);
+            } else if calls.len() == 0 {
+                return None;
+            } else if !(0..wanted).any(|index| self.make_ready(index)) && !calls.try_help() {
+                self.wait(calls, wanted);
             }
+        }
+        self.ready.pop_front().map(Ok)
+    }
+
+    /// Starts one item, or a batch of them.
+    fn read_ahead(&mut self, calls: &mut MapCalls<'_, I, U>) {
+        let room = self.pace.batch().min(self.pace.window() - self.under_way);
+        let Some(first) = self.read() else { return };
+        // A worker may be running an item itself when it should be parting a batch.
+        if room == 1 || context::is_part_of(&calls.pool().shared) {
+            return self.start(calls, calls.len(), first);
+        }
+        let (batch, tick) =
+            (Batch::new(first, room, calls.pool().shared.allows_spinning()), real_time::coarse());
+        self.earlier.push_back(Earlier::Batch(Arc::clone(&batch)));
+        self.batches += 1;
+        calls.start(calls.len(), Work::Batch(Arc::clone(&batch)));
+        // After a read that has blocked, the results that are finished come first.
+        let too_late = (1..room)
+            .map_while(|_| (real_time::coarse() == tick).then(|| self.read())?)
+            .find_map(|item| batch.add(item).err());
+        batch.end_filling();
+        too_late.into_iter().for_each(|item| self.start(calls, calls.len(), item));
+    }
+
+    #[inline]
+    fn read(&mut self) -> Option<I::Item> {
+        self.input.read().inspect(|_| self.under_way += 1)
+    }
+
+    fn start(&mut self, calls: &mut MapCalls<'_, I, U>, index: usize, item: I::Item) {
+        self.earlier.insert(index, Earlier::Results(VecDeque::new()));
+        calls.start(index, Work::Item(item));
+    }
+
+    /// If the call at `index` is a batch, takes its results and gives each unstarted item its own call.
+    fn part(&mut self, calls: &mut MapCalls<'_, I, U>, index: usize) {
+        if let Earlier::Batch(batch) = &self.earlier[index] {
+            let Content { unstarted, results, .. } = batch.take();
+            self.earlier[index] = Earlier::Results(results);
+            self.batches -= 1;
+            (index + 1..).zip(unstarted).for_each(|(index, item)| self.start(calls, index, item));
+        }
+    }
+
+    /// Makes the results that come before that of the call at `index` the next, if there are any.
+    fn make_ready(&mut self, index: usize) -> bool {
+        if let Earlier::Results(results) = &mut self.earlier[index] {
+            mem::swap(&mut self.ready, results);
+        }
+        !self.ready.is_empty()
+    }
+
+    /// Sleeps until one of the oldest `wanted` calls may be finished.
+    fn wait(&mut self, calls: &mut MapCalls<'_, I, U>, wanted: usize) {
+        // Waking for each of many quick items would cost more than they do.
+        let later = (self.pace.stride() / self.pace.batch()).min(calls.len() / 2);
+        let awaited = match later {
+            1.. if !calls.is_finished(later) => later..later + 1,
+            _ if self.batches > 0 => 0..wanted,
+            _ => return calls.wait(0..wanted, None),
         };
-        Some(calls.take(index).unwrap_or_else(|error| resume_unwind(error.into_panic())))
+        // A slow item must hold up neither the earlier results nor the rest of its batch for long.
+        calls.wait(awaited.clone(), deadline_after(&StdPlatform, MAP_LINGER));
+        if calls.first_finished(wanted).is_none() && !calls.is_finished(awaited.start) {
+            self.pace.slow_down();
+            let mut index = 0;
+            while self.batches > 0 {
+                self.part(calls, index);
+                index += 1;
+            }
+        }
+    }
+}
+
+impl<I: Iterator<Item: Send>, U: Send> Iterator for Map<'_, I, U> {
+    type Item = U;
+
+    #[inline]
+    fn next(&mut self) -> Option<U> {
+        let stream = &mut self.stream;
+        let outcome = stream.ready.pop_front().map(Ok).or_else(|| stream.advance(&mut self.calls.lock()));
+        let Some(outcome) = outcome else { return stream.input.end().map(|panic| resume_unwind(panic)) };
+        stream.under_way -= 1;
+        stream.pace.count_result();
+        Some(outcome.unwrap_or_else(|panic| resume_unwind(panic)))
     }
 
     fn size_hint(&self) -> (usize, Option<usize>) {
-        let (least, most) =
-            if let Input::Open(items) = &self.input { items.size_hint() } else { (0, Some(0)) };
-        let started = self.calls.lock().len();
-        (least.saturating_add(started), most.and_then(|most| most.checked_add(started)))
+        let Stream { input, under_way, .. } = &self.stream;
+        let (least, most) = if let Input::Open(items) = input { items.size_hint() } else { (0, Some(0)) };
+        (least.saturating_add(*under_way), most.and_then(|most| most.checked_add(*under_way)))
     }
 }
 
@@ -204,8 +285,13 @@ impl<I: Iterator<Item: Send>, U: Send> FusedIterator for Map<'_, I, U> {}
 impl<I: Iterator, U> Drop for Map<'_, I, U> {
     fn drop(&mut self) {
         let mut calls = self.calls.lock();
+        for earlier in &self.stream.earlier {
+            if let Earlier::Batch(batch) = earlier {
+                calls.pool().drop_contained(batch.take());
+            }
+        }
         calls.cancel();
-        if let Some(panic) = self.input.end() {
+        if let Some(panic) = self.stream.input.end() {
             report_panic(calls.pool().shared.host.hooks.on_panic.as_ref(), panic);
         }
     }
@@ -213,7 +299,11 @@ impl<I: Iterator, U> Drop for Map<'_, I, U> {
 
 impl<I: Iterator, U> fmt::Debug for Map<'_, I, U> {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let mut map = formatter.debug_struct("Map");
-        map.field("order", &self.order).field("window", &self.pace.window()).finish_non_exhaustive()
+        let Stream { order, pace, .. } = &self.stream;
+        formatter
+            .debug_struct("Map")
+            .field("order", order)
+            .field("window", &pace.window())
+            .finish_non_exhaustive()
     }
 }

@@ -1,6 +1,7 @@
 //! `ThreadPool`: the engine with heap storage and operating system threads.
 
 mod affinity;
+mod batch;
 mod builder;
 mod by_seat;
 mod calls;
@@ -28,6 +29,7 @@ mod map;
 mod notes;
 mod on_cancel;
 mod options;
+mod pace;
 mod policy;
 mod queue;
 mod running;

@@ -10,6 +10,7 @@ use std::mem::{self, ManuallyDrop};
 use std::panic::resume_unwind;
 use std::sync::Arc;
 
+use super::batch::Work;
 use super::calls::SharedCalls;
 use super::{Map, Scope};
 use crate::sync::Lock;
@@ -35,7 +36,7 @@ impl<'scope> Scope<'scope, '_> {
         I: IntoIterator<Item: Send + 'scope>,
         U: Send + 'scope,
     {
-        Map::new(items.into_iter(), self.open_calls(function))
+        Map::new(items.into_iter(), self.open_calls(move |work: Work<_, _>| work.run(&function)))
     }
 
     /// As [`spawn`](Self::spawn), and returns a handle to the closure's value or panic.
@@ -55,7 +56,7 @@ impl<'scope> Scope<'scope, '_> {
         closure: impl FnOnce() -> T + Send + 'scope,
     ) -> ScopedHandle<'scope, T> {
         let calls = self.open_calls(|closure: Closure<'scope, T>| closure());
-        calls.lock().start(Box::new(closure));
+        calls.lock().start(0, Box::new(closure));
         ScopedHandle(calls)
     }
 
