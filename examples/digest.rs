@@ -4,23 +4,22 @@
 //! cargo run --release --example digest -- DIR > sums
 //! ```
 //!
-//! The walk is much faster than the hashing. A bounded queue with `Policy::Block` holds it back,
+//! The lines come in the order of the names. `map` reads the walk only a window ahead of the output,
 //! so memory stays flat however large the tree is.
 
+use std::env;
 use std::fs::{self, File};
 use std::io::{self, BufWriter, ErrorKind, IsTerminal, Read, Write};
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
-use std::sync::mpsc::{self, SyncSender};
-use std::{env, thread};
 
-use ctlpool::{Policy, Queue, Reason, ThreadPool, current};
+use ctlpool::{ThreadPool, current};
 use indicatif::{ProgressBar, ProgressStyle};
 use sha2::{Digest, Sha256};
-use walkdir::WalkDir;
+use walkdir::{DirEntry, WalkDir};
 
-/// How many files may wait for a worker, and how many results for the printer.
-const BACKLOG: usize = 256;
+/// How many files the other workers can go on with while the output waits for a large one.
+const WINDOW: usize = 1000;
 
 /// A path with its hash in hexadecimal, or the reason why it has none.
 type Outcome = (PathBuf, io::Result<String>);
@@ -67,52 +66,20 @@ fn print_digest(root: &Path) -> io::Result<usize> {
     Ok(unread)
 }
 
-/// Passes each file's outcome to `report` as it is ready, and stops early if `report` fails.
+/// Passes each file's outcome to `report`, and stops early if that fails.
 fn digest(root: &Path, report: impl FnMut(Outcome) -> io::Result<()>) -> io::Result<()> {
     fs::read_dir(root).map_err(|error| io::Error::other(format!("{root:?}: {error}")))?;
-    let pool = ThreadPool::builder()
-        .queue(Queue::bounded(BACKLOG))
-        .policy(Policy::Block)
-        .build()
-        .map_err(io::Error::other)?;
-    let (outcomes, finished) = mpsc::sync_channel(BACKLOG);
-
-    thread::scope(|scope| {
-        scope.spawn(|| walk(root, &pool, outcomes));
-        let reported = finished.into_iter().try_for_each(report);
-        // After a failed report this releases the walk and cuts short the files being hashed.
-        pool.shutdown_now();
-        reported
-    })
-}
-
-/// Submits the regular files under `root`. Links are not followed, so they cannot form a loop.
-fn walk(root: &Path, pool: &ThreadPool, outcomes: SyncSender<Outcome>) {
-    for entry in WalkDir::new(root) {
-        let failure = match entry {
-            Ok(entry) if entry.file_type().is_file() => {
-                let (path, outcomes) = (entry.path().to_owned(), outcomes.clone());
-                let submitted = pool.execute(move || {
-                    let hash = hash_file(&path);
-                    // Sending fails only when the report has failed and nobody is listening.
-                    let _ = outcomes.send((path, hash));
-                });
-                match submitted {
-                    Ok(()) => continue,
-                    Err(rejected) if rejected.reason() == Reason::Shutdown => return,
-                    Err(rejected) => (entry.into_path(), io::Error::other(rejected.to_string())),
-                }
-            }
-            Ok(_) => continue,
-            Err(error) => (
-                error.path().unwrap_or(root).to_owned(),
-                error.into_io_error().unwrap_or(ErrorKind::Other.into()),
-            ),
-        };
-        if outcomes.send((failure.0, Err(failure.1))).is_err() {
-            return;
-        }
-    }
+    let pool = ThreadPool::builder().build().map_err(io::Error::other)?;
+    // Links are not followed, so they cannot form a loop.
+    let entries =
+        WalkDir::new(root).sort_by(|a, b| a.path().as_os_str().cmp(b.path().as_os_str())).into_iter();
+    let files = entries.filter(|entry| entry.as_ref().map_or(true, |entry| entry.file_type().is_file()));
+    let hash = |file: walkdir::Result<DirEntry>| match file {
+        Ok(file) => (file.path().to_owned(), hash_file(file.path())),
+        Err(error) => (error.path().unwrap_or(root).to_owned(), Err(error.into())),
+    };
+    // Dropping the map cuts short the files that are being hashed.
+    pool.scope(|scope| scope.map(files, hash).window(WINDOW).try_for_each(report))
 }
 
 fn hash_file(path: &Path) -> io::Result<String> {
@@ -121,10 +88,7 @@ fn hash_file(path: &Path) -> io::Result<String> {
     let mut buffer = [0; 64 * 1024];
     while !current::is_cancelled() {
         match file.read(&mut buffer) {
-            Ok(0) => {
-                let hash = hasher.finalize();
-                return Ok(hash.iter().map(|byte| format!("{byte:02x}")).collect());
-            }
+            Ok(0) => return Ok(hasher.finalize().iter().map(|byte| format!("{byte:02x}")).collect()),
             Ok(length) => hasher.update(&buffer[..length]),
             Err(error) if error.kind() == ErrorKind::Interrupted => {}
             Err(error) => return Err(error),
@@ -220,6 +184,16 @@ mod tests {
     }
 
     #[test]
+    fn the_files_come_in_the_order_of_their_names_whatever_their_sizes() {
+        let root = tempfile::tempdir().unwrap();
+        let paths: Vec<_> = (0..200).map(|number| root.path().join(format!("{number:03}"))).collect();
+        for (number, path) in paths.iter().enumerate().rev() {
+            fs::write(path, vec![0; if number % 50 == 0 { 200_000 } else { 1 }]).unwrap();
+        }
+        assert!(outcomes(root.path()).into_iter().map(|(path, _)| path).eq(paths));
+    }
+
+    #[test]
     fn fifos_and_link_loops_are_passed_over() {
         let root = tempfile::tempdir().unwrap();
         let fifo = root.path().join("fifo");
@@ -256,7 +230,7 @@ mod tests {
     #[test]
     fn a_closed_output_ends_the_walk() {
         let root = tempfile::tempdir().unwrap();
-        for name in 0..3 * BACKLOG {
+        for name in 0..2 * WINDOW {
             fs::write(root.path().join(name.to_string()), "").unwrap();
         }
         let result = digest(root.path(), |_| Err(ErrorKind::BrokenPipe.into()));

@@ -102,6 +102,8 @@ mod guides {
     struct Readme;
     #[doc = include_str!("../docs/pools.md")]
     struct Pools;
+    #[doc = include_str!("../docs/parallel.md")]
+    struct Parallel;
     #[doc = include_str!("../docs/from-java.md")]
     struct FromJava;
     #[doc = include_str!("../docs/scheduling.md")]

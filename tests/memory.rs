@@ -406,3 +406,26 @@ fn a_static_pool_never_allocates() {
     });
     assert_eq!(allocations, 0);
 }
+
+#[test]
+fn joins_allocate_nothing_on_a_worker_or_outside() {
+    fn tree(pool: &ctlpool::PoolHandle, depth: u32) {
+        if depth > 0 {
+            pool.join(|| tree(pool, depth - 1), || tree(pool, depth - 1));
+        }
+    }
+    let (meter, builder) = Meter::attach(sized(2, 2));
+    let pool = warm(builder);
+    // Each thread allocates a few times when it first has to wait, and the pool when it first lists it.
+    let allocations = meter.allocations_in(|| (0..MANY >> 8).for_each(|_| tree(&pool, 8)));
+    assert!(allocations < 20, "{allocations} allocations");
+}
+
+#[test]
+fn a_long_map_holds_only_its_window() {
+    let (meter, builder) = Meter::attach(sized(2, 2).queue(Queue::unbounded()));
+    let pool = warm(builder);
+    let lines = std::iter::repeat_with(|| "x".repeat(1000)).take(MANY);
+    let peak = pool.map(lines, |line| line + "y").map(|_| meter.live_bytes.load(Relaxed)).max().unwrap();
+    assert!(peak < 8 << 20, "{peak} bytes");
+}

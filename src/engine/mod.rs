@@ -9,7 +9,7 @@ mod alarm;
 #[cfg(feature = "std")]
 mod blocking;
 mod ctl;
-#[cfg(all(feature = "std", not(ctlpool_loom)))]
+#[cfg(feature = "std")]
 mod forks;
 mod free_workers;
 mod handoff;

@@ -11,6 +11,7 @@ mod handle;
 mod handoff;
 mod lending;
 mod lines;
+mod parallel;
 mod pool;
 mod roster;
 mod stock;

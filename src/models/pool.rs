@@ -252,6 +252,11 @@ impl Pool {
         handle
     }
 
+    /// For a worker.
+    pub(super) fn with_local(&self, use_local: impl FnOnce(&LocalQueue)) {
+        use_local(&self.host.worker().expect("on a worker").local);
+    }
+
     /// A task that is given this pool.
     pub(super) fn task(&self, body: impl FnOnce(&Self) + Send + 'static) -> Task {
         let pool = self.clone();

@@ -69,24 +69,21 @@ impl PoolHandle {
         let mut group = unsafe { Group::new(Some(worker.as_owner()), Some(&*worker.pool)) };
         group.capture_context(&self.shared.host.carriers);
         // SAFETY: nothing below unwinds until the fork has been taken back or the group is finished.
-        let (group, mut fork) = unsafe { group.fork(|| b.run()) };
+        let (group, fork) = unsafe { group.fork(|| b.run()) };
         let abort_on_unwind = scopeguard::guard((), |()| std::process::abort());
         // What `a` spawns on an enclosing scope must not come to lie on top of the fork.
         let outer_scope = worker.innermost_scope.replace(0);
         let thief = group.enter_as_thief();
-        self.shared.host.store.push_fork(&mut fork, &worker.local);
+        self.shared.host.store.push_fork(fork, &worker.local);
         self.shared.wake_for_fork();
         group.wake_helpers();
 
         let a = catch_unwind(AssertUnwindSafe(a)).map_err(|panic| group.keep_panic(panic)).ok();
 
-        let is_taken_back = worker.local.pop_scoped(&mut fork, |task| group.has_member(task));
-        let has_b_run = !is_taken_back || a.is_none();
+        let has_b_run = a.is_none() || !worker.local.forget_fork(|task| group.has_member(task));
         if has_b_run {
-            finish_fork(group, worker, &mut fork);
+            finish_fork(group, worker);
         }
-        // Dropping a member would hand it to the group as an orphan.
-        std::mem::forget(fork);
         drop(thief);
         worker.innermost_scope.set(outer_scope);
         scopeguard::ScopeGuard::into_inner(abort_on_unwind);
@@ -114,11 +111,14 @@ impl PoolHandle {
     }
 }
 
-/// Runs the fork if it was taken back, and otherwise waits for its thief.
+/// Runs the fork if it is still in the deque, and otherwise waits for its thief.
 #[cold]
 #[inline(never)]
-fn finish_fork(group: &Group, worker: &WorkerContext, fork: &mut Task) {
-    fork.run_in_place();
+fn finish_fork(group: &Group, worker: &WorkerContext) {
+    let mut fork = Task::empty();
+    if worker.local.pop_scoped(&mut fork, |task| group.has_member(task)) {
+        fork.run_in_place();
+    }
     // If an older task came off the deque in place of the fork, it was out of sight for a moment.
     worker.pool.wake_if_needed();
     group.wake_helpers();

@@ -196,6 +196,26 @@ impl Deque {
         self.top().push(task.take());
     }
 
+    /// As `push`, for a task that has just been made. Copying such a task stalls the processor.
+    #[inline(always)]
+    pub(super) fn push_new(&self, task: Task) {
+        self.top().push(task);
+    }
+
+    /// Forgets the newest entry and returns true, if that is in the newest segment and `is_known`.
+    #[inline(always)]
+    pub(super) fn forget_newest(&self, is_known: impl FnOnce(&Task) -> bool) -> bool {
+        let mut newest = self.top().pop();
+        let is_known = newest.as_mut().is_some_and(|entry| {
+            is_known(entry) || {
+                self.push(entry);
+                false
+            }
+        });
+        std::mem::forget(newest);
+        is_known
+    }
+
     /// Moves the newest entry `into` an empty task.
     #[inline(always)]
     pub(super) fn pop(&self, into: &mut Task) -> bool {

@@ -87,8 +87,8 @@ impl HeapStore {
 
     /// Pushes a fork, for which the worker has reserved room, and passes a full barrier.
     #[inline(always)]
-    pub(crate) fn push_fork(&self, fork: &mut Task, local: &LocalQueue) {
-        self.locals.push(local, &local.scoped, fork);
+    pub(crate) fn push_fork(&self, fork: Task, local: &LocalQueue) {
+        self.locals.push_fork(local, fork);
     }
 
     /// Gives a stolen task a place if it has none, so that its thief frees one as for any other.

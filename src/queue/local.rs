@@ -155,6 +155,12 @@ impl LocalQueue {
         self.scoped.reserve()
     }
 
+    /// Takes back a fork that is on top, as most are. If it returns false, call `pop_scoped`.
+    #[inline(always)]
+    pub(crate) fn forget_fork(&self, is_fork: impl FnOnce(&Task) -> bool) -> bool {
+        self.scoped.forget_newest(is_fork)
+    }
+
     /// Moves the newest scoped task `into` an empty one, if it `is_wanted`. One that is not was out of
     /// sight for a moment, and a full barrier follows its return.
     #[inline(always)]
@@ -251,12 +257,25 @@ impl LocalQueues {
     #[inline(always)]
     pub(super) fn push(&self, local: &LocalQueue, deque: &Deque, task: &mut Task) {
         task.set_location(Location::Deque);
+        self.open(local);
+        deque.push(task);
+        fence(SeqCst);
+    }
+
+    /// As `push`, for a fork.
+    #[inline(always)]
+    pub(super) fn push_fork(&self, local: &LocalQueue, fork: Task) {
+        self.open(local);
+        local.scoped.push_new(fork);
+        fence(SeqCst);
+    }
+
+    #[inline(always)]
+    fn open(&self, local: &LocalQueue) {
         if !local.is_open() {
             local.remote.is_open.store(true, Release);
             self.opened.fetch_add(1, AcqRel);
         }
-        deque.push(task);
-        fence(SeqCst);
     }
 
     /// Closes an open queue whose credit is spent, if it is empty.

@@ -11,6 +11,9 @@
 //! - Those that other threads spawned may be in any queue, so the group keeps a handle to each.
 //! - Those of a nested scope are in the deque of the worker that opened it. That worker enters itself
 //!   as a *thief* in the enclosing groups, and wakes their waiters when it spawns.
+//!
+//! A `join` is a group of one member, its *fork*, which the worker usually takes back before anybody
+//! else has seen the group. So making and dropping a group must stay cheap.
 
 #![allow(unsafe_code)]
 
@@ -117,7 +120,7 @@ impl Group {
     /// # Safety
     ///
     /// The group must be dropped before the caller returns, and `pool` must outlive it.
-    #[inline]
+    #[inline(always)]
     pub(crate) unsafe fn new(owner: Option<Owner>, pool: Option<&(dyn Home + 'static)>) -> Self {
         // SAFETY: a group is current only inside `enter`.
         unsafe { Self::within(CURRENT.get().as_ref(), owner, pool) }
@@ -126,7 +129,7 @@ impl Group {
     /// # Safety
     ///
     /// As for `new`, and `parent` must outlive the group too.
-    #[inline]
+    #[inline(always)]
     pub(crate) unsafe fn within(
         parent: Option<&Self>,
         owner: Option<Owner>,

@@ -156,7 +156,11 @@ impl Dice {
     fn fan(&mut self, levels: u32) -> Step {
         let steps = levels.checked_sub(1).map(|levels| self.steps(levels)).unwrap_or_default();
         Step::Fan {
-            wait: self.pick(&[Wait::Join, Wait::InvokeAll, Wait::Completions, Wait::Scope]),
+            wait: if self.one_in(3) {
+                self.pick(&[Wait::Fork, Wait::Map, Wait::UnorderedMap, Wait::ScopedHandles, Wait::Stateful])
+            } else {
+                self.pick(&[Wait::Join, Wait::InvokeAll, Wait::Completions, Wait::Scope])
+            },
             width: self.0.usize(1..=3),
             task: Arc::new(Task { cost: self.cost(), steps }),
         }

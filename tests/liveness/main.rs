@@ -8,6 +8,7 @@ mod clock;
 #[path = "../common/mod.rs"]
 mod common;
 mod generate;
+mod parallel;
 mod program;
 mod run;
 mod steps;

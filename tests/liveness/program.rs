@@ -108,6 +108,12 @@ pub enum Wait {
     InvokeAll,
     Completions,
     Scope,
+    /// `PoolHandle::join`.
+    Fork,
+    Map,
+    UnorderedMap,
+    ScopedHandles,
+    Stateful,
 }
 
 /// Whether a repeating task also submits a child, before or after it resubmits itself.
@@ -216,7 +222,7 @@ impl Step {
 
     fn is_in_java(&self) -> bool {
         match self {
-            Self::Fan { wait, .. } => *wait != Wait::Scope,
+            Self::Fan { wait, .. } => matches!(wait, Wait::Join | Wait::InvokeAll | Wait::Completions),
             Self::Race { .. }
             | Self::Backward { .. }
             | Self::Forward { .. }

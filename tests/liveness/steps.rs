@@ -81,6 +81,12 @@ impl World {
             }
             Step::Fan { wait: Wait::InvokeAll, width, ref task } => self.invoke_all(width, task),
             Step::Fan { wait: Wait::Scope, width, ref task } => self.scope(width, task),
+            Step::Fan { wait: Wait::Fork, width, ref task } => self.fork(width, task),
+            Step::Fan { wait: wait @ (Wait::Map | Wait::UnorderedMap), width, ref task } => {
+                self.map(width, task, wait)
+            }
+            Step::Fan { wait: Wait::ScopedHandles, width, ref task } => self.submit_in_scope(width, task),
+            Step::Fan { wait: Wait::Stateful, width, ref task } => self.submit_with_state(width, task),
             Step::Race { losers, winner, cost } => self.race(losers, winner, cost),
             Step::Backward { links } => self.backward(links),
             Step::Forward { links } => self.forward(links),
@@ -143,7 +149,7 @@ impl World {
         receipt.stamp(Route::Deque);
     }
 
-    fn run_here(self: &Arc<Self>, copies: usize, task: &Task) -> Value {
+    pub fn run_here(self: &Arc<Self>, copies: usize, task: &Task) -> Value {
         total((0..copies).map(|_| {
             self.note_progress();
             spend(task.cost);

@@ -103,6 +103,36 @@ fn with_a_window_of_one_each_result_comes_out_before_the_next_read() {
 }
 
 #[test]
+fn an_item_starts_although_the_next_read_blocks() {
+    let pool = ThreadPool::single();
+    let (found, frontier) = mpsc::channel();
+    (0..3000).for_each(|_| found.send(0).unwrap());
+    found.send(1).unwrap();
+    // From there on, each item is found by the one before.
+    let items = std::iter::repeat_with(|| frontier.recv_timeout(DEADLINE).unwrap()).take(4000);
+    let visit = move |depth: u32| {
+        if depth > 0 {
+            _ = found.send(depth + 1);
+        }
+        depth
+    };
+    assert_eq!(pool.map(items, visit).last(), Some(1000));
+}
+
+#[test]
+fn a_panic_among_quick_items_loses_none_of_them() {
+    let pool = ThreadPool::fixed(2).unwrap();
+    let mut map = pool.map(0..20_000, |n| if n % 3001 == 3000 { fail("item") } else { n });
+    for n in 0..20_000 {
+        match n % 3001 {
+            3000 => assert_eq!(panic_of(|| map.next()), "item"),
+            _ => assert_eq!(map.next(), Some(n)),
+        }
+    }
+    assert_eq!(map.next(), None);
+}
+
+#[test]
 fn dropping_it_cancels_the_queued_items_and_tells_the_running_one() {
     let (pool, probe, told) = (sized(1, 1).build().unwrap(), Probe::default(), Log::default());
     let (read, started) = (Gate::default(), Log::default());

@@ -64,6 +64,10 @@ pub struct Ledger {
     pub panicked: Count,
     pub inline: Count,
     pub series: Count,
+    /// The most tasks that the pool may have counted beside those with tokens.
+    pub unseen: Count,
+    pub states_made: Count,
+    pub states_dropped: Count,
     pub before_hooks: Count,
     pub after_hooks: Count,
     pub terminations: Count,
@@ -103,8 +107,9 @@ impl Ledger {
     pub fn audit(&self, stats: Stats) {
         let check = |holds: bool, promise: &str| assert!(holds, "{promise}: {self:#?} {stats:#?}");
         // A series has a last task that no body sees, or none.
-        let agrees =
-            |theirs: u64, ours: &Count| (ours.get()..=ours.get() + self.series.get()).contains(&theirs);
+        let agrees = |theirs: u64, ours: &Count| {
+            (ours.get()..=ours.get() + self.series.get() + self.unseen.get()).contains(&theirs)
+        };
         let fates = self.ran.get() + self.returned.get() + stats.cancelled + stats.discarded;
         check(agrees(fates, &self.made), "each task has one fate");
         check(agrees(stats.completed, &self.on_worker), "`completed` is exact");

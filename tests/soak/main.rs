@@ -6,6 +6,7 @@
 #[path = "../common/mod.rs"]
 mod common;
 mod ledger;
+mod parallel;
 mod round;
 mod steps;
 

@@ -142,6 +142,7 @@ macro_rules! equip {
             .on_terminated(move || {
                 terminated.terminations.add();
                 assert_eq!(terminated.before_hooks.get(), terminated.after_hooks.get(), "a task still runs");
+                assert_eq!(terminated.states_made.get(), terminated.states_dropped.get(), "a state is left");
                 misbehave(2);
             })
     }};

@@ -79,7 +79,7 @@ impl Round {
         }
     }
 
-    fn work(self: &Arc<Self>, depth: u32) {
+    pub fn work(self: &Arc<Self>, depth: u32) {
         match fastrand::u32(..24) {
             0 => drop(current::sleep(moment())),
             1 => thread::yield_now(),
@@ -131,7 +131,7 @@ impl Round {
         let batch = 0..if one_in(16) { 80 } else { fastrand::u32(1..5) };
         // A large batch has no descendants, or rounds would grow without bound.
         let batch_depth = if batch.len() > 4 { DEEPEST } else { depth };
-        match fastrand::u32(..16) {
+        match fastrand::u32(..19) {
             0..3 => batch.for_each(|_| _ = self.accepted(pool.execute(self.chore(batch_depth)))),
             3 => {
                 let (chore, ballast) = (self.chore(depth), [7u128; 5]);
@@ -160,6 +160,7 @@ impl Round {
             }
             13 => self.invoke(pool, depth),
             14 => reconfigure(self, pool),
+            16.. => self.parallel_step(pool, depth),
             _ if depth == 0 && one_in(4) => pool.wait_idle(),
             _ => thread::sleep(moment()),
         }
