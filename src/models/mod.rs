@@ -14,6 +14,7 @@ mod lines;
 mod parallel;
 mod pool;
 mod roster;
+mod steps;
 mod stock;
 mod store;
 mod termination;

@@ -17,10 +17,10 @@ fn a_sleeping_worker_is_woken_for_a_fork_and_no_place_is_lost() {
             // SAFETY: the group is a local, and is finished before this returns.
             let mut group = unsafe { Group::new(None, None) };
             // SAFETY: as above.
-            let (group, fork) = unsafe { group.fork(|| started.open()) };
-            pool.with_local(|local| pool.host.store().push_fork(fork, local));
+            let (group, mut fork) = unsafe { group.fork(|| started.open()) };
+            pool.with_local(|local| pool.host.store().push_fork(&mut fork, local));
             pool.wake_for_fork();
-            started.pass();
+            started.wait();
             group.wait_and_run_orphans();
         });
         pool.execute(join).unwrap();
@@ -40,7 +40,7 @@ fn termination_waits_for_a_delay_and_follows_its_end() {
         });
         pool.execute(delay).unwrap();
         pool.shutdown();
-        is_delayed.pass();
+        is_delayed.wait();
         assert_ne!(pool.state(), RunState::Terminated);
         pool.allow_termination();
         pool.await_end();
