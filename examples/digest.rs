@@ -74,9 +74,12 @@ fn digest(root: &Path, report: impl FnMut(Outcome) -> io::Result<()>) -> io::Res
     let entries =
         WalkDir::new(root).sort_by(|a, b| a.path().as_os_str().cmp(b.path().as_os_str())).into_iter();
     let files = entries.filter(|entry| entry.as_ref().map_or(true, |entry| entry.file_type().is_file()));
-    let hash = |file: walkdir::Result<DirEntry>| match file {
+    let hash = |file: Result<DirEntry, walkdir::Error>| match file {
         Ok(file) => (file.path().to_owned(), hash_file(file.path())),
-        Err(error) => (error.path().unwrap_or(root).to_owned(), Err(error.into())),
+        Err(error) => (
+            error.path().unwrap_or(root).to_owned(),
+            Err(error.into_io_error().unwrap_or(ErrorKind::Other.into())),
+        ),
     };
     // Dropping the map cuts short the files that are being hashed.
     pool.scope(|scope| scope.map(files, hash).window(WINDOW).try_for_each(report))
