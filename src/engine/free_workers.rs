@@ -1,8 +1,6 @@
 //! How many workers are free, for the pools that would rather start a thread than queue a task.
 
-use crossbeam_utils::CachePadded;
-
-use crate::sync::{AcqRel, Acquire, AtomicUsize, const_fn, fence_after_rmw};
+use crate::sync::{AcqRel, Acquire, AtomicUsize, CachePadded, const_fn, fence_after_rmw};
 
 /// The number of workers without a task, minus the number of queued tasks. It works as a semaphore
 /// that may go negative: a worker gives a permit when it becomes free, and a submitter takes one for

@@ -308,14 +308,19 @@ impl<H: Host> Engine<H> {
     /// Lets one waiting submitter try again. Call after a full barrier.
     #[inline]
     fn announce_room(&self) {
-        self.room.notify_one(self.platform());
+        // Without `std` no policy waits for room.
+        if cfg!(feature = "std") {
+            self.room.notify_one(self.platform());
+        }
         self.announce_pickup();
         self.host.on_room();
     }
 
     /// Lets all waiting submitters try again. Call after a full barrier.
     pub(crate) fn announce_room_to_all(&self) {
-        self.room.notify_all(self.platform());
+        if cfg!(feature = "std") {
+            self.room.notify_all(self.platform());
+        }
         self.host.on_room();
     }
 

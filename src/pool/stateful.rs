@@ -53,6 +53,7 @@ impl PoolHandle {
 /// A state is never borrowed twice. A task that runs inside another of the same view, as a joined child
 /// may, gets a second state, which lasts until the outer task ends. A task that runs on no worker of
 /// the pool, as under [`Policy::CallerRuns`], gets one of its own.
+#[must_use = "a view does nothing until a task is submitted through it"]
 pub struct Stateful<S> {
     pool: PoolHandle,
     source: Arc<Source<S>>,
@@ -139,6 +140,10 @@ impl<S: 'static> Source<S> {
         Ok(closure(state.downcast_mut().expect("a view's states are of its type")))
     }
 }
+
+// A task that panics drops its state, so no later one sees it half changed.
+impl<S> std::panic::UnwindSafe for Stateful<S> {}
+impl<S> std::panic::RefUnwindSafe for Stateful<S> {}
 
 impl<S> Clone for Stateful<S> {
     fn clone(&self) -> Self {

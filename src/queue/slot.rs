@@ -63,10 +63,16 @@ impl Stamp {
     }
 }
 
+/// A task without the padding at its end.
 #[repr(C)]
+#[cfg_attr(target_pointer_width = "64", repr(align(8)))]
+struct TaskBytes([u8; Task::UNPADDED_BYTES]);
+
+#[repr(C, align(8))]
 #[cfg_attr(target_pointer_width = "64", repr(align(64)))]
 pub(crate) struct Slot {
-    task: UnsafeCell<MaybeUninit<Task>>,
+    /// On a 32-bit target the stamp takes the place of the task's padding.
+    task: UnsafeCell<MaybeUninit<TaskBytes>>,
     stamp: AtomicUsize,
 }
 
@@ -112,6 +118,6 @@ impl Slot {
     #[inline]
     pub(super) unsafe fn read(&self, into: &mut Task) {
         // SAFETY: the caller's promise.
-        self.task.with_mut(|slot| into.fill_from(unsafe { (*slot).assume_init_mut() }));
+        self.task.with_mut(|slot| unsafe { into.move_from(slot.cast()) });
     }
 }

@@ -33,6 +33,8 @@ impl Platform for Board {
     }
 
     fn wake_all(&self, _word: &WaitWord) {
+        // Another core must see the new word by the time that the event wakes it.
+        cortex_m::asm::dsb();
         cortex_m::asm::sev();
     }
 }
