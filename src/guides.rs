@@ -17,6 +17,7 @@ pub mod steps {}
 pub mod scheduling {}
 
 #[doc = include_str!("../docs/parallel.md")]
+#[doc = include_str!("guides/links.html")]
 pub mod parallel {}
 
 #[doc = include_str!("../docs/servers.md")]

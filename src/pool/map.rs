@@ -64,10 +64,11 @@ impl PoolHandle {
 /// all earlier results. A panic that `next` never gets to goes to [`on_panic`](crate::Builder::on_panic).
 #[must_use = "a map does nothing until it is iterated"]
 pub struct Map<'a, I: Iterator, U> {
-    calls: Arc<SharedCalls<'a, Work<I::Item, U>, Option<U>>>,
+    calls: SharedMapCalls<'a, I::Item, U>,
     stream: Stream<I, U>,
 }
 
+type SharedMapCalls<'a, T, U> = Arc<SharedCalls<'a, Work<T, U>, Option<U>>>;
 type MapCalls<'a, I, U> = Calls<'a, Work<<I as Iterator>::Item, U>, Option<U>>;
 
 /// The part of a map that only its consumer uses.
@@ -104,7 +105,7 @@ enum Earlier<T, U> {
 }
 
 impl<'a, I: Iterator, U> Map<'a, I, U> {
-    pub(super) fn new(items: I, calls: Arc<SharedCalls<'a, Work<I::Item, U>, Option<U>>>) -> Self {
+    pub(super) fn new(items: I, calls: SharedMapCalls<'a, I::Item, U>) -> Self {
         let stream = Stream {
             input: Input::Open(items),
             order: Order::OfInput,
