@@ -121,7 +121,7 @@ impl World {
             let check_order = move || {
                 assert!(latest[key].swap(index, SeqCst) <= index, "order: a task overtook one of its key");
             };
-            if index % 3 == 0 {
+            if index.is_multiple_of(3) {
                 let (world, future) = (self.clone(), self.future(1, cost));
                 self.keys.view.spawn_future(key, async move {
                     let _taken = world.keys.take(key);
