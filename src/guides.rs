@@ -5,48 +5,48 @@
 // Including a page here also makes doctests of its snippets. `.ci/snippets` checks that none is missing.
 
 #[doc = include_str!("../docs/pools.md")]
-#[doc = include_str!("guides/links.html")]
+#[cfg_attr(not(doctest), doc = include_str!("guides/links.html"))]
 pub mod pools {}
 
 #[doc = include_str!("../docs/steps.md")]
-#[doc = include_str!("guides/links.html")]
+#[cfg_attr(not(doctest), doc = include_str!("guides/links.html"))]
 pub mod steps {}
 
 #[doc = include_str!("../docs/scheduling.md")]
-#[doc = include_str!("guides/links.html")]
+#[cfg_attr(not(doctest), doc = include_str!("guides/links.html"))]
 pub mod scheduling {}
 
 #[doc = include_str!("../docs/servers.md")]
-#[doc = include_str!("guides/links.html")]
+#[cfg_attr(not(doctest), doc = include_str!("guides/links.html"))]
 pub mod servers {}
 
 #[cfg(any(not(doctest), all(feature = "prometheus", feature = "serde")))]
 #[doc = include_str!("../docs/operating.md")]
-#[doc = include_str!("guides/links.html")]
+#[cfg_attr(not(doctest), doc = include_str!("guides/links.html"))]
 pub mod operating {}
 
 #[doc = include_str!("../docs/embedded.md")]
-#[doc = include_str!("guides/links.html")]
+#[cfg_attr(not(doctest), doc = include_str!("guides/links.html"))]
 pub mod embedded {}
 
 #[doc = include_str!("../docs/from-java.md")]
-#[doc = include_str!("guides/links.html")]
+#[cfg_attr(not(doctest), doc = include_str!("guides/links.html"))]
 pub mod from_java {}
 
 #[doc = include_str!("../docs/guarantees.md")]
-#[doc = include_str!("guides/links.html")]
+#[cfg_attr(not(doctest), doc = include_str!("guides/links.html"))]
 pub mod guarantees {}
 
 #[doc = include_str!("../docs/performance.md")]
-#[doc = include_str!("guides/links.html")]
+#[cfg_attr(not(doctest), doc = include_str!("guides/links.html"))]
 pub mod performance {}
 
 #[doc = include_str!("../docs/architecture.md")]
-#[doc = include_str!("guides/links.html")]
+#[cfg_attr(not(doctest), doc = include_str!("guides/links.html"))]
 pub mod architecture {}
 
 #[doc = include_str!("../docs/testing.md")]
-#[doc = include_str!("guides/links.html")]
+#[cfg_attr(not(doctest), doc = include_str!("guides/links.html"))]
 pub mod testing {}
 
 #[cfg(doctest)]
