@@ -62,6 +62,8 @@
 //! | `portable-atomic` | Support for chips without compare-and-swap |
 
 #![cfg_attr(not(feature = "std"), no_std)]
+// This page links to much that needs `std`.
+#![cfg_attr(not(feature = "std"), allow(rustdoc::broken_intra_doc_links))]
 #![deny(unsafe_code)]
 #![warn(missing_debug_implementations, clippy::missing_errors_doc)]
 
