@@ -12,9 +12,9 @@ use super::host::{Hosted, Shared};
 use super::running::Poster;
 use super::stack::{self, NestingRoom};
 use super::states::States;
-use crate::engine::{Awaited, Helping, Host, RunState, SeatId, Submission, Ticket, Trigger};
+use crate::engine::{Awaited, Helping, SeatId, Submission, Ticket};
 use crate::queue::{LocalQueue, Rank};
-use crate::task::{Hold, Home, Owner, PanicHook, Parker, Stub, Task, ThreadRef};
+use crate::task::{Owner, Parker, ThreadRef};
 
 /// How much of a fresh stack is for nesting. Its pages cost nothing until they are used.
 const FRESH_NESTING_BYTES: usize = 16 << 20;
@@ -173,50 +173,5 @@ impl factory::Pool for Shared {
 
     fn abandon_worker(&self, ticket: Ticket) {
         self.abandon(ticket);
-    }
-}
-
-fn withdraw_cancelled(pool: &Shared, task: &Hold) -> Option<Task> {
-    if pool.is_all_handed_off() || pool.host.is_forked() {
-        // The worker that it was handed to will skip it, and after a fork nobody takes it.
-        return None;
-    }
-    with_worker_of(pool, |worker| {
-        Task::filled(|into| pool.host.store.withdraw(task, worker.map(|worker| &worker.local), into))
-    })
-}
-
-impl Home for Shared {
-    fn cancel(&self, task: &Hold) {
-        self.count_cancelled();
-        if let Some(withdrawn) = withdraw_cancelled(self, task) {
-            self.after_cancelled_removal(&withdrawn);
-        }
-    }
-
-    fn cancel_future(&self, future: &Hold) -> bool {
-        !self.host.is_forked() && self.end_future(future, || withdraw_cancelled(self, future))
-    }
-
-    fn resume(&self, step: Stub) {
-        self.queue_poll(step, None, Trigger::Event);
-    }
-
-    #[inline]
-    fn resume_here(step: Stub) -> Result<(), Stub> {
-        super::spawn::resume_on_worker(step)
-    }
-
-    fn panic_hook(&self) -> Option<PanicHook> {
-        self.host.hooks.on_panic.clone()
-    }
-
-    fn is_stopped(&self) -> bool {
-        self.state() >= RunState::Stop
-    }
-
-    #[inline]
-    fn allows_spinning(&self) -> bool {
-        self.host.most_spinners > 0
     }
 }

@@ -4,7 +4,8 @@ use std::sync::Arc;
 use std::task::Waker;
 use std::time::Duration;
 
-use super::host::{self, Hosted};
+use super::host::Hosted;
+use super::host_impl::is_running_inline;
 use super::{Policy, PoolHandle, context, expiry};
 use crate::engine::Submission;
 use crate::error::{Reason, Rejected};
@@ -57,7 +58,7 @@ impl Attempt<'_> {
                 policy.apply(reason, task, self.submission, self.pool)
             }
             // The task that this one waits for may be further up this thread's stack.
-            Policy::CallerRuns if context::is_part_of(&self.pool.shared) || host::is_running_inline() => {
+            Policy::CallerRuns if context::is_part_of(&self.pool.shared) || is_running_inline() => {
                 self.apply(&Policy::Overflow, task)
             }
             Policy::CallerRuns => self.block(task, Duration::MAX),
