@@ -9,14 +9,14 @@ use std::num::NonZero;
 use std::sync::{Arc, Weak};
 use std::time::Duration;
 
+use super::boards::Boards;
 use super::factory::{Launcher, ThreadSettings};
 use super::histogram::Recorders;
 use super::hooks::Hooks;
 use super::host::{GrowingRows, Hosted, Order, Shared, Sizes};
 use super::identity::PoolId;
-use super::notes::NoteStock;
+use super::note_stock::NoteStock;
 use super::policy::PolicySlot;
-use super::running::Boards;
 use super::watchdog::Watchdog;
 use super::{Policy, PoolHandle, Queue, TaskInfo, ThreadFactory, ThreadPool};
 use crate::engine::{Dispatch, Growth, Sizing};

@@ -7,9 +7,9 @@ use std::panic::resume_unwind;
 use std::sync::Arc;
 use std::thread;
 
+use super::boards::Poster;
 use super::factory::{self, Launcher};
 use super::host::{Hosted, Shared};
-use super::running::Poster;
 use super::stack::{self, NestingRoom};
 use super::states::States;
 use crate::engine::{Awaited, Helping, SeatId, Submission, Ticket};

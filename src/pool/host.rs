@@ -3,13 +3,13 @@
 use std::sync::{Arc, Weak};
 use std::time::Duration;
 
+use super::boards::Boards;
 use super::factory::Launcher;
 use super::hooks::Hooks;
 use super::identity::PoolId;
-use super::notes::NoteStock;
+use super::note_stock::NoteStock;
 use super::policy::PolicySlot;
 use super::queue::Queue;
-use super::running::Boards;
 use super::watchdog::Watchdog;
 use crate::engine::{Engine, Row, RowOf, Rows, SEATS_PER_ROW};
 use crate::platform::Platform;

@@ -9,7 +9,7 @@ use super::hooks::Nesting;
 use super::host::{GrowingRows, Hosted, Shared};
 use super::identity::with_value;
 use super::stack::NestingRoom;
-use super::{expiry, factory, join, running};
+use super::{boards, expiry, factory, join};
 use crate::engine::{Ending, Host, MOST_INLINE_DEPTH, Ticket};
 use crate::platform::Platform;
 use crate::queue::HeapStore;
@@ -21,9 +21,7 @@ impl Hosted {
     pub(super) fn run_task(&self, task: &mut Task, nesting: Nesting) -> (Ending, Option<Receipt>) {
         match nesting {
             // With `|`, the two tests can share one branch.
-            Nesting::TopLevel if running::is_post_due() | task.is_future_or_noted() => {
-                self.post_and_run(task)
-            }
+            Nesting::TopLevel if boards::is_post_due() | task.is_future_or_noted() => self.post_and_run(task),
             Nesting::TopLevel => self.hooks.run(task, nesting.into()),
             Nesting::Nested if task.is_future() => self.run_step(task.take(), nesting),
             Nesting::Nested if task.has_notes() => self.run_noted(task.take(), nesting),
@@ -157,7 +155,7 @@ impl Host for Hosted {
 
     #[inline]
     fn on_sleep(&self) {
-        running::post_next_task();
+        boards::post_next_task();
     }
 
     fn on_close(&self) {
@@ -175,7 +173,7 @@ impl Host for Hosted {
     }
 
     fn on_tidying(&self) {
-        self.end_watchdog();
+        self.watchdog.end(&*self.platform);
         self.id.borrow_thread(|| self.hooks.terminated());
     }
 }

@@ -1,6 +1,7 @@
 //! `ThreadPool`: the engine with heap storage and operating system threads.
 
 mod affinity;
+mod boards;
 mod builder;
 mod by_seat;
 mod calls;
@@ -29,6 +30,7 @@ mod join;
 mod key_policy;
 mod keyed;
 mod map;
+mod note_stock;
 mod notes;
 mod on_cancel;
 mod options;
@@ -46,9 +48,11 @@ mod states;
 mod thread_pool;
 mod threadless;
 mod threads;
+mod time_limits;
 mod timers;
 mod watchdog;
 
+pub use boards::RunningTask;
 pub use builder::Builder;
 pub use completions::Completions;
 #[cfg(feature = "serde")]
@@ -63,7 +67,6 @@ pub use keyed::{Keyed, KeyedOptions};
 pub use options::Options;
 pub use policy::{Handler, Policy};
 pub use queue::Queue;
-pub use running::RunningTask;
 pub use thread_pool::ThreadPool;
 pub use threadless::{InlineExecutor, ManualExecutor};
 pub use {

@@ -1,17 +1,15 @@
 //! Giving a task its notes when it is submitted, and acting on them when it runs.
 
-use std::sync::OnceLock;
 use std::time::Duration;
 
 use super::context::with_worker;
 use super::hooks::Nesting;
 use super::host::Hosted;
-use super::{PoolHandle, Queue, TaskInfo};
+use super::{PoolHandle, TaskInfo};
 use crate::engine::Ending;
 use crate::queue::Rank;
 use crate::task::interrupt::{self, Watch};
-use crate::task::{Label, Noted, Notes, Receipt, Stock, Task, TimeLimit};
-use crate::tuning::STOCK_TRIES;
+use crate::task::{Label, Notes, Receipt, Task, TimeLimit};
 
 /// The options of a submission that make its task carry notes.
 #[derive(Clone, Debug)]
@@ -27,34 +25,6 @@ impl Marks {
     #[inline(always)]
     fn is_empty(&self) -> bool {
         self.label.is_none() && self.start_deadline.is_none() && self.time_limit.is_none()
-    }
-}
-
-/// The memory for the notes of a bounded queue's tasks. It is allocated when it is first needed.
-pub(super) struct NoteStock {
-    queue: Queue,
-    /// `None` for other queues, and if there was no memory. Notes are then boxed.
-    stock: OnceLock<Option<Stock<Noted>>>,
-}
-
-impl NoteStock {
-    pub(super) fn new(queue: Queue) -> Self {
-        Self { queue, stock: OnceLock::new() }
-    }
-
-    #[inline]
-    fn get(&self) -> Option<&Stock<Noted>> {
-        self.stock.get().unwrap_or_else(|| self.allocate()).as_ref()
-    }
-
-    #[cold]
-    fn allocate(&self) -> &Option<Stock<Noted>> {
-        // With a third of the blocks free, a submitter soon finds one. The rest are for the tasks that are
-        // on their way in or out of a small queue.
-        let stock =
-            self.queue.fixed_capacity().and_then(|places| Stock::new(places + places / 2 + 2 * STOCK_TRIES));
-        // Threads that race here each make a stock, so that none waits while another allocates.
-        self.stock.get_or_init(|| stock)
     }
 }
 

@@ -3,7 +3,7 @@
 use super::context::{self, WorkerContext};
 use super::hooks::Nesting;
 use super::host::{Hosted, Shared};
-use super::{Admission, PoolHandle, TaskInfo, running};
+use super::{Admission, PoolHandle, TaskInfo, boards};
 use crate::engine::{Ending, Poller, Trigger};
 use crate::error::Rejected;
 use crate::task::interrupt::{self, Watch};
@@ -79,7 +79,7 @@ impl Hosted {
 
     #[inline]
     fn poll_plain(&self, worker: &WorkerContext, future: Polling, nesting: Nesting) -> Polled {
-        if nesting == Nesting::TopLevel && running::was_post_due() {
+        if nesting == Nesting::TopLevel && boards::was_post_due() {
             worker.post_plain(None, self.platform.now());
         }
         // The time limit of an outer task is not this one's.

@@ -9,10 +9,7 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
-use super::context::with_worker;
-use super::host::{Hosted, Shared};
-use crate::RunState;
-use crate::platform::Signal;
+use crate::platform::{Platform, Signal};
 use crate::queue::{Bound, Earliest, NEVER, nanos};
 use crate::sync::{SeqCst, fence};
 use crate::task::{LimitList, TimeLimit};
@@ -47,62 +44,56 @@ impl Watchdog {
     pub(super) fn timed_out(&self) -> u64 {
         self.lists().map(|list| list.exceeded()).sum()
     }
-}
 
-impl Hosted {
-    /// Begins the time limit of a task that started at `start`: its `own`, or else the pool's, if any.
+    /// When a task that started at `start` reaches its limit: its `own`, or else the pool's, if any.
     #[inline]
-    pub(super) fn start_time_limit(&self, own: Option<Duration>, start: Duration) -> Option<TimeLimit> {
-        let end = start.checked_add(own.or(self.watchdog.pool_limit)?)?;
-        (nanos(end) != NEVER).then(|| self.watch_until(end))
+    pub(super) fn end_of_limit(&self, own: Option<Duration>, start: Duration) -> Option<Duration> {
+        let end = start.checked_add(own.or(self.pool_limit)?)?;
+        (nanos(end) != NEVER).then_some(end)
     }
 
-    fn watch_until(&self, end: Duration) -> TimeLimit {
-        let Watchdog { lists, earliest_end, changed, has_thread, .. } = &self.watchdog;
-        let new_list = |_| LimitList::new(Arc::clone(&self.platform));
+    /// Adds a limit to the list for `seat`. If there is no thread, `start_thread` is to start one that
+    /// calls [`run`](Self::run), and say whether it has.
+    pub(super) fn watch_until(
+        &self,
+        end: Duration,
+        seat: usize,
+        clock: &Arc<dyn Platform>,
+        start_thread: impl FnOnce() -> bool,
+    ) -> TimeLimit {
+        let Self { lists, earliest_end, changed, has_thread, .. } = self;
+        let new_list = |_| LimitList::new(Arc::clone(clock));
         let lists = lists.get_or_init(|| (0..LIMIT_LISTS).map(new_list).collect());
-        let seat = with_worker(|worker| worker.map_or(0, |worker| worker.seat.index()));
         let limit = lists[seat % lists.len()].add(end);
         // The watchdog looks at the list under the same lock, which stands in for the full barrier.
         if earliest_end.include(nanos(end)) == Bound::Lowered {
-            changed.notify_all(&*self.platform);
+            changed.notify_all(&**clock);
         }
-        if !has_thread.load(Relaxed) && !has_thread.swap(true, Relaxed) && !self.start_watchdog() {
+        if !has_thread.load(Relaxed) && !has_thread.swap(true, Relaxed) && !start_thread() {
             // The next task tries again. Until then, only the tasks that ask learn of their limit.
             has_thread.store(false, Relaxed);
         }
         limit
     }
 
-    #[cold]
-    fn start_watchdog(&self) -> bool {
-        let start = |pool: Arc<Shared>| self.launcher.start_helper("ctlpool-limits", move || watch(&pool));
-        self.this.upgrade().is_some_and(start)
-    }
-
     /// Call once the pool is tidying.
-    pub(super) fn end_watchdog(&self) {
+    pub(super) fn end(&self, clock: &dyn Platform) {
         fence(SeqCst);
-        self.watchdog.changed.notify_all(&*self.platform);
+        self.changed.notify_all(clock);
     }
-}
 
-fn watch(pool: &Shared) {
-    // A callback on this thread may drop the pool, which must then not wait for this thread.
-    pool.host.id.adopt_thread();
-    let (watchdog, clock) = (&pool.host.watchdog, &*pool.host.platform);
-    let has_ended = || pool.state() > RunState::Stop;
-    while !has_ended() {
-        let (next, now) = (watchdog.earliest_end.get(), clock.now());
-        if next <= nanos(now).min(NEVER - 1) {
-            watchdog.lists().for_each(|list| list.interrupt_overdue(now));
-            let earliest = || watchdog.lists().filter_map(|list| list.earliest_end()).min();
-            watchdog.earliest_end.refresh(|| earliest().map_or(NEVER, nanos));
-        } else {
-            let deadline = (next != NEVER).then(|| Duration::from_nanos(next));
-            watchdog
-                .changed
-                .wait_until(clock, deadline, || has_ended() || watchdog.earliest_end.get() < next);
+    /// The loop of the thread.
+    pub(super) fn run(&self, clock: &dyn Platform, has_ended: impl Fn() -> bool) {
+        while !has_ended() {
+            let (next, now) = (self.earliest_end.get(), clock.now());
+            if next <= nanos(now).min(NEVER - 1) {
+                self.lists().for_each(|list| list.interrupt_overdue(now));
+                let earliest = || self.lists().filter_map(|list| list.earliest_end()).min();
+                self.earliest_end.refresh(|| earliest().map_or(NEVER, nanos));
+            } else {
+                let deadline = (next != NEVER).then(|| Duration::from_nanos(next));
+                self.changed.wait_until(clock, deadline, || has_ended() || self.earliest_end.get() < next);
+            }
         }
     }
 }
