@@ -1,4 +1,4 @@
-//! `PoolHandle`: submitting to a pool, watching it and changing it.
+//! The main methods of `PoolHandle`: submitting to a pool, watching it and changing it.
 
 use std::fmt;
 use std::sync::Arc;
@@ -7,22 +7,12 @@ use std::time::Duration;
 
 use super::host::{Hosted, Shared, Sizes};
 use super::notes::Marks;
-use super::{Admission, Histograms, Options, Policy, Terminated, context};
+use super::{Admission, Histograms, Options, Policy, PoolHandle, Terminated, context};
 use crate::engine::{Awaited, Help, Helping, RunState, Sizing, Stats, Submission};
 use crate::error::{BuildError, Invalid, Reason, Rejected};
 use crate::platform::{StdPlatform, deadline_after};
 use crate::queue::{Kept, Rank};
 use crate::task::{Task, TaskHandle, block_on};
-
-/// A cheap, cloneable way to use a [`ThreadPool`](crate::ThreadPool). It does not keep the pool running.
-#[derive(Clone)]
-pub struct PoolHandle {
-    pub(crate) shared: Arc<Shared>,
-}
-
-// A panic in user code never leaves a pool half changed.
-impl std::panic::UnwindSafe for PoolHandle {}
-impl std::panic::RefUnwindSafe for PoolHandle {}
 
 impl PoolHandle {
     /// The pool that this thread is a worker of.

@@ -20,6 +20,16 @@ use crate::task::{Carriers, Waitlist};
 /// A pool, as all its handles and workers share it.
 pub(crate) type Shared = Engine<Hosted>;
 
+/// A cheap, cloneable way to use a [`ThreadPool`](crate::ThreadPool). It does not keep the pool running.
+#[derive(Clone)]
+pub struct PoolHandle {
+    pub(crate) shared: Arc<Shared>,
+}
+
+// A panic in user code never leaves a pool half changed.
+impl std::panic::UnwindSafe for PoolHandle {}
+impl std::panic::RefUnwindSafe for PoolHandle {}
+
 /// What a pool's users may change after it is built.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Sizes {

@@ -7,11 +7,8 @@ use std::time::Duration;
 
 use arc_swap::ArcSwapOption;
 
-use super::host::Hosted;
 use super::{PoolHandle, Queue};
-use crate::engine::{Fallback, Submission};
-use crate::error::{BuildError, Invalid, Reason, Rejected};
-use crate::task::Task;
+use crate::error::{BuildError, Invalid, Rejected};
 
 /// What to do with a task when the queue is full and no thread can be added.
 ///
@@ -32,15 +29,15 @@ pub enum Policy {
     #[doc(alias = "CallerRunsPolicy")]
     CallerRuns,
     /// Drop the oldest queued task, or on a priority queue the least urgent, and try again. A future
-    /// that has started is never dropped, and with nothing else queued it returns [`Reason::Full`].
+    /// that has started is never dropped, and with nothing else queued it returns [`Reason::Full`](crate::Reason::Full).
     #[doc(alias = "DiscardOldestPolicy")]
     DiscardOldest,
     /// Drop the task.
     #[doc(alias = "DiscardPolicy")]
     Discard,
-    /// Wait for room. On the pool's own workers it returns [`Reason::WouldDeadlock`].
+    /// Wait for room. On the pool's own workers it returns [`Reason::WouldDeadlock`](crate::Reason::WouldDeadlock).
     Block,
-    /// As [`Block`](Self::Block), but return [`Reason::TimedOut`] after this long.
+    /// As [`Block`](Self::Block), but return [`Reason::TimedOut`](crate::Reason::TimedOut) after this long.
     BlockFor(#[cfg_attr(feature = "serde", serde(with = "humantime_serde"))] Duration),
     /// Ask a handler, made by [`Policy::custom`].
     #[cfg_attr(feature = "serde", serde(skip))]
@@ -54,7 +51,7 @@ type HandlerFn = dyn Fn(Rejected, &PoolHandle) -> Result<(), Rejected> + Send + 
 
 /// The function of a [`Policy::custom`].
 #[derive(Clone)]
-pub struct Handler(Arc<HandlerFn>);
+pub struct Handler(pub(super) Arc<HandlerFn>);
 
 impl fmt::Debug for Handler {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
@@ -88,29 +85,6 @@ impl Policy {
             return Err(BuildError(Invalid::Conflict("the policy of a scheduled pool is always Abort")));
         }
         Ok(())
-    }
-
-    #[inline(always)]
-    pub(super) fn apply(
-        &self,
-        reason: Reason,
-        task: &mut Task,
-        submission: Submission<'_, Hosted>,
-        pool: &PoolHandle,
-    ) -> Result<(), Rejected> {
-        let fallback = match self {
-            Self::Abort => Fallback::Abort,
-            Self::CallerRuns => Fallback::CallerRuns,
-            Self::DiscardOldest => Fallback::DiscardOldest,
-            Self::Discard => Fallback::Discard,
-            Self::Block => Fallback::BlockFor(Duration::MAX),
-            Self::BlockFor(limit) => Fallback::BlockFor(*limit),
-            Self::Overflow => Fallback::Overflow,
-            Self::Custom(handler) => {
-                return (handler.0)(pool.shared.count_rejection(reason, task, submission), pool);
-            }
-        };
-        pool.shared.reject(reason, task, submission, fallback)
     }
 }
 

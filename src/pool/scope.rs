@@ -11,7 +11,7 @@ use super::PoolHandle;
 use super::context::{self, WorkerContext};
 use super::hooks::Nesting;
 use super::host::Shared;
-use super::scoped_calls::OpenCalls;
+use super::open_calls::OpenCalls;
 use crate::engine::{Awaited, Help, Helping, Host, Submission};
 use crate::platform::SPINNER;
 use crate::queue::{Origin, Rank, Took};
