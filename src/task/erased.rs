@@ -9,7 +9,7 @@ use core::mem::ManuallyDrop;
 
 use super::storage::Storage;
 #[cfg(feature = "std")]
-use super::{Group, Noted, Notes, Stock, Stub, group::Member, stock::Lease};
+use super::{Group, Notes, Stock, Stub, group::Member, stock::Lease};
 
 /// Work with a type of its own, so that a rejection handler can tell what was refused.
 ///
@@ -148,6 +148,13 @@ impl Content for Stub {
             drop(claim.run());
         }
     }
+}
+
+/// A task and its notes. They do not fit a queue slot, so the slot points to them.
+#[cfg(feature = "std")]
+pub(crate) struct Noted {
+    notes: Notes,
+    task: Task,
 }
 
 #[cfg(feature = "std")]
@@ -430,9 +437,10 @@ impl Task {
         self.has_notes().then(|| unsafe { &*self.body.as_ptr::<NotedPointer>() }.get())
     }
 
+    /// The task's start deadline, on its pool's clock.
     #[inline]
-    pub(super) fn notes(&self) -> Option<&Notes> {
-        Some(&self.noted()?.notes)
+    pub(crate) fn deadline(&self) -> Option<core::time::Duration> {
+        self.noted()?.notes.deadline
     }
 
     #[inline]

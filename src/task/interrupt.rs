@@ -4,10 +4,10 @@
 //! task can ask each of them. To be told instead, it leaves a waker under each one's [`Source`] and then
 //! asks. Whoever interrupts first makes the answer true and then takes the wakers, so none is missed.
 
-use std::collections::BTreeMap;
-use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::task::Waker;
 
+use super::listeners::Registration;
+pub(crate) use super::listeners::{Source, notify};
 use super::{Hold, Home, Label, LimitEnd, ThreadRef, TimeLimit};
 
 /// What a pool watches a task by. The tasks of its scopes share it.
@@ -101,46 +101,9 @@ pub(crate) fn is_interrupted() -> bool {
         || is_timed_out()
 }
 
-/// Something that can interrupt a task.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub(crate) enum Source {
-    /// The address of a cell or a pool.
-    Address(usize),
-    TimeLimit {
-        list: usize,
-        serial: u64,
-    },
-}
-
-impl Source {
-    pub(crate) fn at<T: ?Sized>(cell_or_pool: *const T) -> Self {
-        Self::Address(cell_or_pool.addr())
-    }
-}
-
-struct Listeners {
-    /// By source, and the number of the listener.
-    wakers: BTreeMap<(Source, u64), Waker>,
-    last_number: u64,
-}
-
-fn listeners() -> MutexGuard<'static, Listeners> {
-    static LISTENERS: Mutex<Listeners> = Mutex::new(Listeners { wakers: BTreeMap::new(), last_number: 0 });
-    LISTENERS.lock().unwrap_or_else(PoisonError::into_inner)
-}
-
-/// Wakes those who listen to `source`, which has just interrupted its tasks.
-pub(crate) fn notify(source: Source) {
-    let keys = (source, 0)..=(source, u64::MAX);
-    // A waker may run a user's callback, so it is woken outside the lock.
-    let wakers: Vec<_> = listeners().wakers.range(keys).map(|(_, waker)| waker.clone()).collect();
-    wakers.into_iter().for_each(Waker::wake);
-}
-
 /// Has a waker woken when a task is interrupted, until this is dropped.
 pub(crate) struct Listener {
-    sources: Vec<Source>,
-    number: u64,
+    _registration: Registration,
     /// Cells are reused. This keeps another task from getting the address that we listen to.
     _cells: Vec<Hold>,
 }
@@ -155,29 +118,11 @@ impl Listener {
         with_watch(|watch| {
             sources.extend(watch.iter().flat_map(|watch| watch.limits()).map(LimitEnd::source))
         });
-        Self::register(sources, cells, waker)
+        Self { _registration: Registration::new(sources, waker), _cells: cells }
     }
 
     /// Listens for one time limit. The caller then asks whether that has been reached.
     pub(super) fn for_limit(limit: &TimeLimit, waker: &Waker) -> Self {
-        Self::register(vec![limit.source()], Vec::new(), waker)
-    }
-
-    fn register(sources: Vec<Source>, cells: Vec<Hold>, waker: &Waker) -> Self {
-        let mut listeners = listeners();
-        listeners.last_number += 1;
-        let number = listeners.last_number;
-        listeners.wakers.extend(sources.iter().map(|&source| ((source, number), waker.clone())));
-        Self { sources, number, _cells: cells }
-    }
-}
-
-impl Drop for Listener {
-    fn drop(&mut self) {
-        let mut listeners = listeners();
-        let wakers: Vec<_> =
-            self.sources.iter().map(|&source| listeners.wakers.remove(&(source, self.number))).collect();
-        drop(listeners);
-        drop(wakers);
+        Self { _registration: Registration::new(vec![limit.source()], waker), _cells: Vec::new() }
     }
 }

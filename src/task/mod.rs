@@ -13,6 +13,10 @@ mod group;
 mod handle;
 #[cfg(feature = "std")]
 pub(crate) mod interrupt;
+#[cfg(feature = "std")]
+mod label;
+#[cfg(feature = "std")]
+mod listeners;
 mod location;
 #[cfg(feature = "std")]
 mod notes;
@@ -49,9 +53,11 @@ pub(crate) use {
         release_cached_cells,
     },
     context::{CarrierPlan, Carriers, Context},
+    erased::Noted,
     error::{Failure, InitError, PanicHook, Payload, Reported, contain, report_panic},
     group::{Group, Listed, Owner, with_inherited_pool},
-    notes::{Label, Noted, Notes},
+    label::Label,
+    notes::Notes,
     parker::{Parker, block_on},
     stock::Stock,
     suspended::SuspendedFutures,

@@ -8,7 +8,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
 use std::time::Duration;
 
-use super::interrupt::{self, Source};
+use super::listeners::{Source, notify};
 use crate::platform::Platform;
 use crate::sync::{Counter, Lock};
 
@@ -75,7 +75,7 @@ impl LimitList {
     /// Counts and interrupts the tasks that have reached their limit by `now`.
     pub(crate) fn interrupt_overdue(&self, now: Duration) {
         while let Some(entry) = self.take_overdue(now) {
-            interrupt::notify(self.source_of(entry));
+            notify(self.source_of(entry));
         }
     }
 
