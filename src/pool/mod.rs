@@ -1,6 +1,8 @@
 //! `ThreadPool`: the engine with heap storage and operating system threads.
 
 mod affinity;
+mod batch;
+mod boards;
 mod builder;
 mod by_seat;
 mod calls;
@@ -19,19 +21,26 @@ mod fork_join;
 mod futures;
 mod handle;
 mod histogram;
+mod home;
 mod hooks;
 mod host;
+mod host_impl;
 mod identity;
 mod invoke;
 mod join;
 mod key_policy;
 mod keyed;
 mod map;
+mod note_stock;
 mod notes;
 mod on_cancel;
+mod open_calls;
 mod options;
+mod pace;
 mod policy;
+mod presets;
 mod queue;
+mod refusal;
 mod running;
 #[cfg(any(feature = "futures-task", feature = "hyper"))]
 mod runtimes;
@@ -44,9 +53,11 @@ mod states;
 mod thread_pool;
 mod threadless;
 mod threads;
+mod time_limits;
 mod timers;
 mod watchdog;
 
+pub use boards::RunningTask;
 pub use builder::Builder;
 pub use completions::Completions;
 #[cfg(feature = "serde")]
@@ -54,14 +65,13 @@ pub use config::Config;
 pub use drain::Drain;
 pub use executor::{Executor, ExecutorService};
 pub use factory::{ThreadFactory, Worker};
-pub use handle::PoolHandle;
 pub use hooks::TaskInfo;
+pub use host::PoolHandle;
 pub use invoke::InvokeError;
 pub use keyed::{Keyed, KeyedOptions};
 pub use options::Options;
 pub use policy::{Handler, Policy};
 pub use queue::Queue;
-pub use running::RunningTask;
 pub use thread_pool::ThreadPool;
 pub use threadless::{InlineExecutor, ManualExecutor};
 pub use {

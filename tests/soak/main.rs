@@ -7,6 +7,7 @@ mod admitted;
 #[path = "../common/mod.rs"]
 mod common;
 mod ledger;
+mod parallel;
 mod round;
 mod steps;
 
