@@ -36,9 +36,9 @@
 //! |---|---|---|
 //! | Run a closure, or get its result | [`execute`](PoolHandle::execute), [`submit`](PoolHandle::submit) | [Pools](guides::pools) |
 //! | Shed load, or wait for room | [`Policy`], [`submit_async`](PoolHandle::submit_async) | [Servers](guides::servers) |
-//! | Recurse, or borrow local data | [`scope`](PoolHandle::scope), [`join`](PoolHandle::join) | |
-//! | Stream items through, in order | [`map`](PoolHandle::map) | |
-//! | Give each worker a connection | [`with_state`](PoolHandle::with_state) | |
+//! | Recurse, or borrow local data | [`scope`](PoolHandle::scope), [`join`](PoolHandle::join) | [Parallel work](guides::parallel) |
+//! | Stream items through, in order | [`map`](PoolHandle::map) | [Parallel work](guides::parallel) |
+//! | Give each worker a connection | [`with_state`](PoolHandle::with_state) | [Parallel work](guides::parallel) |
 //! | Chain steps, or retry | [`spawn_future`](PoolHandle::spawn_future) | [Steps](guides::steps) |
 //! | Keep order or a limit for each account | [`keyed`](PoolHandle::keyed) | [Steps](guides::steps) |
 //! | Finish up before exiting | [`drain`](PoolHandle::drain) | [Steps](guides::steps) |
