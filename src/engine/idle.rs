@@ -20,11 +20,9 @@
 
 use core::time::Duration;
 
-use crossbeam_utils::CachePadded;
-
 use super::seat::{Rows, Seat, SeatId, SeatRef, each_row};
 use crate::platform::{Platform, WaitWord};
-use crate::sync::{AcqRel, Acquire, AtomicUsize, Relaxed, Release, const_fn, fence_after_rmw};
+use crate::sync::{AcqRel, Acquire, AtomicUsize, CachePadded, Relaxed, Release, const_fn, fence_after_rmw};
 
 /// How many workers to wake.
 #[derive(Clone, Copy, PartialEq, Eq)]

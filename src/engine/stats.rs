@@ -2,12 +2,10 @@
 
 use core::time::Duration;
 
-use crossbeam_utils::CachePadded;
-
 use super::seat::{Row, Seat, SeatId, Stage, each_row};
 use super::{Ending, Engine, Host};
 use crate::queue::{Store, UNLIMITED};
-use crate::sync::{AtomicUsize, Counter, Relaxed, const_fn};
+use crate::sync::{AtomicUsize, CachePadded, Counter, Relaxed, const_fn};
 
 /// A pool's gauges, counters and limits.
 ///
@@ -128,7 +126,6 @@ impl<H: Host> Engine<H> {
         self.counters.rejected.increment();
     }
 
-    #[cfg(feature = "std")]
     pub(crate) fn count_cancelled(&self) {
         self.counters.cancelled.increment();
     }

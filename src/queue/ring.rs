@@ -8,13 +8,11 @@
 #[cfg(feature = "std")]
 mod deadlines;
 
-use crossbeam_utils::CachePadded;
-
 use super::places::{Intake, Places};
 use super::slot::State::{Held, Open, Ready, Vacant};
 use super::slot::{Lap, Slot, Stamp};
 use super::{Effort, FIRST_COUNT, Took};
-use crate::sync::{AcqRel, Acquire, AtomicUsize, Relaxed, back_off, const_fn, fence_after_rmw};
+use crate::sync::{AcqRel, Acquire, AtomicUsize, CachePadded, Relaxed, back_off, const_fn, fence_after_rmw};
 use crate::task::{Location, Task};
 
 #[cfg(feature = "std")]
@@ -188,7 +186,8 @@ impl<S: Slots> Ring<S> {
             } else if stamp.state() == Held {
                 slot.change(stamp, Stamp::new(lap, Held));
             } else if self.is_clogged(slot, stamp) {
-                let reclaimed = self.reclaim();
+                // Only handles leave tombstones, and those need `std`.
+                let reclaimed = if cfg!(feature = "std") { self.reclaim() } else { None };
                 // The head may have passed the vacant slots meanwhile, and then this one too.
                 if reclaimed.is_some() || slot.stamp() == stamp {
                     return reclaimed;
@@ -305,7 +304,7 @@ impl<S: Slots> Ring<S> {
         if stamp.lap() == self.lap_before(lap) || self.back.tail.load(Acquire) == head {
             return false;
         }
-        if stamp == Stamp::new(lap, Vacant) {
+        if cfg!(feature = "std") && stamp == Stamp::new(lap, Vacant) {
             slot.change(stamp, Stamp::new(Lap(lap.0.wrapping_add(self.lap_length())), Open));
         } else {
             self.advance(&self.front.head, head);
