@@ -16,6 +16,10 @@ pub mod steps {}
 #[cfg_attr(not(doctest), doc = include_str!("guides/links.html"))]
 pub mod scheduling {}
 
+#[doc = include_str!("../docs/parallel.md")]
+#[doc = include_str!("guides/links.html")]
+pub mod parallel {}
+
 #[doc = include_str!("../docs/servers.md")]
 #[cfg_attr(not(doctest), doc = include_str!("guides/links.html"))]
 pub mod servers {}

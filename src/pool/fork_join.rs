@@ -13,7 +13,7 @@ impl PoolHandle {
     /// Runs both closures, in parallel if a worker is free, and returns their values. They may borrow.
     ///
     /// The calling thread runs `a`, while `b` is offered to the pool. A worker of the pool then runs
-    /// `b` itself unless another has taken it, which costs a few nanoseconds and no allocation. Any
+    /// `b` itself unless another has taken it, which costs no allocation and no queue place. Any
     /// other thread waits for a worker to run it.
     ///
     /// `b` is a task of a [`scope`](Self::scope) in all else. It is never refused: if the pool

@@ -1,6 +1,7 @@
 //! `ThreadPool`: the engine with heap storage and operating system threads.
 
 mod affinity;
+mod batch;
 mod boards;
 mod builder;
 mod by_seat;
@@ -35,6 +36,7 @@ mod notes;
 mod on_cancel;
 mod open_calls;
 mod options;
+mod pace;
 mod policy;
 mod presets;
 mod queue;

@@ -8,6 +8,7 @@
 use std::fmt;
 use std::sync::Arc;
 
+use super::batch::Work;
 use super::calls::SharedCalls;
 use super::open_calls::AnyCalls;
 use super::{Map, Scope};
@@ -33,7 +34,7 @@ impl<'scope> Scope<'scope, '_> {
         I: IntoIterator<Item: Send + 'scope>,
         U: Send + 'scope,
     {
-        Map::new(items.into_iter(), self.open_calls(function))
+        Map::new(items.into_iter(), self.open_calls(move |work: Work<_, _>| work.run(&function)))
     }
 
     /// As [`spawn`](Self::spawn), and returns a handle to the closure's value or panic.
@@ -53,7 +54,7 @@ impl<'scope> Scope<'scope, '_> {
         closure: impl FnOnce() -> T + Send + 'scope,
     ) -> ScopedHandle<'scope, T> {
         let calls = self.open_calls(|closure: Closure<'scope, T>| closure());
-        calls.lock().start(Box::new(closure));
+        calls.lock().start(0, Box::new(closure));
         ScopedHandle(calls)
     }
 
