@@ -41,11 +41,14 @@ fn have_children_stolen() -> usize {
 fn a_deferred_destructor_that_panics_on_a_worker_costs_no_task() {
     let pool = sized(3, 3).queue(Queue::unbounded()).name(WORKER).build().unwrap();
     pool.prestart_core_threads();
-    eventually(|| {
-        defer_a_panic();
-        assert_eq!(resolve(pool.submit(have_children_stolen).unwrap()).unwrap(), 500);
-        PANICS.load(SeqCst) >= 10
-    });
+    // A round causes a panic only by chance, so each panic has a deadline of its own.
+    for panics in 1..=10 {
+        eventually(|| {
+            defer_a_panic();
+            assert_eq!(resolve(pool.submit(have_children_stolen).unwrap()).unwrap(), 500);
+            PANICS.load(SeqCst) >= panics
+        });
+    }
     IS_ARMED.store(false, SeqCst);
     await_threads(&pool, 3);
     terminate(&pool);
