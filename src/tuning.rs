@@ -73,8 +73,11 @@ mod hosted {
     /// How many blocks ahead it fetches.
     pub(crate) const STOCK_PREFETCH: usize = 8;
 
-    // Futures and keys: `task/suspended.rs` and `keys/`.
+    // Futures and keys: `pool/spawn.rs`, `task/suspended.rs` and `keys/`.
 
+    /// For this long after its first yield of a turn, a future is polled again without being queued. It
+    /// is about what a few trips through the queue would cost.
+    pub(crate) const YIELD_GRACE: Duration = Duration::from_micros(1);
     /// Over how many locks a pool spreads its suspended futures.
     pub(crate) const SUSPENDED_SHARDS: usize = 16;
     /// Over how many locks a keyed view spreads its keys.

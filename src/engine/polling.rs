@@ -24,13 +24,15 @@ pub(crate) struct Poller<'a, H: Host> {
 }
 
 impl<H: Host> Engine<H> {
-    /// Runs a step. `poll` is the host's way of polling the future once.
+    /// Runs a step. `poll` is the host's way of polling the future once. One that has woken itself is
+    /// polled again on the spot for as long as it `may_go_on`.
     #[inline]
     pub(crate) fn run_step(
         &self,
         step: Stub,
         poller: Poller<'_, H>,
-        poll: impl FnOnce(Polling) -> Polled,
+        mut poll: impl FnMut(Polling) -> Polled,
+        mut may_go_on: impl FnMut() -> bool,
     ) -> (Ending, Option<Receipt>) {
         let seat = self.seat(poller.seat);
         let outer_polls = seat.polls.load(Relaxed);
@@ -44,7 +46,18 @@ impl<H: Host> Engine<H> {
                 return self.end_early(unwanted, poller.on_panic);
             }
         };
-        let polled = poll(future);
+        let mut polled = poll(future);
+        while let Polled::Pending(future) = &polled
+            && future.is_woken()
+            && may_go_on()
+        {
+            future.begin_next_poll();
+            match polled {
+                Polled::Pending(future) if !self.must_end(&future) => polled = poll(future),
+                // `suspend` finds the same reason to end it.
+                _ => break,
+            }
+        }
         seat.polls.store(outer_polls, Release);
         match polled {
             Polled::Pending(future) => self.suspend(future, &poller),

@@ -181,7 +181,12 @@ impl Host for Modelled {
                 after_yield: Trigger::Event,
                 on_panic: None,
             };
-            return worker.pool.run_step(task.into_stub().unwrap(), poller, |future| future.poll(None));
+            return worker.pool.run_step(
+                task.into_stub().unwrap(),
+                poller,
+                |future| future.poll(None),
+                || true,
+            );
         }
         match task.into_stub().map(|stub| stub.claim()) {
             Ok(Some(claim)) => (Ending::Returned, Some(claim.run())),

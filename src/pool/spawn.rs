@@ -6,8 +6,10 @@ use super::host::{Hosted, Shared};
 use super::{Admission, PoolHandle, TaskInfo, running};
 use crate::engine::{Ending, Poller, Trigger};
 use crate::error::Rejected;
+use crate::platform::real_time;
 use crate::task::interrupt::{self, Watch};
 use crate::task::{Polled, Polling, Receipt, Record, Stub, Task, TaskHandle};
+use crate::tuning::YIELD_GRACE;
 
 impl PoolHandle {
     /// Polls `future` on the workers, starting at once, and returns a handle to its value or panic.
@@ -70,10 +72,20 @@ impl Hosted {
             let after_yield = if nesting == Nesting::TopLevel { Trigger::Yield } else { Trigger::Event };
             let on_panic = self.hooks.on_panic.as_ref();
             let poller = Poller { seat: worker.seat, local: &worker.local, after_yield, on_panic };
-            worker.pool.run_step(step, poller, |mut future| match first.or_else(|| future.record().take()) {
+            let poll = |mut future: Polling| match first.take().or_else(|| future.record().take()) {
                 Some(record) => self.poll_noted(worker, future, record, nesting),
                 None => self.poll_plain(worker, future, nesting),
-            })
+            };
+            // Where order is strict, a future that yields always goes to the back of the queue. The
+            // first poll is not timed, but the coarse clock shows whether it was long.
+            let (began, mut first_yield) = (real_time::coarse(), None);
+            let may_go_on = || {
+                self.store.uses_deques() && real_time::coarse() == began && {
+                    let now = real_time::precise();
+                    now - *first_yield.get_or_insert(now) < YIELD_GRACE
+                }
+            };
+            worker.pool.run_step(step, poller, poll, may_go_on)
         })
     }
 

@@ -33,6 +33,11 @@ impl HeapStore {
         self.uses_deques.store(uses_deques, Relaxed);
     }
 
+    #[inline]
+    pub(crate) fn uses_deques(&self) -> bool {
+        self.uses_deques.load(Relaxed)
+    }
+
     pub(crate) fn set_limit(&self, limit: usize) {
         self.places().set_limit(limit);
         while self.places().is_over(limit) && self.locals.spend_any() {

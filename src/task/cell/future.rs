@@ -369,6 +369,18 @@ impl Polling {
         self.stage == Stage::Abandoned
     }
 
+    /// Whether it has been woken since its last poll began.
+    #[inline]
+    pub(crate) fn is_woken(&self) -> bool {
+        self.header().wakes.is_woken()
+    }
+
+    /// Uses up that wake, for a poll that follows without a suspension.
+    #[inline]
+    pub(crate) fn begin_next_poll(&self) {
+        self.header().wakes.begin_poll();
+    }
+
     /// Whether it has been told to stop.
     #[inline]
     pub(crate) fn is_cancelled(&self) -> bool {
