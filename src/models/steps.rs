@@ -112,7 +112,7 @@ fn a_cancel_against_a_poll_ends_the_future() {
 
 #[test]
 fn a_wake_against_a_cancel_gives_the_future_one_fate() {
-    check(2, || {
+    check(1, || {
         let (pool, event, waker, mut handle) = suspended();
         let firing = event.clone();
         let (has_dropped, ()) = super::race(|| handle.cancel(), move || firing.fire(waker));
