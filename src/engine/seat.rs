@@ -1,9 +1,7 @@
 //! What the pool keeps for each worker, in rows that never move.
 
-use crossbeam_utils::CachePadded;
-
 use super::idle::WakeWord;
-use crate::sync::{Acquire, AtomicU32, AtomicUsize, Counter, Lock, Relaxed, Release, const_fn};
+use crate::sync::{Acquire, AtomicU32, AtomicUsize, CachePadded, Counter, Lock, Relaxed, Release, const_fn};
 use crate::task::Task;
 
 /// One bit of a word for each seat.

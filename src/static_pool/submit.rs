@@ -37,7 +37,7 @@ impl<P: Platform, Q: StaticQueue, W: Workers, R: StaticPolicy> StaticPool<P, Q, 
     /// Queues `task` without taking a lock or waiting, so an interrupt may call it.
     ///
     /// Of the platform it calls only `wake_one` and `wake_all`. A closure larger than
-    /// [`Task::INLINE_BYTES`], or aligned to more than 8, is a compile error:
+    /// [`Task::INLINE_BYTES`], by default 48, or aligned to more than 8, is a compile error:
     ///
     /// ```compile_fail,E0080
     /// # use ctlpool::{StaticPool, StdPlatform, static_pool::Fifo};
@@ -119,5 +119,5 @@ fn submit<P: Platform, Q: StaticQueue, W: Workers, R: StaticPolicy>(
     task: &mut Task,
     rank: &Rank,
 ) -> Result<(), Rejected> {
-    engine.admit_or(task, Submission::new(rank, None), R::FALLBACK).or_else(R::conclude)
+    R::conclude(|| engine.admit_or(task, Submission::new(rank, None), R::FALLBACK))
 }
