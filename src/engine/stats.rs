@@ -32,7 +32,7 @@ pub struct Stats {
     pub panicked: u64,
     /// Submissions that went to a policy, whatever it did.
     pub rejected: u64,
-    /// Tasks that the pool dropped without running them.
+    /// Tasks that the pool dropped without running them, and futures that nothing could wake.
     pub discarded: u64,
     /// Those of `discarded` that had waited past their start deadline.
     pub expired: u64,

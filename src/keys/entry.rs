@@ -28,8 +28,8 @@ pub(crate) trait KeyEntrance<H: Host>: Entrance<H> {
     fn try_take_turn(&self) -> bool;
 
     /// Gives the task a position in the line while somebody else has it. It is replaced by a task that
-    /// does not run it out of turn.
-    fn keep_position(&self, task: &mut Task, priority: i64);
+    /// does not run it out of turn. `is_worker` tells whether the thread that calls it is one of the pool's.
+    fn keep_position(&self, task: &mut Task, priority: i64, is_worker: fn(&Engine<H>) -> bool);
 
     /// Takes the oldest task that waits for this key, and frees its place.
     fn evict(&self) -> Option<Task>;
@@ -183,7 +183,7 @@ where
             line.wait(self.ticket, submission.rank.priority(), task.take());
             self.join(line);
             if deadline != NEVER {
-                lines.earliest_deadline = lines.earliest_deadline.min(deadline);
+                lines.deadlines.insert(self.ticket, deadline);
                 drop(lines);
                 pool.note_waiting_deadline(deadline);
             }
@@ -231,7 +231,7 @@ where
         has_turn
     }
 
-    fn keep_position(&self, task: &mut Task, priority: i64) {
+    fn keep_position(&self, task: &mut Task, priority: i64, is_worker: fn(&Engine<H>) -> bool) {
         let (mut lines, id) = self.lock();
         let (line, is_listed) = lines.line(id);
         self.enter(line, Standing::PastLimit);
@@ -240,7 +240,7 @@ where
             self.list(is_listed);
             line.wait(self.ticket, priority, Task::empty());
             let (shard, ticket, inner) = (Arc::clone(self.shard), self.ticket, task.take());
-            *task = Task::new(move || shard.run_in_order(ticket, inner));
+            *task = Task::new(move || shard.run_in_order(ticket, inner, is_worker(&shard.pool)));
         }
     }
 
@@ -250,8 +250,8 @@ where
         // A line that was begun just now must not stay empty.
         let was_full = self.is_key_full();
         let oldest =
-            if self.enter(line, Standing::Ordinary) && was_full { None } else { line.tasks().next() };
-        let oldest = oldest.map(Task::take);
+            if self.enter(line, Standing::Ordinary) && was_full { None } else { line.with_tasks().next() };
+        let oldest = oldest.map(|waiter| waiter.ticket).and_then(|ticket| lines.take(ticket));
         drop(lines);
         oldest.inspect(|_| self.shard.pool.release_place())
     }

@@ -3,9 +3,7 @@
 //! This file only keeps the books. It takes no lock, and neither runs nor drops a task.
 
 use std::cmp::Ordering;
-use std::collections::VecDeque;
-
-use smallvec::SmallVec;
+use std::collections::{BTreeSet, VecDeque};
 
 use crate::task::Task;
 
@@ -56,13 +54,42 @@ pub(super) struct Waiter {
     is_tombstone: bool,
 }
 
+/// A set of tickets. It does not allocate for one.
+#[derive(Default)]
+struct Turns {
+    one: Option<Ticket>,
+    others: BTreeSet<Ticket>,
+}
+
+impl Turns {
+    #[inline]
+    fn len(&self) -> usize {
+        usize::from(self.one.is_some()) + self.others.len()
+    }
+
+    #[inline]
+    fn push(&mut self, ticket: Ticket) {
+        self.others.extend(self.one.replace(ticket));
+    }
+
+    #[inline]
+    fn contains(&self, ticket: Ticket) -> bool {
+        self.one == Some(ticket) || self.others.contains(&ticket)
+    }
+
+    #[inline]
+    fn remove(&mut self, ticket: Ticket) -> bool {
+        self.one.take_if(|one| *one == ticket).is_some() || self.others.remove(&ticket)
+    }
+}
+
 pub(super) struct Line<K> {
     pub(super) key: K,
     /// The ticket of the submission that began this line, which names it.
     pub(super) id: Ticket,
     limits: KeyLimits,
     /// The tasks that are in the pool's queue or running.
-    turns: SmallVec<[Ticket; 1]>,
+    turns: Turns,
     /// In the order of their tickets. Neither end is a tombstone.
     waiters: VecDeque<Waiter>,
     tombstones: u32,
@@ -73,7 +100,15 @@ pub(super) struct Line<K> {
 impl<K> Line<K> {
     #[inline]
     pub(super) fn new(key: K, id: Ticket, limits: KeyLimits) -> Self {
-        Self { key, id, limits, turns: SmallVec::new(), waiters: VecDeque::new(), tombstones: 0, entering: 0 }
+        Self {
+            key,
+            id,
+            limits,
+            turns: Turns::default(),
+            waiters: VecDeque::new(),
+            tombstones: 0,
+            entering: 0,
+        }
     }
 
     #[inline]
@@ -120,7 +155,7 @@ impl<K> Line<K> {
 
     #[inline]
     pub(super) fn contains(&self, ticket: Ticket) -> bool {
-        self.turns.contains(&ticket) || self.index_of(ticket).is_some()
+        self.turns.contains(ticket) || self.index_of(ticket).is_some()
     }
 
     fn index_of(&self, ticket: Ticket) -> Option<usize> {
@@ -132,16 +167,15 @@ impl<K> Line<K> {
         self.index_of(ticket).map(|index| &mut self.waiters[index])
     }
 
-    /// The tasks that wait here, oldest first. One that is taken keeps its position.
-    pub(super) fn tasks(&mut self) -> impl Iterator<Item = &mut Task> {
-        self.waiters.iter_mut().map(|waiter| &mut waiter.task).filter(|task| !task.is_empty())
+    /// The waiters whose tasks are here, oldest first. One whose task is taken keeps its position.
+    pub(super) fn with_tasks(&mut self) -> impl Iterator<Item = &mut Waiter> {
+        self.waiters.iter_mut().filter(|waiter| !waiter.task.is_empty())
     }
 
     /// Ends the turn or the wait of `ticket`. Returns its task, if that was waiting here.
     #[inline]
     pub(super) fn remove(&mut self, ticket: Ticket) -> Option<Task> {
-        if let Some(index) = self.turns.iter().position(|&turn| turn == ticket) {
-            self.turns.swap_remove(index);
+        if self.turns.remove(ticket) {
             return None;
         }
         let waiter = self.waiter(ticket)?;

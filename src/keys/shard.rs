@@ -1,6 +1,6 @@
 //! Some of a view's keys behind one lock, and what happens when a task of theirs ends.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::task::Waker;
 
@@ -26,10 +26,36 @@ pub(super) struct Lines<K> {
     /// The submitters that wait for their key to have room, by line and ticket. One that is taken off
     /// this list has been counted as entering.
     pub(super) blocked: BTreeMap<(Ticket, Ticket), Option<Waker>>,
-    /// No waiting task has an earlier start deadline.
-    pub(super) earliest_deadline: Nanos,
+    pub(super) deadlines: Deadlines,
     /// Whether the pool knows of this shard.
     pub(super) is_listed: bool,
+}
+
+/// The start deadlines of the tasks that wait in a shard's lines, so that expiry need not search those.
+#[derive(Default)]
+pub(super) struct Deadlines(BTreeSet<(Nanos, Ticket)>);
+
+impl Deadlines {
+    pub(super) fn insert(&mut self, ticket: Ticket, deadline: Nanos) {
+        if deadline != NEVER {
+            self.0.insert((deadline, ticket));
+        }
+    }
+
+    #[inline]
+    fn remove(&mut self, ticket: Ticket, task: &Task) {
+        if !self.0.is_empty() {
+            self.0.remove(&(deadline_of(task), ticket));
+        }
+    }
+
+    fn earliest(&self) -> Nanos {
+        self.0.first().map_or(NEVER, |&(deadline, _)| deadline)
+    }
+
+    fn pop_before(&mut self, now: Nanos) -> Option<Ticket> {
+        (self.earliest() < now).then(|| self.0.pop_first())?.map(|(_, ticket)| ticket)
+    }
 }
 
 /// What is left to do once the lock has been released, after a task or a submitter has left a line.
@@ -60,6 +86,9 @@ impl<K> Lines<K> {
         let line = entry.get_mut();
         let left = leave(line);
         let mut sequel = Sequel { next: line.pass_turn(), unblocked: None, idle: None };
+        if let Some(next) = &sequel.next {
+            self.deadlines.remove(next.ticket, &next.task);
+        }
         if !self.blocked.is_empty()
             && line.has_room()
             && let Some((&first, _)) =
@@ -77,8 +106,14 @@ impl<K> Lines<K> {
         Some((left, sequel))
     }
 
-    fn tasks(&mut self) -> impl Iterator<Item = &mut Task> {
-        self.table.iter_mut().flat_map(Line::tasks)
+    fn waiter(&mut self, ticket: Ticket) -> Option<&mut Waiter> {
+        self.table.find_mut(ticket.hash(), |line| line.contains(ticket))?.waiter(ticket)
+    }
+
+    /// Takes the task of `ticket`, if it waits here. It keeps its position.
+    pub(super) fn take(&mut self, ticket: Ticket) -> Option<Task> {
+        let task = Some(self.waiter(ticket)?.task.take()).filter(|task| !task.is_empty());
+        task.inspect(|task| self.deadlines.remove(ticket, task))
     }
 }
 
@@ -90,7 +125,7 @@ where
         let lines = Lines {
             table: HashTable::new(),
             blocked: BTreeMap::new(),
-            earliest_deadline: NEVER,
+            deadlines: Deadlines::default(),
             is_listed: false,
         };
         Self { next_serial: AtomicCell::new(0), lines: Lock::new(lines), pool: Arc::clone(pool) }
@@ -108,9 +143,11 @@ where
             // The lock may be held by a thread that is not in this process.
             return;
         }
-        let left =
-            self.lines.lock().leave(ticket.hash(), |line| line.contains(ticket), |line| line.remove(ticket));
+        let mut lines = self.lines.lock();
+        let left = lines.leave(ticket.hash(), |line| line.contains(ticket), |line| line.remove(ticket));
         let Some((cancelled, sequel)) = left else { return };
+        cancelled.iter().for_each(|task| lines.deadlines.remove(ticket, task));
+        drop(lines);
         // A task that was still waiting has been cancelled. No turn has come free, so nothing is queued.
         if let Some(task) = cancelled {
             self.pool.release_place();
@@ -144,17 +181,25 @@ where
 
     /// Runs a task that kept its position while a handler had it. If that is still behind others, the
     /// task goes back there instead, past the limit.
-    pub(super) fn run_in_order(&self, ticket: Ticket, mut task: Task) {
+    pub(super) fn run_in_order(&self, ticket: Ticket, mut task: Task, is_on_worker: bool) {
         if !self.pool.host.is_forked() {
             let mut lines = self.lines.lock();
-            let line = lines.table.find_mut(ticket.hash(), |line| line.contains(ticket));
-            if let Some(waiter) = line.and_then(|line| line.waiter(ticket))
-                && self.pool.hold_place_past_limit(Origin::Worker).is_ok()
-            {
-                return waiter.task.fill_from(&mut task);
+            if lines.waiter(ticket).is_some() && self.hold_place_again(is_on_worker) {
+                lines.deadlines.insert(ticket, deadline_of(&task));
+                return lines.waiter(ticket).expect("the lock is still held").task.fill_from(&mut task);
             }
         }
         task.run();
+    }
+
+    /// Call under the lock, which whoever stops the pool takes afterwards.
+    fn hold_place_again(&self, is_on_worker: bool) -> bool {
+        // What a worker runs has been admitted, so a shutdown does not refuse it.
+        if is_on_worker && !self.pool.is_stopped() {
+            self.pool.hold_place_for_next_step();
+            return true;
+        }
+        self.pool.hold_place_past_limit(Origin::Worker).is_ok()
     }
 }
 
@@ -163,19 +208,20 @@ where
     Engine<H>: Home,
 {
     fn take_all(&self, into: &mut Vec<Task>) {
-        into.extend(self.lines.lock().tasks().map(Task::take));
+        let mut lines = self.lines.lock();
+        into.extend(lines.table.iter_mut().flat_map(Line::with_tasks).map(|waiter| waiter.task.take()));
+        lines.deadlines = Deadlines::default();
     }
 
     fn take_expired(&self, now: Nanos, into: &mut Vec<Task>) {
         let mut lines = self.lines.lock();
-        if lines.earliest_deadline < now {
-            into.extend(lines.tasks().filter(|task| deadline_of(task) < now).map(Task::take));
-            lines.earliest_deadline = lines.tasks().map(|task| deadline_of(task)).min().unwrap_or(NEVER);
+        while let Some(ticket) = lines.deadlines.pop_before(now) {
+            into.extend(lines.take(ticket));
         }
     }
 
     fn earliest_deadline(&self) -> Nanos {
-        self.lines.lock().earliest_deadline
+        self.lines.lock().deadlines.earliest()
     }
 
     fn take_wakers(&self, into: &mut Vec<Waker>) {
@@ -204,8 +250,12 @@ where
     /// A closure that keeps the turn until `closure` has run and its captures have been dropped.
     #[inline]
     pub(crate) fn around<T>(self, closure: impl FnOnce() -> T) -> impl FnOnce() -> T {
+        // A tuple drops its fields in order, also if this never runs. A closure's captures have no order.
+        let in_order = (closure, self);
         move || {
-            let _turn = self;
+            // This makes the closure capture the tuple, and not each of its fields.
+            let whole = in_order;
+            let (closure, _turn) = whole;
             closure()
         }
     }

@@ -16,8 +16,12 @@ impl PoolHandle {
     /// submit. It is what dropping does, for a pool that is never dropped.
     ///
     /// After `limit` it acts as [`shutdown_now`](Self::shutdown_now), and returns the tasks that never
-    /// started. It waits no longer, so tasks may still be running. Called from one of the pool's tasks,
-    /// it waits for the other workers.
+    /// started. It waits no longer, so tasks may still be running. An empty list does not mean that all
+    /// finished, since started futures are dropped and not returned: check their handles, or
+    /// [`stats`](Self::stats)`().cancelled`.
+    ///
+    /// Called from one of the pool's tasks, it waits for the other workers. If a task is waiting for the
+    /// caller's key, it can wait the whole of `limit`, since that task cannot start.
     ///
     /// ```
     /// # fn main() -> Result<(), Box<dyn std::error::Error>> {
@@ -41,6 +45,8 @@ impl PoolHandle {
 
     /// As [`drain`](Self::drain), but waits without blocking the thread, on any runtime. The pool refuses
     /// outsiders from this call on, and `limit` counts from it.
+    ///
+    /// Await it outside the pool. One of the pool's own futures would wait for itself, until `limit`.
     pub fn drain_async(&self, limit: Duration) -> Drain {
         self.begin_draining();
         let deadline = deadline_after(&StdPlatform, limit);

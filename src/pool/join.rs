@@ -9,7 +9,7 @@ use super::hooks::Nesting;
 use crate::engine::{Awaited, Help, Helping};
 use crate::platform::{StdPlatform, deadline_after, real_time};
 use crate::queue::Took;
-use crate::task::{Home, JoinError, Task, TaskHandle, Whereabouts};
+use crate::task::{Home, JoinError, Task, TaskHandle, Whereabouts, interrupt};
 use crate::tuning::TIME_SLICE;
 
 impl<T> TaskHandle<T> {
@@ -17,11 +17,14 @@ impl<T> TaskHandle<T> {
     ///
     /// On a worker of the pool where the task is still queued, this runs that task, and no other, on
     /// the spot. With [`run_on_join`](crate::Builder::run_on_join) off, or once a quarter of the stack
-    /// is used, it does so only when all the pool's workers are waiting. Either way a pool cannot
-    /// deadlock by joining its own tasks.
+    /// is used, it does so only when all the pool's workers are waiting. Either way a join does
+    /// not deadlock for want of a free worker. A cycle of joins does, and a task that joins a later task
+    /// of its own key is such a cycle.
     ///
     /// A future or a keyed task may depend on other tasks. So when all the workers are waiting, one that
-    /// waits for such a task runs whichever is next in the queue.
+    /// waits for such a task runs whichever is next in the queue. The waiting task cannot go on
+    /// until that one returns, so if that one joins the waiting task, the two deadlock. To avoid this,
+    /// make the waiting task a future, and await the handle.
     ///
     /// # Errors
     ///
@@ -145,7 +148,8 @@ pub(super) fn run_next_nested() {
     context::with_worker(|worker| {
         let worker = worker.expect("only a worker waits in its pool");
         if let Some(mut task) = Task::filled(|into| worker.pool.take_nested(&worker.local, into)) {
-            run_nested(worker, &mut task);
+            // The task may have no handle, and that of the waiting one must not interrupt it.
+            interrupt::while_running(None, || run_nested(worker, &mut task));
         }
     });
 }

@@ -62,7 +62,8 @@ impl Attempt<'_> {
             }
             Policy::CallerRuns => self.block(task, Duration::MAX),
             Policy::Custom(_) => {
-                self.entry.keep_position(task, self.submission.rank.priority());
+                let is_worker = |pool: &_| context::with_worker_of(pool, |worker| worker.is_some());
+                self.entry.keep_position(task, self.submission.rank.priority(), is_worker);
                 policy.apply(reason, task, self.submission, self.pool)
             }
         };

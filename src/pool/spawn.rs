@@ -23,6 +23,10 @@ impl PoolHandle {
     /// started at its next suspension. Every other way of ending the pool waits for it. A future that is
     /// suspended with no waker left can never go on, and is discarded.
     ///
+    /// A task that the future submits is new work, and can be refused. Give it
+    /// [`Policy::Overflow`](crate::Policy::Overflow) if it must get in. If the future awaits the timers of a
+    /// scheduler, declare that before this pool, so that it is dropped last.
+    ///
     /// ```
     /// # fn main() -> Result<(), Box<dyn std::error::Error>> {
     /// let pool = ctlpool::ThreadPool::single();

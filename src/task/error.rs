@@ -163,7 +163,7 @@ impl JoinError {
         matches!(self.0, Cause::TimedOut)
     }
 
-    /// Whether the task was dropped without being run or cancelled.
+    /// Whether the task was dropped without being run or cancelled, or was a future that nothing could wake.
     pub fn is_discarded(&self) -> bool {
         matches!(self.0, Cause::Discarded | Cause::Expired | Cause::Rejected(_))
     }
@@ -224,7 +224,8 @@ impl fmt::Display for JoinError {
             Cause::Init(error) => write!(formatter, "the worker's state could not be made: {}", error.0),
             Cause::Cancelled => formatter.write_str("the task was cancelled"),
             Cause::TimedOut => formatter.write_str("the task was cancelled: it reached its time limit"),
-            Cause::Discarded => formatter.write_str("the task was discarded without running"),
+            Cause::Discarded => formatter
+                .write_str("the task was discarded: it never ran, or was a future that nothing could wake"),
             Cause::Expired => {
                 formatter.write_str("the task was discarded: it waited past its start deadline")
             }

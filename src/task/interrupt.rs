@@ -66,7 +66,7 @@ thread_local! {
 
 /// Runs code that belongs to the task of `cell`, and is told when that is cancelled.
 #[inline]
-pub(super) fn while_running<R>(cell: Option<&Hold>, run: impl FnOnce() -> R) -> R {
+pub(crate) fn while_running<R>(cell: Option<&Hold>, run: impl FnOnce() -> R) -> R {
     // Loom's threads share the real thread's locals.
     if cfg!(ctlpool_loom) { run() } else { ThreadRef::lend(&RUNNING, cell, run) }
 }

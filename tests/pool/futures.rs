@@ -467,3 +467,45 @@ fn hypers_futures_are_not_refused_by_a_full_pool() {
         assert_eq!(log.take(), [7]);
     }
 }
+
+#[test]
+fn cancelling_a_waiter_does_not_interrupt_the_task_that_it_runs_meanwhile() {
+    use std::sync::mpsc::channel;
+    let (other, pool) = (ThreadPool::single(), ThreadPool::single());
+    let ((release, released), (start, started), (go, gone)) = (channel::<()>(), channel(), channel());
+    let event = other.submit(move || _ = released.recv()).unwrap();
+    let future = pool.spawn_future(event).unwrap();
+    let waiter = pool.submit(move || _ = future.join()).unwrap();
+    let (answer, answered) = channel();
+    let bystander = move || {
+        start.send(()).unwrap();
+        gone.recv().unwrap();
+        answer.send(ctlpool::current::is_cancelled()).unwrap();
+    };
+    pool.execute(bystander).unwrap();
+    started.recv().unwrap();
+    waiter.cancel();
+    go.send(()).unwrap();
+    let was_cancelled = answered.recv().unwrap();
+    drop(release);
+    assert!(!was_cancelled);
+}
+
+#[test]
+fn a_future_that_its_caller_runs_is_told_of_its_time_limit_before_it_is_dropped() {
+    let clock = ManualClock::new();
+    let held = Held::new(sized(1, 1).queue(Queue::bounded(1)).platform(clock.clone()), 1);
+    held.add(1);
+    for _ in 0..20 {
+        let (clock, log) = (clock.clone(), Log::default());
+        let note = log.task(());
+        let future = async move {
+            let _callback = ctlpool::current::on_cancel(note);
+            clock.advance(2 * HOUR);
+            pending::<()>().await;
+        };
+        let options = held.options().policy(Policy::CallerRuns).time_limit(HOUR);
+        assert!(resolve(options.spawn_future(future).unwrap()).unwrap_err().is_timed_out());
+        eventually(|| log.count() == 1);
+    }
+}

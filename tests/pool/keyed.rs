@@ -69,6 +69,18 @@ fn full(policy: Policy) -> impl Iterator<Item = Busy> {
 }
 
 #[test]
+#[cfg_attr(miri, ignore)]
+fn ending_a_turn_does_not_search_all_the_turns_of_its_key() {
+    let pool = ThreadPool::single();
+    let view = pool.keyed::<u32>().max_running(usize::MAX).unwrap();
+    let (release, released) = std::sync::mpsc::channel::<()>();
+    pool.execute(move || _ = released.recv()).unwrap();
+    (0..200_000).for_each(|_| view.execute(0, || ()).unwrap());
+    drop(release);
+    assert_eq!(pool.drain(DEADLINE).len(), 0);
+}
+
+#[test]
 fn no_queue_or_policy_breaks_a_keys_order_or_gives_a_task_two_fates() {
     const KEYS: usize = 5;
     const TASKS: usize = 400;
@@ -457,4 +469,66 @@ fn a_long_line_is_discarded_when_no_thread_can_run_it() {
     let handles: Vec<_> = (0..20_000).map(|_| view.submit(0, || ()).unwrap()).collect();
     gate.open();
     handles.into_iter().for_each(|handle| assert!(resolve(handle).unwrap_err().is_discarded()));
+}
+
+#[test]
+fn a_task_that_a_handler_has_queued_keeps_its_order_after_a_shutdown() {
+    use std::sync::mpsc::channel;
+    let pool = ThreadPool::fixed(2).unwrap();
+    let view = pool.keyed::<u32>().max_waiting(1).unwrap();
+    let view =
+        view.options().policy(Policy::custom(|rejected, pool| pool.execute_task(rejected.into_task())));
+    let ((free_worker, worker_freed), (free_key, key_freed)) = (channel::<()>(), channel::<()>());
+    let (log, logged) = channel();
+    let [first, second, third] = [log.clone(), log.clone(), log];
+    pool.execute(move || _ = worker_freed.recv()).unwrap();
+    view.execute(0, move || _ = (key_freed.recv(), first.send(1))).unwrap();
+    view.execute(0, move || _ = second.send(2)).unwrap();
+    view.execute(0, move || _ = third.send(3)).unwrap();
+    let after_third = pool.submit(|| ()).unwrap();
+    pool.shutdown();
+    drop(free_worker);
+    after_third.join().unwrap();
+    drop(free_key);
+    assert_eq!(logged.iter().collect::<Vec<_>>(), [1, 2, 3]);
+    assert!(pool.await_termination(DEADLINE));
+}
+
+#[test]
+fn a_task_that_is_dropped_unrun_keeps_its_key_until_its_captures_are_gone() {
+    /// Frees the worker, and gives the key's next task time to run too early.
+    struct Capture(Gate, Log<u32>);
+
+    impl Drop for Capture {
+        fn drop(&mut self) {
+            self.0.open();
+            std::thread::sleep(5 * MOMENT);
+            self.1.push(1);
+        }
+    }
+
+    let busy = Busy::new(sized(1, 1));
+    let capture = Capture(busy.gate.clone(), busy.log.clone());
+    let first = busy.view.submit(1, move || drop(capture)).unwrap();
+    busy.view.execute(1, busy.note(2)).unwrap();
+    first.cancel();
+    assert_eq!(busy.finish(), [1, 2]);
+}
+
+#[test]
+#[cfg_attr(miri, ignore)]
+fn making_room_by_expiry_does_not_search_all_the_waiting_tasks() {
+    const WAITING: u32 = 30_000;
+    let (clock, tick) = (ManualClock::new(), Duration::from_millis(1));
+    let busy = Busy::limited(sized(1, 1).queue(Queue::unbounded()).platform(clock.clone()), WAITING as usize);
+    let view = busy.view.clone();
+    let submit = move || {
+        // Once the key is full, each submission finds that one task has expired.
+        for _ in 0..2 * WAITING {
+            view.options().start_deadline(WAITING * tick - tick / 2).execute(0, || ()).unwrap();
+            clock.advance(tick);
+        }
+    };
+    background(submit).finish();
+    assert_eq!(busy.pool.stats().expired, u64::from(WAITING));
 }

@@ -290,7 +290,7 @@ impl Stub {
         while let Some(future) = next.and_then(Stub::begin_poll) {
             alarm.get_or_insert_with(|| interrupt::with_watch(|watch| future.wake_at_limit(watch?)));
             if !future.is_new() && interrupt::is_timed_out() {
-                return drop(future.claim.end_unrun(Fate::TimedOut, None));
+                return drop(future.end_interrupted(Fate::TimedOut, None));
             }
             if future.is_cancelled() || future.is_abandoned() {
                 return drop(future.abort(None));
@@ -472,9 +472,13 @@ impl Polling {
         if self.is_abandoned() {
             return self.claim.end_unrun(Fate::Discarded, hook);
         }
+        let fate = if self.is_timed_out() { Fate::TimedOut } else { Fate::Cancelled };
+        self.end_interrupted(fate, hook)
+    }
+
+    fn end_interrupted(self, fate: Fate, hook: Option<&PanicHook>) -> Receipt {
         // Whoever interrupted the future may not have got to its callbacks yet, and this unregisters them.
         interrupt::notify(Source::at::<Cell>(&**self.claim.hold()));
-        let fate = if self.is_timed_out() { Fate::TimedOut } else { Fate::Cancelled };
         self.claim.end_unrun(fate, hook)
     }
 
