@@ -72,7 +72,10 @@ fn full(policy: Policy) -> impl Iterator<Item = Busy> {
 fn no_queue_or_policy_breaks_a_keys_order_or_gives_a_task_two_fates() {
     const KEYS: usize = 5;
     const TASKS: usize = 400;
-    let run_here = Policy::custom(|rejected, _| Ok(rejected.into_task().run()));
+    let run_here = Policy::custom(|rejected, _| {
+        rejected.into_task().run();
+        Ok(())
+    });
     for queue in all_queues(4) {
         for policy in built_in_policies().chain(cases([Policy::Overflow, run_here.clone()])) {
             let pool = sized(2, 3).queue(queue).build().unwrap();
@@ -189,7 +192,10 @@ fn two_limits_make_a_bulkhead_and_neither_may_be_zero() {
 
 #[test]
 fn the_policies_that_do_not_wait_keep_the_order() {
-    let run_here = Policy::custom(|rejected, _| Ok(rejected.into_task().run()));
+    let run_here = Policy::custom(|rejected, _| {
+        rejected.into_task().run();
+        Ok(())
+    });
     let expected: [(_, &[u32]); 4] = [
         (Policy::Discard, &[1, 2]),
         (Policy::DiscardOldest, &[3, 4]),
