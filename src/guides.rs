@@ -16,6 +16,10 @@ pub mod steps {}
 #[doc = include_str!("guides/links.html")]
 pub mod scheduling {}
 
+#[doc = include_str!("../docs/parallel.md")]
+#[doc = include_str!("guides/links.html")]
+pub mod parallel {}
+
 #[doc = include_str!("../docs/servers.md")]
 #[doc = include_str!("guides/links.html")]
 pub mod servers {}
