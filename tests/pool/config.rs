@@ -139,6 +139,18 @@ fn a_value_out_of_range_names_its_key_and_builds_nothing() {
 }
 
 #[test]
+fn a_time_of_zero_is_refused_with_the_way_to_turn_it_off() {
+    for key in cases(["start_deadline", "time_limit"]) {
+        let zero = config(&format!("{key} = '0s'"));
+        for error in [zero.build().unwrap_err(), ThreadPool::single().apply(&zero).unwrap_err()] {
+            let error = error.to_string();
+            assert!(error.starts_with(key) && error.ends_with("leave the key out"), "{error}");
+        }
+    }
+    assert!(ScheduledPool::builder().build_with(&config("time_limit = '0s'")).is_err());
+}
+
+#[test]
 fn a_refused_config_names_its_key_and_changes_nothing() {
     let pool = Held::new(sized(1, 1).queue(Queue::bounded(4)).spin(true), 1);
     pool.add(4);

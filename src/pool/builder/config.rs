@@ -23,6 +23,7 @@ impl Builder {
     ///
     /// As for [`build`](Self::build).
     pub fn build_with(mut self, config: &Config) -> Result<ThreadPool, BuildError> {
+        config.check_times()?;
         let (core, max) = config.sizes()?;
         (self.core_threads, self.max_threads) = (core.or(self.core_threads), max.or(self.max_threads));
         macro_rules! set {

@@ -17,6 +17,7 @@ impl PoolHandle {
     /// pool is built. The message names the key.
     pub fn apply(&self, config: &Config) -> Result<(), BuildError> {
         let host = &self.shared.host;
+        config.check_times()?;
         config.check_fixed(&host.built_with)?;
         let (core, max) = config.sizes()?;
         if [core, max].into_iter().flatten().any(|threads| threads != 1) {

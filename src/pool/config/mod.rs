@@ -76,10 +76,10 @@ pub struct Config {
     /// Whether a waiting thread may spin before it sleeps. Fixed once the pool is built.
     #[serde(deserialize_with = "key::spin")]
     pub spin: Option<bool>,
-    /// How long a task may wait before it is dropped unrun. Fixed once the pool is built.
+    /// How long a task may wait before it is dropped unrun. Not zero. Fixed once the pool is built.
     #[serde(deserialize_with = "key::start_deadline", serialize_with = "humantime_serde::serialize")]
     pub start_deadline: Option<Duration>,
-    /// How long a task may run before it is told to stop. Fixed once the pool is built.
+    /// How long a task may run before it is told to stop. Not zero. Fixed once the pool is built.
     #[serde(deserialize_with = "key::time_limit", serialize_with = "humantime_serde::serialize")]
     pub time_limit: Option<Duration>,
     /// Whether to record how long tasks wait and run. Fixed once the pool is built.
@@ -88,7 +88,7 @@ pub struct Config {
     /// What the threads' names begin with. Fixed once the pool is built.
     #[serde(deserialize_with = "key::name")]
     pub name: Option<String>,
-    /// The size of each thread's stack in bytes. Fixed once the pool is built.
+    /// The size of each thread's stack in bytes, raised to at least 64 KiB. Fixed once the pool is built.
     #[serde(deserialize_with = "key::stack_size")]
     pub stack_size: Option<usize>,
 }
@@ -101,6 +101,18 @@ impl Config {
             sizing.check().map_err(|error| error.of_key("threads"))?;
         }
         Ok((self.core_threads.or(self.threads), self.max_threads.or(self.threads)))
+    }
+
+    /// Refuses a time of zero, which in a file is usually meant as "off" and would do the opposite.
+    pub(super) fn check_times(&self) -> Result<(), BuildError> {
+        let rule = if self.start_deadline == Some(Duration::ZERO) {
+            "start_deadline is 0, which would drop every task; to have no deadline, leave the key out"
+        } else if self.time_limit == Some(Duration::ZERO) {
+            "time_limit is 0, which would cancel every task; to have no limit, leave the key out"
+        } else {
+            return Ok(());
+        };
+        Err(BuildError(Invalid::Conflict(rule)))
     }
 
     /// The limit that these settings give to the queue of a pool that was `built` with that one.
