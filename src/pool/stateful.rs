@@ -68,7 +68,8 @@ struct Source<S> {
 
 impl<S: 'static> Stateful<S> {
     /// As [`PoolHandle::execute`]. If `init` fails, [`on_panic`](crate::Builder::on_panic) gets the
-    /// error's message as a `String`, as it does if the handle of a submitted task is dropped.
+    /// error's message as a `String`, as it does if the handle of a submitted task is dropped. With no such
+    /// hook, the message is printed to standard error, as a panic's is.
     ///
     /// # Errors
     ///

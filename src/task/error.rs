@@ -2,6 +2,7 @@
 
 use std::any::Any;
 use std::error::Error;
+use std::io::Write;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::{Arc, Mutex, PoisonError};
 use std::{fmt, io};
@@ -73,7 +74,8 @@ impl Drop for Panic {
 
 pub(crate) type InitError = Box<dyn Error + Send + Sync>;
 
-/// The error of a worker's state, on its way to a handle. If it never gets there, the pool's hook is told.
+/// The error of a worker's state, on its way to a handle. If it never gets there, the pool's hook is told,
+/// or it is printed if there is none.
 pub(crate) struct Failure {
     error: Option<InitError>,
     hook: Option<PanicHook>,
@@ -88,10 +90,12 @@ impl Failure {
 impl Drop for Failure {
     fn drop(&mut self) {
         if let Some(error) = self.error.take() {
-            report_panic(
-                self.hook.as_ref(),
-                Box::new(JoinError(Cause::Init(Box::new(AssertUnwindSafe(error)))).to_string()),
-            );
+            let message = JoinError(Cause::Init(Box::new(AssertUnwindSafe(error)))).to_string();
+            match &self.hook {
+                Some(hook) => report_panic(Some(hook), Box::new(message)),
+                // A real panic has been printed by now. `eprintln!` would panic if the stream is closed.
+                None => _ = writeln!(io::stderr(), "ctlpool: {message}"),
+            }
         }
     }
 }

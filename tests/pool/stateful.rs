@@ -119,6 +119,23 @@ fn a_failed_init_is_that_tasks_error_and_the_next_tries_again() {
     assert_eq!(reported.take(), vec![Some(error.to_string()); 2]);
 }
 
+/// It runs itself again to read its standard error, which an emulator may not be able to do.
+#[test]
+#[cfg(all(target_os = "linux", target_arch = "x86_64", not(miri)))]
+fn a_failed_init_that_nobody_is_told_of_is_printed() {
+    const MARK: &str = "CTLPOOL_STATEFUL_CHILD";
+    if std::env::var_os(MARK).is_some() {
+        let pool = ThreadPool::single();
+        let view = pool.with_state(|| Err::<(), _>("no database"));
+        view.execute(|()| ()).unwrap();
+        return assert!(resolve(view.submit(|()| ()).unwrap()).is_err());
+    }
+    let mut child = std::process::Command::new(std::env::current_exe().unwrap());
+    let output = child.arg("a_failed_init_that_nobody_is_told_of").env(MARK, "1").output().unwrap();
+    let printed = String::from_utf8_lossy(&output.stderr);
+    assert!(output.status.success() && printed.matches("no database").count() == 1, "{printed}");
+}
+
 #[test]
 fn a_panic_drops_the_state_and_a_replaced_worker_drops_the_others() {
     let (pool, ledger) = (sized(1, 1).build().unwrap(), Ledger::default());
