@@ -243,8 +243,10 @@ impl<I: Iterator<Item: Send>, U: Send> Stream<I, U> {
     fn wait(&mut self, calls: &mut MapCalls<'_, I, U>, wanted: usize) {
         // Waking for each of many quick items would cost more than they do.
         let later = (self.pace.stride() / self.pace.batch()).min(calls.len() / 2);
+        // A worker may have to run the items itself, which it does not do in a wait with a deadline.
+        let may_linger = !context::is_part_of(&calls.pool().shared);
         let awaited = match later {
-            1.. if !calls.is_finished(later) => later..later + 1,
+            1.. if may_linger && !calls.is_finished(later) => later..later + 1,
             _ if self.batches > 0 => 0..wanted,
             _ => return calls.wait(0..wanted, None),
         };

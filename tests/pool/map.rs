@@ -334,3 +334,35 @@ fn a_scoped_task_whose_handle_is_left_still_runs_and_panics_in_the_scope() {
         assert_eq!(probe.drops(), 101);
     });
 }
+
+#[test]
+#[cfg(all(target_os = "linux", not(miri)))]
+fn a_worker_that_runs_its_items_as_the_last_resort_does_not_sleep_between_them() {
+    const ITEMS: usize = 16_000;
+    fn sleeps() -> usize {
+        let status = std::fs::read_to_string("/proc/thread-self/status").unwrap();
+        let count = status.lines().find_map(|line| line.strip_prefix("voluntary_ctxt_switches:"));
+        count.unwrap().trim().parse().unwrap()
+    }
+    for builder in [sized(1, 1).before_task(|_| ()), sized(1, 1).run_on_join(false)] {
+        let pool = builder.spin(false).build().unwrap();
+        let handle = pool.handle();
+        let task = pool.submit(move || {
+            let before = sleeps();
+            assert!(handle.map(0..ITEMS, |n| n).eq(0..ITEMS));
+            sleeps() - before
+        });
+        let sleeps = resolve(task.unwrap()).unwrap();
+        assert!(sleeps < ITEMS / 100, "{sleeps}");
+    }
+}
+
+#[test]
+fn maps_on_all_the_workers_at_once_finish_without_run_on_join() {
+    let (pool, gate) = (sized(2, 2).run_on_join(false).build().unwrap(), Gate::default());
+    let tasks = [pool.handle(), pool.handle()]
+        .map(|handle| pool.submit(gate.then(move || handle.map(0..5000, |n| n).eq(0..5000))).unwrap());
+    gate.await_arrivals(2);
+    gate.open();
+    assert_eq!(tasks.map(|task| resolve(task).unwrap()), [true; 2]);
+}
