@@ -86,6 +86,11 @@ mod hosted {
 
     /// A map's default window for each thread. It evens out items that differ in length.
     pub(crate) const MAP_ITEMS_PER_THREAD: usize = 16;
+    /// The smallest stack that a worker is given. The system's own minimum has no room for the pool's
+    /// frames in a debug build, nor for printing a panic.
+    pub(crate) const LEAST_STACK_BYTES: usize = 64 << 10;
+    /// How many enclosing scopes hear of a new scoped task. Telling all would make deep nesting quadratic.
+    pub(crate) const MOST_HELPERS_WOKEN: usize = 64;
     /// What a map takes for the size of a pool that has no maximum.
     pub(crate) const MAP_THREADS_IF_UNLIMITED: usize = 64;
     /// The longest that a finished result waits for later ones, so that one wake-up serves them all.

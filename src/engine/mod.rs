@@ -360,6 +360,14 @@ impl<H: Host> Engine<H> {
         self.tell_stopper();
     }
 
+    /// Tells those who may have missed a task while its worker had it off the deque for a moment. Call
+    /// after a full barrier.
+    #[cfg(feature = "std")]
+    pub(crate) fn after_put_back(&self) {
+        self.wake_if_needed();
+        self.tell_stopper();
+    }
+
     /// Does what must follow when a place is freed, other than telling submitters.
     fn after_place_freed(&self) {
         // While the task was being removed, a searcher may have mistaken its slot for the end of the queue.

@@ -247,7 +247,8 @@ impl Builder {
         self
     }
 
-    /// The size of each thread's stack in bytes. The default is that of [`std::thread`].
+    /// The size of each thread's stack in bytes. The default is that of [`std::thread`]. A size below
+    /// 64 KiB is raised to that, since the pool itself needs a part of the stack.
     pub fn stack_size(mut self, bytes: usize) -> Self {
         self.launcher.stack_size = Some(bytes);
         self

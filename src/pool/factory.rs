@@ -12,6 +12,7 @@ use super::threads::{ThreadNumber, Threads};
 use crate::engine::{Launch, Ticket};
 use crate::sync::Lock;
 use crate::task::{PanicHook, contain, report_panic};
+use crate::tuning::LEAST_STACK_BYTES;
 
 /// Starts the threads of a pool. Any `Fn(Worker) -> io::Result<JoinHandle<()>>` is one.
 ///
@@ -101,7 +102,7 @@ thread_local! {
 }
 
 impl Launcher {
-    /// The size that the builder was given, if any.
+    /// The size that the builder was given, if any, raised to the minimum.
     pub(super) fn stack_size(&self) -> Option<usize> {
         self.stack_size
     }
@@ -110,7 +111,7 @@ impl Launcher {
     pub(super) fn new(settings: ThreadSettings, pool_number: usize, on_panic: Option<PanicHook>) -> Self {
         Self {
             name_prefix: settings.name.unwrap_or_else(|| format!("pool-{pool_number}-thread")),
-            stack_size: settings.stack_size,
+            stack_size: settings.stack_size.map(|bytes| bytes.max(LEAST_STACK_BYTES)),
             factory: settings.factory.unwrap_or_else(|| Box::new(DefaultFactory(Affinity::current()))),
             on_panic,
             last_error: Lock::new(None),
@@ -233,7 +234,7 @@ impl Worker {
         &self.name
     }
 
-    /// The stack size that the pool's builder was given, if any.
+    /// The stack size that the pool's builder was given, if any, raised to 64 KiB if it was less.
     pub fn stack_size(&self) -> Option<usize> {
         self.pool.launcher().stack_size
     }

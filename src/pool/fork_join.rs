@@ -120,7 +120,7 @@ impl PoolHandle {
 fn finish_fork(group: &Group, worker: &WorkerContext, fork: &mut Task) {
     fork.run_in_place();
     // If an older task came off the deque in place of the fork, it was out of sight for a moment.
-    worker.pool.wake_if_needed();
+    worker.pool.after_put_back();
     group.wake_helpers();
     finish_on(group, worker);
 }

@@ -232,7 +232,7 @@ impl ScopeWait<'_> {
             }
             self.may_have_own_tasks = false;
             // The task that was on top was out of sight for a moment.
-            pool.wake_if_needed();
+            pool.after_put_back();
             group.wake_helpers();
         }
         self.take_from_others(into)
@@ -258,12 +258,26 @@ impl ScopeWait<'_> {
             let thieves = || group.thieves().filter(|&thief| thief != self.worker.local.index());
             let task = pool.host.store.steal_scoped(thieves)?;
             pool.after_removal();
-            // The thief may have moved on to another scope. Dropped, that one's task goes back to it.
             if group.waits_for(&task) {
                 *into = task;
                 return Some(Found::FromQueue);
             }
+            // The thief's deque can also hold tasks of other scopes.
+            self.requeue(task);
         }
+    }
+
+    /// Queues another scope's task again, where both a free worker and that scope's own can find it.
+    #[cold]
+    fn requeue(&self, task: Task) {
+        let pool = &self.worker.pool;
+        task.with_its_group(|task, group| {
+            let (mut task, handle) = TaskHandle::of_scoped(pool, task);
+            // If it is refused, it is dropped, and so goes to its scope as an orphan.
+            if pool.admit(&mut task, Submission::new(&Rank::Scoped, Some(&self.worker.local))).is_ok() {
+                group.list(Listed::Handle(handle));
+            }
+        });
     }
 }
 

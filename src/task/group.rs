@@ -30,6 +30,7 @@ use super::error::Payload;
 use super::interrupt::{self, Watch};
 use super::{Carriers, Context, Hold, Home, Label, Task, TaskHandle, block_on};
 use crate::sync::{AcqRel, Acquire, AtomicBool, AtomicUsize, Lock, Relaxed, Release, SeqCst, fence};
+use crate::tuning::MOST_HELPERS_WOKEN;
 
 /// In the count: the waiter has left a waker. The last member clears this once it has that waker.
 const HAS_WAKER: usize = 1;
@@ -335,9 +336,11 @@ impl Group {
     }
 
     /// Tells those workers of a new member in the owner's deque. Call after a full barrier.
+    ///
+    /// Only the nearest are told. No task depends on that, since the owner runs what nobody steals.
     #[inline]
     pub(crate) fn wake_helpers(&self) {
-        self.helpers().for_each(Self::wake_for_work);
+        self.helpers().take(MOST_HELPERS_WOKEN).for_each(Self::wake_for_work);
     }
 
     /// Lets those workers find the owner's deque, for as long as the result lives.
@@ -389,6 +392,17 @@ impl Task {
     pub(crate) fn is_fork(&self) -> bool {
         // SAFETY: a member keeps its group alive.
         self.group().is_some_and(|group| unsafe { (*group).members } == Members::Fork)
+    }
+
+    /// Calls `use_both` with a member and its group, which stays unfinished even if the member runs.
+    pub(crate) fn with_its_group(self, use_both: impl FnOnce(Self, &Group)) {
+        let group = self.group().expect("the task is a member");
+        // SAFETY: the member keeps its group alive until we have a count of our own.
+        unsafe { &(*group).unfinished }.fetch_add(MEMBER, Relaxed);
+        // SAFETY: this gives up that count, after our last use of the group.
+        let _release = scopeguard::guard((), |()| unsafe { Group::release(group) });
+        // SAFETY: our count keeps the group alive.
+        use_both(self, unsafe { &*group });
     }
 
     /// For a member, the label of the task that made its group.

@@ -92,6 +92,17 @@ fn stack_size_makes_room_for_a_large_frame() {
 }
 
 #[test]
+fn a_stack_too_small_for_a_worker_is_raised_to_the_minimum() {
+    for bytes in cases([0, 1, 16 << 10]) {
+        let pool = sized(1, 1).stack_size(bytes).build().unwrap();
+        let handle = pool.handle();
+        let nesting = move || handle.submit(|| 1).unwrap().join().unwrap();
+        assert_eq!(resolve(pool.submit(nesting).unwrap()).unwrap(), 1);
+        assert!(resolve(pool.submit(boom).unwrap()).unwrap_err().is_panic());
+    }
+}
+
+#[test]
 fn with_no_worker_and_no_way_to_start_one_the_task_comes_back() {
     for failure in failures() {
         for core in [0, 1] {

@@ -365,3 +365,36 @@ fn a_chain_of_tasks_with_large_frames_does_not_overflow_the_stack_of_a_full_pool
     pool.scope(|scope| link(scope, &runs));
     assert_eq!(runs.into_inner(), 100);
 }
+
+#[test]
+fn a_task_that_the_waiter_of_another_scope_steals_stays_a_task_of_the_pool() {
+    let pool = sized(2, 2).build().unwrap();
+    let handle = pool.handle();
+    let task = pool.submit(move || {
+        let (pool, step) = (&handle, &AtomicUsize::new(0));
+        let reach = move |next| _ = step.fetch_max(next, SeqCst);
+        let wait_for = move |wanted| eventually(|| step.load(SeqCst) >= wanted);
+        pool.scope(|outer| {
+            // The other worker opens `middle`, and this one steals its task.
+            outer.spawn(move || {
+                reach(1);
+                pool.scope(|middle| {
+                    middle.spawn(move || {
+                        // The other worker has to steal this to get at the task of `inner`.
+                        outer.spawn(|| ());
+                        pool.scope(|inner| {
+                            inner.spawn(move || reach(3));
+                            reach(2);
+                            wait_for(3);
+                        });
+                    });
+                    wait_for(2);
+                });
+            });
+            wait_for(1);
+        });
+    });
+    resolve(task.unwrap()).unwrap();
+    // An orphan would not be counted.
+    eventually(|| pool.stats().completed == 5);
+}
