@@ -188,7 +188,8 @@ impl<H: Host> Engine<H> {
     fn is_termination_delayed(&self) -> bool {
         // A worker may still add a delay, so the workers are read first.
         #[cfg(feature = "std")]
-        return H::STARTS_THREADS && (self.ctl.load().workers() > 0 || self.termination_delays.load(Acquire) > 0);
+        return H::STARTS_THREADS
+            && (self.ctl.load().workers() > 0 || self.termination_delays.load(Acquire) > 0);
         #[cfg(not(feature = "std"))]
         false
     }

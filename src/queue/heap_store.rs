@@ -234,7 +234,13 @@ impl HeapStore {
 
     /// `take`, while some deque is in use.
     #[inline(always)]
-    fn take_with_deques(&self, into: &mut Task, local: &LocalQueue, on_taken: impl FnOnce()) -> Took {
+    fn take_with_deques(
+        &self,
+        into: &mut Task,
+        local: &LocalQueue,
+        effort: Effort,
+        on_taken: impl FnOnce(),
+    ) -> Took {
         local.begin_take();
         let len = local.submitted.len();
         let took = if self.is_shared_first(local, len) && self.pop_shared(into) == Took::Task {
@@ -250,7 +256,7 @@ impl HeapStore {
                     self.place_stolen(into);
                     Took::Task
                 }
-                None => self.take_any(into, local),
+                None => self.take_any(into, local, effort),
             }
         };
         self.places().free_unless_kept(took, into, on_taken)
@@ -263,12 +269,12 @@ impl HeapStore {
 
     /// For a worker whose own deque is empty.
     #[inline(never)]
-    fn take_any(&self, into: &mut Task, local: &LocalQueue) -> Took {
+    fn take_any(&self, into: &mut Task, local: &LocalQueue, effort: Effort) -> Took {
         let deques_outrank_queue = self.shared.urgency() == Some(Ordering::Less);
         if !deques_outrank_queue && self.pop_shared(into) == Took::Task {
             return Took::Task;
         }
-        match Took::moving(self.placed(self.locals.steal_for(local)), into) {
+        match Took::moving(self.placed(self.locals.steal_for(local, effort)), into) {
             Took::Nothing if deques_outrank_queue => self.pop_shared(into),
             took => took,
         }
@@ -338,7 +344,7 @@ impl Store for HeapStore {
         on_taken: impl FnOnce(),
     ) -> Took {
         if self.locals.any_open() {
-            return self.take_with_deques(into, local, on_taken);
+            return self.take_with_deques(into, local, effort, on_taken);
         }
         local.fairness.end_contest();
         self.places().free_unless_kept(self.shared.pop_into(into, effort), into, on_taken)

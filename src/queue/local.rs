@@ -9,6 +9,7 @@ use std::time::Duration;
 
 use crossbeam_utils::CachePadded;
 
+use super::Effort;
 use super::credit::Credit;
 use super::deque::{self, Capacity, Deque, FarEnd};
 use super::fairness::{Fairness, Pick};
@@ -316,8 +317,12 @@ impl LocalQueues {
     }
 
     /// Takes an oldest task of some queue, for a worker that has nothing else to do.
-    pub(super) fn steal_for(&self, thief: &LocalQueue) -> Option<Task> {
-        self.steal_where(thief, |_| true)
+    ///
+    /// A quick look leaves a lone submitted task. That is often the next link of a chain, which its own
+    /// worker is about to run, and stealing each link would move the chain's data from core to core.
+    pub(super) fn steal_for(&self, thief: &LocalQueue, effort: Effort) -> Option<Task> {
+        let has_spare = |remote: &Remote| remote.submitted.len() > 1 || !remote.scoped.is_empty();
+        self.steal_where(thief, |remote| effort == Effort::Thorough || has_spare(remote))
     }
 
     fn steal_where(&self, thief: &LocalQueue, is_victim: impl Fn(&Remote) -> bool) -> Option<Task> {
