@@ -36,6 +36,14 @@ mod hosted {
     /// The most workers of a pool that spin at once. They all poll the same cache line.
     pub(crate) const MOST_SPINNERS: usize = 4;
 
+    // Waiting for room: `engine/blocking.rs`.
+
+    /// How long a blocked submitter lets a long queue drain, before it refills it in one go. The system
+    /// adds some 50 µs.
+    pub(crate) const REFILL_PAUSE: Duration = Duration::from_micros(100);
+    /// It pauses only if the queued tasks would take this long, so that the workers do not run dry.
+    pub(crate) const LONG_BACKLOG: Duration = Duration::from_micros(300);
+
     // Contention: `sync.rs`.
 
     /// How long the loser of a race for a queue or a lock stays away. The winner gets a run of

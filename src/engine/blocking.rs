@@ -8,9 +8,10 @@ use core::time::Duration;
 
 use super::{Engine, Host, Submission};
 use crate::error::Reason;
-use crate::platform::{SPINNER, deadline_after, has_passed};
+use crate::platform::{SPINNER, deadline_after, has_passed, real_time};
 use crate::queue::{Origin, Standing, Store};
 use crate::task::Task;
+use crate::tuning::{LONG_BACKLOG, REFILL_PAUSE};
 
 /// How far a submitter has got with waiting for room. It must end with `Engine::end_wait_for_room`.
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
@@ -76,25 +77,35 @@ impl<H: Host> Engine<H> {
             return Err(Reason::WouldDeadlock);
         }
         let deadline = deadline_after(self.platform(), limit);
-        self.spin_for_room(task, submission, deadline)
+        self.spin_for_room(task, submission, limit)
             .or_else(|| self.sleep_for_room(task, submission, deadline))
             .unwrap_or(Err(Reason::TimedOut))
     }
 
+    /// The brief wait that comes before the one that is woken. With `None` the task is not in yet.
     fn spin_for_room(
         &self,
         task: &mut Task,
         submission: Submission<'_, H>,
-        deadline: Option<Duration>,
+        limit: Duration,
     ) -> Option<Result<(), Reason>> {
-        if self.host.most_spinners() == 0 || has_passed(self.platform(), deadline) {
+        if self.host.most_spinners() == 0 || limit.is_zero() {
             return None;
         }
+        let (start, frees) = (real_time::precise(), self.store().places().count_frees());
         SPINNER.with(|spinner| {
             // Each look takes the workers' cache line, so let a good part of the queue empty first.
             spinner.extend_streak((self.capacity() / 2).try_into().unwrap_or(u32::MAX));
-            spinner.spin(|| self.has_room().then(|| decided(self.admit_in_full(None, task, submission)))?)
-        })
+            spinner.spin(|| self.has_room().then_some(()))
+        })?;
+        // Behind a long queue this task could not start soon anyway. Taking each place as it comes free
+        // would keep this thread spinning, on a core that the workers could use.
+        let time_a_task = (real_time::precise() - start) / frees().max(1).try_into().unwrap_or(u32::MAX);
+        let backlog = time_a_task.saturating_mul(self.store().len().try_into().unwrap_or(u32::MAX));
+        if backlog >= LONG_BACKLOG && limit >= LONG_BACKLOG {
+            std::thread::sleep(REFILL_PAUSE);
+        }
+        decided(self.admit_in_full(None, task, submission))
     }
 
     fn sleep_for_room(

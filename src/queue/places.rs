@@ -232,6 +232,13 @@ impl Places<'_> {
         self.intake.admitted.load(Acquire) & !(PLACE - 1) == self.freed.load(Acquire)
     }
 
+    /// Returns a function that says how many places have been freed since this call.
+    #[cfg(feature = "std")]
+    pub(crate) fn count_frees(self) -> impl Fn() -> usize {
+        let before = self.freed.load(Acquire);
+        move || self.freed.load(Acquire).wrapping_sub(before) / PLACE
+    }
+
     /// The places held: never too few, and exact when nothing moves.
     #[inline]
     pub(crate) fn held(self) -> usize {
