@@ -23,7 +23,7 @@ pub enum Reason {
     NoThread,
     /// The pool stayed full for as long as the submitter would wait.
     TimedOut,
-    /// One of the pool's own workers would have had to wait for room.
+    /// One of the pool's own workers, or a thread that holds one of its keys, would have had to wait for room.
     WouldDeadlock,
     /// The pool was built before a `fork`, and this is the child process, which has none of its threads.
     Forked,

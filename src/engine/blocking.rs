@@ -8,7 +8,7 @@ use core::time::Duration;
 
 use super::{Engine, Host, Submission};
 use crate::error::Reason;
-use crate::platform::{SPINNER, deadline_after, has_passed, real_time};
+use crate::platform::{Platform, SPINNER, deadline_after, has_passed, real_time};
 use crate::queue::{Origin, Standing, Store};
 use crate::task::Task;
 use crate::tuning::{LONG_BACKLOG, REFILL_PAUSE};
@@ -32,6 +32,11 @@ impl RoomWait {
 }
 
 impl<H: Host> Engine<H> {
+    /// Whether room can come while this thread waits for it.
+    pub(crate) fn may_wait_for_room(&self, submission: Submission<'_, H>) -> bool {
+        submission.origin() == Origin::Outside && !self.host.is_waiting_for_this_thread()
+    }
+
     /// One attempt of a submitter that waits for room.
     pub(crate) fn admit_waiter(
         &self,
@@ -40,8 +45,9 @@ impl<H: Host> Engine<H> {
         wait: &mut RoomWait,
     ) -> Result<(), Reason> {
         if *wait != RoomWait::Booked {
-            // A worker never waits for room, so for it no answer may be put off.
-            let standing = if submission.local.is_some() { Standing::Ordinary } else { Standing::Waiting };
+            // A thread that cannot wait needs a final answer now.
+            let standing =
+                if self.may_wait_for_room(submission) { Standing::Waiting } else { Standing::Ordinary };
             match self.admit(task, Submission { standing, ..submission }) {
                 Err(Reason::Full) if *wait == RoomWait::HasSlept => self.store().places().book(),
                 outcome => return outcome,
@@ -73,36 +79,38 @@ impl<H: Host> Engine<H> {
         limit: Duration,
     ) -> Result<(), Reason> {
         self.counters.rejected.increment();
-        if submission.origin() == Origin::Worker || self.host.is_starting_thread() {
+        if !self.may_wait_for_room(submission) {
             return Err(Reason::WouldDeadlock);
         }
         let deadline = deadline_after(self.platform(), limit);
-        self.spin_for_room(task, submission, limit)
+        self.wait_briefly_for_room(task, submission, deadline)
             .or_else(|| self.sleep_for_room(task, submission, deadline))
             .unwrap_or(Err(Reason::TimedOut))
     }
 
-    /// The brief wait that comes before the one that is woken. With `None` the task is not in yet.
-    fn spin_for_room(
+    /// Spins until there is room, may pause, and then tries once. With `None` the task is not in yet.
+    fn wait_briefly_for_room(
         &self,
         task: &mut Task,
         submission: Submission<'_, H>,
-        limit: Duration,
+        deadline: Option<Duration>,
     ) -> Option<Result<(), Reason>> {
-        if self.host.most_spinners() == 0 || limit.is_zero() {
+        if self.host.most_spinners() == 0 || has_passed(self.platform(), deadline) {
             return None;
         }
-        let (start, frees) = (real_time::precise(), self.store().places().count_frees());
+        let (start, freed_since_start) = (real_time::precise(), self.store().places().count_frees());
         SPINNER.with(|spinner| {
-            // Each look takes the workers' cache line, so let a good part of the queue empty first.
+            // Each look takes the workers' cache line, so put off the first as if behind half a queue.
             spinner.extend_streak((self.capacity() / 2).try_into().unwrap_or(u32::MAX));
             spinner.spin(|| self.has_room().then_some(()))
         })?;
-        // Behind a long queue this task could not start soon anyway. Taking each place as it comes free
-        // would keep this thread spinning, on a core that the workers could use.
-        let time_a_task = (real_time::precise() - start) / frees().max(1).try_into().unwrap_or(u32::MAX);
-        let backlog = time_a_task.saturating_mul(self.store().len().try_into().unwrap_or(u32::MAX));
-        if backlog >= LONG_BACKLOG && limit >= LONG_BACKLOG {
+        // Taking each place as it comes free would keep this thread spinning, on a core that the workers
+        // could use. A long queue keeps them busy during a pause.
+        let count = |places: usize| places.try_into().unwrap_or(u32::MAX);
+        let time_per_place = (real_time::precise() - start) / count(freed_since_start().max(1));
+        let backlog = time_per_place.saturating_mul(count(self.store().len()));
+        let has_time = |deadline: Duration| deadline.saturating_sub(self.platform().now()) >= LONG_BACKLOG;
+        if backlog >= LONG_BACKLOG && deadline.is_none_or(has_time) {
             std::thread::sleep(REFILL_PAUSE);
         }
         decided(self.admit_in_full(None, task, submission))
@@ -126,7 +134,7 @@ impl<H: Host> Engine<H> {
             if outcome.is_some() || has_passed(self.platform(), deadline) {
                 break;
             }
-            // An attempt that failed for lack of memory has not done this.
+            // An attempt that failed for lack of memory has not dropped the expired tasks.
             H::drop_expired(self);
         }
         self.end_wait_for_room(&mut wait);

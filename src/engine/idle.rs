@@ -141,7 +141,7 @@ impl Idle {
         }
     }
 
-    /// Sleepers include those that are woken but not yet running.
+    /// Sleepers include those that are woken but not yet running, and waiting workers that want any task.
     #[inline]
     pub(super) fn has_sleepers(&self) -> bool {
         self.sleepers.count.load(Acquire) != 0
@@ -222,7 +222,7 @@ impl Idle {
                 (Wake::Everyone, _) => false,
             }
         };
-        // Bare metal has no caches or scheduler that would repay the flash for this.
+        // On bare metal this preference is not worth its code size.
         let latest = cfg!(feature = "std")
             .then(|| SeatRef::find(rows, SeatId(self.sleepers.latest.load(Relaxed))))
             .flatten()

@@ -116,6 +116,13 @@ pub(crate) trait Host: Sized {
         false
     }
 
+    /// Whether queued tasks may be unable to start until this thread moves on, although it is no worker.
+    /// It must then not wait for room.
+    #[cfg(feature = "std")]
+    fn is_waiting_for_this_thread(&self) -> bool {
+        self.is_starting_thread()
+    }
+
     /// Whether the pool's threads are in a process that this one was forked from.
     #[inline]
     fn is_forked(&self) -> bool {
@@ -324,7 +331,7 @@ impl<H: Host> Engine<H> {
         self.host.on_room();
     }
 
-    /// Adds one to the free workers minus the queued tasks: a worker is free again, or a task has
+    /// Raises the balance of free workers over queued tasks: a worker is free again, or a task has
     /// left the queue without taking one.
     #[inline]
     fn give_free_worker(&self) {

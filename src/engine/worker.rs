@@ -149,7 +149,8 @@ impl<H: Host> Engine<H> {
         };
         self.idle.end_search();
         if found == Found::Task {
-            // Submitters have woken nobody while we searched, and this task may block.
+            // Submitters have woken nobody while we searched. This task may block, so wake others for
+            // what is left.
             self.wake_if_needed();
         }
         found
@@ -240,7 +241,7 @@ impl<H: Host> Engine<H> {
         }
     }
 
-    /// Starts the clock when the worker becomes surplus, and shortens it if the setting has.
+    /// Starts the clock when the worker becomes surplus, and ends it sooner if the keep-alive was shortened.
     fn renew(&self, keep_alive: KeepAlive) -> KeepAlive {
         if !self.may_time_out() {
             return KeepAlive::NotStarted;

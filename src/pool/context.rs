@@ -12,7 +12,7 @@ use super::factory::{self, Launcher};
 use super::host::{Hosted, Shared};
 use super::stack::{self, NestingRoom};
 use super::states::States;
-use crate::engine::{Awaited, Helping, SeatId, Submission, Ticket};
+use crate::engine::{Awaited, Helping, Host, SeatId, Submission, Ticket};
 use crate::queue::{LocalQueue, Rank};
 use crate::task::{Owner, Parker, ThreadRef};
 
@@ -142,7 +142,7 @@ pub(super) fn is_part_of(pool: &Shared) -> bool {
 /// As `is_part_of`, but it takes no lock, and may miss a thread that is exiting.
 pub(super) fn is_working_for(pool: &Shared) -> bool {
     pool.host.id.has_this_thread()
-        || pool.host.launcher.is_starting_thread()
+        || pool.host.is_waiting_for_this_thread()
         || with_worker_of(pool, |worker| worker.is_some())
 }
 

@@ -94,7 +94,7 @@ impl<T> Future for Admission<'_, T> {
                 assert!(!task.is_empty(), "`Admission` polled after it finished");
                 let reason = match shared.admit_waiter(task, submission, wait) {
                     Ok(()) => return Poll::Ready(Ok(())),
-                    Err(Reason::Full) if submission.local.is_none() => return Poll::Pending,
+                    Err(Reason::Full) if shared.may_wait_for_room(submission) => return Poll::Pending,
                     Err(Reason::Full) => Reason::WouldDeadlock,
                     Err(reason) => reason,
                 };

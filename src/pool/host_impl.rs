@@ -93,6 +93,10 @@ impl Host for Hosted {
         self.launcher.is_starting_thread()
     }
 
+    fn is_waiting_for_this_thread(&self) -> bool {
+        self.is_starting_thread() || self.id.is_key_held_here()
+    }
+
     #[inline(always)]
     fn is_forked(&self) -> bool {
         self.launcher.is_forked()

@@ -12,6 +12,8 @@ thread_local! {
     /// The pool that cannot finish terminating before this thread moves on. It outlasts the
     /// worker, for the sake of thread-local destructors.
     static PART_OF: Cell<Option<PoolId>> = const { Cell::new(None) };
+    /// The pool in which this thread, which need not be a worker, holds up a key's later tasks.
+    static HOLDS_KEY_IN: Cell<Option<PoolId>> = const { Cell::new(None) };
 }
 
 impl PoolId {
@@ -28,6 +30,15 @@ impl PoolId {
     /// Makes this thread part of the pool while `run` runs.
     pub(super) fn borrow_thread(self, run: impl FnOnce()) {
         with_value(&PART_OF, Some(self), run);
+    }
+
+    /// Notes that tasks of the pool wait for this thread while `run` runs. They may fill its queue.
+    pub(super) fn while_holding_key<R>(self, run: impl FnOnce() -> R) -> R {
+        with_value(&HOLDS_KEY_IN, Some(self), run)
+    }
+
+    pub(super) fn is_key_held_here(self) -> bool {
+        HOLDS_KEY_IN.get() == Some(self)
     }
 
     pub(super) fn has_this_thread(self) -> bool {

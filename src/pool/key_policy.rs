@@ -54,9 +54,7 @@ impl Attempt<'_> {
             Policy::DiscardOldest => self.discard_oldest(task),
             Policy::Block => self.block(task, Duration::MAX),
             Policy::BlockFor(limit) => self.block(task, *limit),
-            Policy::CallerRuns if self.entry.try_take_turn() => {
-                policy.apply(reason, task, self.submission, self.pool)
-            }
+            Policy::CallerRuns if self.entry.try_take_turn() => self.apply_holding_key(policy, task),
             // The task that this one waits for may be further up this thread's stack.
             Policy::CallerRuns if context::is_part_of(&self.pool.shared) || is_running_inline() => {
                 self.apply(&Policy::Overflow, task)
@@ -65,10 +63,16 @@ impl Attempt<'_> {
             Policy::Custom(_) => {
                 let is_worker = |pool: &_| context::with_worker_of(pool, |worker| worker.is_some());
                 self.entry.keep_position(task, self.submission.rank.priority(), is_worker);
-                policy.apply(reason, task, self.submission, self.pool)
+                self.apply_holding_key(policy, task)
             }
         };
         outcome.inspect_err(|_| self.entry.withdraw())
+    }
+
+    /// Applies a policy that runs user code on this thread, while the key's later tasks wait for it.
+    fn apply_holding_key(&self, policy: &Policy, task: &mut Task) -> Result<(), Rejected> {
+        let apply = || policy.apply(Reason::Full, task, self.submission, self.pool);
+        self.pool.shared.host.id.while_holding_key(apply)
     }
 
     /// Applies a policy that tries again, if at all, through the entry.
@@ -111,8 +115,7 @@ impl Attempt<'_> {
 
     fn block(&self, task: &mut Task, mut limit: Duration) -> Result<(), Rejected> {
         let pool = &self.pool.shared;
-        let may_wait = self.submission.local.is_none() && !pool.host.launcher.is_starting_thread();
-        if self.entry.is_key_full() && may_wait {
+        if self.entry.is_key_full() && pool.may_wait_for_room(self.submission) {
             let deadline = deadline_after(&*pool.host.platform, limit);
             if !self.await_room_in_key(deadline) {
                 return Err(pool.count_rejection(Reason::TimedOut, task, self.submission));

@@ -40,6 +40,9 @@ use crate::task::{Task, TaskHandle};
 /// - A [custom](Policy::custom) handler gets a task that keeps its position until it is run, dropped or
 ///   returned in an error. Run before its turn, it goes back to wait for it, past the limits.
 ///
+/// The key's later tasks wait for a caller-runs task or a handler, and may fill the queue. So like a worker,
+/// these get [`WouldDeadlock`](crate::Reason::WouldDeadlock) instead of waiting for room in the pool.
+///
 /// A task that comes back in an error or from `shutdown_now` no longer belongs to its key.
 ///
 /// # Panics

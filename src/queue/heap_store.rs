@@ -274,6 +274,8 @@ impl HeapStore {
         if !deques_outrank_queue && self.pop_shared(into) == Took::Task {
             return Took::Task;
         }
+        // No task of a deque may be left for one that is less urgent.
+        let effort = if deques_outrank_queue { Effort::Thorough } else { effort };
         match Took::moving(self.placed(self.locals.steal_for(local, effort)), into) {
             Took::Nothing if deques_outrank_queue => self.pop_shared(into),
             took => took,

@@ -320,6 +320,7 @@ impl LocalQueues {
     ///
     /// A quick look leaves a lone submitted task. That is often the next link of a chain, which its own
     /// worker is about to run, and stealing each link would move the chain's data from core to core.
+    /// If that worker blocks instead, the thorough look before a sleep takes the task.
     pub(super) fn steal_for(&self, thief: &LocalQueue, effort: Effort) -> Option<Task> {
         let has_spare = |remote: &Remote| remote.submitted.len() > 1 || !remote.scoped.is_empty();
         self.steal_where(thief, |remote| effort == Effort::Thorough || has_spare(remote))

@@ -97,7 +97,8 @@ impl Rank {
 /// How hard to look for a task.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Effort {
-    /// Stay off the submitters' cache line, at the price of missing tasks behind a stalled one.
+    /// Stay off the submitters' cache line, at the price of missing tasks behind a stalled one. A take
+    /// also leaves another worker's only submitted task, which `has_ready` still reports.
     Quick,
     Thorough,
 }

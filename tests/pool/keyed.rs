@@ -266,6 +266,28 @@ fn caller_runs_holds_a_free_key_and_overflows_what_the_task_submits_to_it() {
 }
 
 #[test]
+fn a_thread_that_holds_a_key_does_not_wait_for_room_that_the_keys_later_tasks_may_hold() {
+    let run_here = Policy::custom(|rejected, _| {
+        rejected.into_task().run();
+        Ok(())
+    });
+    for policy in [Policy::CallerRuns, run_here] {
+        for pool in saturated_pools(policy.clone()) {
+            let (view, handle, log) = (pool.keyed(), pool.handle(), Log::default());
+            let (inner, reasons) = (view.clone(), log.clone());
+            let submit_more = move || {
+                reasons.push(handle.options().policy(Policy::Block).execute(|| ()).unwrap_err().reason());
+                reasons.push(inner.options().policy(Policy::Block).execute(0, || ()).unwrap_err().reason());
+                let awaited = block_on(handle.execute_async(|| ()));
+                reasons.push(awaited.unwrap_err().reason());
+            };
+            background(move || view.execute(0, submit_more).unwrap()).finish();
+            assert_eq!(log.take(), [Reason::WouldDeadlock; 3]);
+        }
+    }
+}
+
+#[test]
 fn async_admissions_wait_in_order_and_one_that_is_dropped_passes_its_room_on() {
     for busy in full(Policy::Abort) {
         let given_up = waiting(busy.view.execute_async(0, busy.note(9)));
