@@ -16,8 +16,9 @@ use crate::engine::{Awaited, Helping, Host, SeatId, Submission, Ticket};
 use crate::queue::{LocalQueue, Rank};
 use crate::task::{Owner, Parker, ThreadRef};
 
-/// How much of a fresh stack is for nesting. Its pages cost nothing until they are used.
-const FRESH_NESTING_BYTES: usize = 16 << 20;
+/// How much of a fresh stack is for nesting. Its pages cost nothing until they are used. Much more would
+/// hold more frames than ThreadSanitizer can follow on one thread.
+const FRESH_NESTING_BYTES: usize = 4 << 20;
 
 pub(super) struct WorkerContext {
     pub(super) pool: Arc<Shared>,
