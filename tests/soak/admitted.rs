@@ -180,7 +180,7 @@ impl Round {
         match fastrand::u32(..16) {
             // A future that its caller polls is in no pool, so its end would be in no counter.
             0 if is_on_worker => {}
-            1 => drop(thread::spawn(move || waker.wake())),
+            1 => self.waking_threads.lock().unwrap().push(thread::spawn(move || waker.wake())),
             2..8 => {
                 let mut child = None;
                 absorb(|| child = self.accepted(pool.submit(self.chore(DEEPEST))));

@@ -72,6 +72,8 @@ pub enum Pool {
 pub struct Round {
     pub pool: Pool,
     pub ledger: Arc<Ledger>,
+    /// Each holds the pool until its wake returns, which may be after the future has ended.
+    pub waking_threads: Mutex<Vec<JoinHandle<()>>>,
     /// Without series, the account of a scheduled pool is exact.
     pub has_series: bool,
     owner: Mutex<Option<Box<dyn ExecutorService>>>,
@@ -224,6 +226,7 @@ pub fn play(seed: u64, watch: impl Fn(Weak<Round>)) -> u64 {
     let round = Arc::new(Round {
         pool,
         ledger: ledger.clone(),
+        waking_threads: Mutex::default(),
         has_series: one_in(2),
         owner: Mutex::new(Some(owner)),
         steps: Count::default(),
@@ -249,6 +252,7 @@ pub fn play(seed: u64, watch: impl Fn(Weak<Round>)) -> u64 {
     assert!(stats.peak_threads <= MOST_THREADS, "{stats:?}");
     ledger.audit(stats);
 
+    round.waking_threads.lock().unwrap().drain(..).for_each(|thread| thread.join().unwrap());
     round.drop_owner();
     drop(round);
     // The hooks hold the ledger, and every task holds the pool.
