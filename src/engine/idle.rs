@@ -141,13 +141,13 @@ impl Idle {
         }
     }
 
-    /// Sleepers include those that are woken but not yet running, and waiting workers that want any task.
+    /// Sleepers include those that are woken but not yet running, and waiting workers that watch the queue.
     #[inline]
     pub(super) fn has_sleepers(&self) -> bool {
         self.sleepers.count.load(Acquire) != 0
     }
 
-    /// Counts a waiting worker that would take any task as a sleeper, so that submitters call for one.
+    /// Counts the waiting workers as one sleeper, so that submitters call for them.
     /// It passes a full barrier.
     #[cfg(feature = "std")]
     pub(super) fn add_waiter(&self) {

@@ -58,7 +58,7 @@ pub(crate) use {
     seat::{Row, SeatId},
     steps::{Entrance, Trigger},
     waiting::{Awaited, Help, Helping},
-    waiting_rooms::WaitingRoom,
+    waiting_rooms::{ThreadMark, TurnHolder, WaitingRoom},
 };
 pub(crate) use {
     launch::Launch,
@@ -171,7 +171,9 @@ pub(crate) trait Host: Sized {
 
     /// Runs the next queued task on this worker, which is waiting inside another.
     #[cfg(feature = "std")]
-    fn run_next_nested(&self) {}
+    fn run_next_nested(&self) -> Help {
+        Help::NothingQueued
+    }
 
     /// There may be room for a task. Called after a full barrier.
     #[inline]
@@ -288,7 +290,7 @@ impl<H: Host> Engine<H> {
     fn wake(&self, wake: Wake) {
         self.idle.wake(self.host.rows(), self.platform(), wake);
         #[cfg(feature = "std")]
-        if H::STARTS_THREADS && self.waiters.want_any_task() {
+        if H::STARTS_THREADS && self.waiters.are_watching_queue() {
             self.wake_waiting_workers();
         }
     }

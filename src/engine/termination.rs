@@ -11,6 +11,8 @@ use super::{Engine, Host};
 use crate::platform::deadline_after;
 use crate::queue::Store;
 use crate::sync::{AcqRel, Acquire, AtomicUsize, SeqCst, const_fn, fence};
+#[cfg(feature = "std")]
+use crate::task::Hold;
 use crate::task::Task;
 
 /// Numbers the calls of `wait_idle`, so that the first to see the pool idle can answer for all that
@@ -69,7 +71,7 @@ impl<H: Host> Engine<H> {
             return Vec::new();
         }
         let mut tasks = self.waiting_rooms.take_all();
-        tasks.append(&mut self.suspended.take_all());
+        tasks.extend(self.suspended.take_all().into_iter().map(Task::from_stub));
         tasks.iter().for_each(|_| self.store().places().free());
         if !tasks.is_empty() {
             // Another thread that is stopping the pool may be waiting for these places.
@@ -245,8 +247,20 @@ impl<H: Host> Engine<H> {
     /// For a worker of a draining pool: waits until the others have nothing left that they could do.
     #[cfg(feature = "std")]
     pub(crate) fn wait_for_other_workers(&self, deadline: Option<Duration>) {
+        let holds_only_what_waits_for_us = || {
+            self.store().len() <= self.futures_being_polled() + self.waiting_rooms.count_behind_this_thread()
+        };
         self.changes.wait_until(self.host.real_time(), deadline, || {
-            self.has_one_worker() || self.has_had_at_most(1, || self.holds_only_running_work())
+            self.has_one_worker() || self.has_had_at_most(1, holds_only_what_waits_for_us)
+        });
+    }
+
+    /// On behalf of a future of a draining pool: waits until that future is all that is left.
+    #[cfg(feature = "std")]
+    pub(crate) fn wait_for_all_but_one_future(&self, deadline: Option<Duration>, future: &Hold) {
+        let holds_only_that = || self.store().len() <= 1 + self.waiting_rooms.count_behind(future);
+        self.changes.wait_until(self.host.real_time(), deadline, || {
+            future.is_finished() || self.has_had_at_most(0, holds_only_that)
         });
     }
 

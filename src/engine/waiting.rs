@@ -1,7 +1,7 @@
 //! How a worker waits for tasks of its own pool without deadlocking it.
 //!
 //! Joins, batches and scopes all wait here. A waiting worker sleeps until it is woken, and may run
-//! a task that it waits for, but never any other. Where it may not do so at once, it does so as the
+//! what it waits for, but nothing else. Where it may not do so at once, it does so as the
 //! *last resort*: when every worker is *stalled*, asleep in such a wait, and no more can be started.
 //!
 //! The waiters are listed under one lock, so the last worker to stall sees that all have. It tries
@@ -9,9 +9,9 @@
 //! last to stall. A waiter stops counting as stalled in the instant that it is woken, because its
 //! parker counts wake-ups. So a worker that finishes another's task never takes that one for stalled.
 //!
-//! A future or a keyed task can depend on tasks that its waiter cannot name. When every worker is
-//! stalled and has tried its own tasks, a worker that waits for one of those takes whatever is next.
-//! If nothing is, it counts as a sleeper, so that the next task wakes it.
+//! What a future or a keyed task needs may be queued at any time, by a thread that knows nothing of
+//! the waiter. So once all have tried in vain, the waiters *watch the queue*: they count as a sleeper,
+//! try once more, and are then woken by the next task.
 
 use std::sync::Arc;
 use std::task::{Poll, Wake, Waker};
@@ -34,18 +34,35 @@ pub(crate) trait Awaited {
 
     /// Takes such a task out of the queue and runs it, if one is there.
     fn help(&mut self) -> Help;
+
+    /// As `help`, when all workers are stalled. It also runs the tasks that those depend on.
+    fn help_as_last_resort(&mut self) -> Help {
+        self.help()
+    }
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Help {
     Ran,
     NothingQueued,
-    /// It is not queued itself, and may depend on any task of the pool.
+    /// It is not queued itself, and may depend on other tasks of the pool.
     Indirect,
-    /// It is a future that has had a time slice of polls, and is to let other tasks have a turn.
+    /// It is a future that has had a time slice of polls, and is to let what it depends on have a turn.
     Yielded,
     /// There is a timer, which is due at this time on the pool's clock.
     NotBefore(Duration),
+}
+
+impl Help {
+    /// What two attempts come to, where neither is to be followed by a last resort.
+    pub(crate) fn or(self, other: Self) -> Self {
+        match (self, other) {
+            (Self::Ran | Self::Yielded, _) | (_, Self::Ran | Self::Yielded) => Self::Ran,
+            (Self::NotBefore(first), Self::NotBefore(second)) => Self::NotBefore(first.min(second)),
+            (Self::NotBefore(due), _) | (_, Self::NotBefore(due)) => Self::NotBefore(due),
+            _ => Self::NothingQueued,
+        }
+    }
 }
 
 /// When a waiting worker runs what it waits for.
@@ -66,8 +83,6 @@ enum Status {
     Stalled,
     /// It is stalled, and has found nothing of its own to run.
     Helpless,
-    /// The same, and what it waits for may depend on any task.
-    WantsAnyTask,
 }
 
 struct Waiter {
@@ -86,36 +101,49 @@ impl Waiter {
 pub(super) struct Waiters {
     /// The workers that are waiting, by the index of their seat.
     by_seat: Lock<Vec<Option<Waiter>>>,
-    /// All workers are stalled, one would take any task, and it counts as a sleeper. Written under the lock.
-    want_any_task: AtomicBool,
+    /// They count as a sleeper, and the next task wakes them all. Written under the lock.
+    are_watching_queue: AtomicBool,
 }
 
 impl Waiters {
     const_fn! {
         pub(super) fn new() -> Self {
-            Self { by_seat: Lock::new(Vec::new()), want_any_task: AtomicBool::new(false) }
+            Self { by_seat: Lock::new(Vec::new()), are_watching_queue: AtomicBool::new(false) }
         }
     }
 
     /// Call after a full barrier.
     #[inline]
-    pub(super) fn want_any_task(&self) -> bool {
-        self.want_any_task.load(Acquire)
+    pub(super) fn are_watching_queue(&self) -> bool {
+        self.are_watching_queue.load(Acquire)
     }
 }
 
 impl<H: Host> Engine<H> {
-    /// Lists a worker that is awake, or takes it off the list.
-    fn set_waiter(&self, seat: SeatId, waiter: Option<Waiter>) {
+    /// Lists a worker that is awake, and about to look at what it waits for.
+    fn list_waiter(&self, seat: SeatId, parker: &Arc<Parker>, wakes: u32) {
         let mut waiters = self.waiters.by_seat.lock();
-        if self.waiters.want_any_task() {
-            self.waiters.want_any_task.store(false, Relaxed);
-            self.idle.remove_waiter();
-        }
         if waiters.len() <= seat.index() {
             waiters.resize_with(seat.index() + 1, || None);
         }
-        waiters[seat.index()] = waiter;
+        waiters[seat.index()] =
+            Some(Waiter { parker: Arc::clone(parker), wakes, status: Status::NotStalled });
+    }
+
+    /// Takes a worker off the list. What it has run, or is about to, may change what the others depend on.
+    /// Since they no longer watch the queue, they will all try again when it next stalls in vain.
+    fn unlist_waiter(&self, seat: SeatId) {
+        let mut waiters = self.waiters.by_seat.lock();
+        self.stop_watching_queue();
+        waiters.get_mut(seat.index()).map(Option::take);
+    }
+
+    /// Call under the waiters' lock.
+    fn stop_watching_queue(&self) {
+        if self.waiters.are_watching_queue() {
+            self.waiters.are_watching_queue.store(false, Relaxed);
+            self.idle.remove_waiter();
+        }
     }
 
     /// Makes the worker at `seat` wait for `awaited`. Returns false if the deadline came first.
@@ -127,56 +155,52 @@ impl<H: Host> Engine<H> {
         awaited: &mut dyn Awaited,
     ) -> bool {
         let waker = Waker::from(Arc::clone(&parker));
-        let _leave = scopeguard::guard((), |()| self.set_waiter(seat, None));
+        let _leave = scopeguard::guard((), |()| self.unlist_waiter(seat));
         // One attempt, so that threads that start and then fail cannot keep this going.
         let mut may_add_worker = true;
         let mut has_yielded = false;
         loop {
             // Listed before it looks, the worker is woken for any change that the look misses.
             let wakes = parker.wakes();
-            self.set_waiter(
-                seat,
-                Some(Waiter { parker: Arc::clone(&parker), wakes, status: Status::NotStalled }),
-            );
+            self.list_waiter(seat, &parker, wakes);
             if awaited.poll(&waker).is_ready() {
                 return true;
             }
-            let help = match helping {
+            let at_once = match helping {
                 Helping::Never { deadline } if parker.park(wakes, deadline) => continue,
                 Helping::Never { .. } => return false,
-                _ if !awaited.is_in_pool() => None,
-                _ if std::mem::take(&mut has_yielded) => Some(Help::Indirect),
-                Helping::AtOnce => Some(awaited.help()),
-                Helping::LastResort if !self.stall(seat, Status::Stalled) => None,
-                Helping::LastResort if std::mem::take(&mut may_add_worker) && self.add_worker_up_to_max() => {
+                _ if !awaited.is_in_pool() => {
+                    parker.park(wakes, None);
                     continue;
                 }
-                Helping::LastResort => Some(awaited.help()),
+                Helping::AtOnce if !std::mem::take(&mut has_yielded) => awaited.help(),
+                _ => Help::Indirect,
             };
-            // A hand-off gives no task back to its waiter. Yet one can be left without a worker, if it
-            // has overflowed or a step has taken the worker that it was promised.
-            let help = match help {
-                Some(Help::NothingQueued) if self.is_handoff() => Some(Help::Indirect),
-                help => help,
+            let help = if at_once != Help::Indirect && (at_once != Help::NothingQueued || !self.is_handoff())
+            {
+                at_once
+            } else if !self.stall(seat, Status::Stalled) {
+                parker.park(wakes, None);
+                continue;
+            } else if std::mem::take(&mut may_add_worker) && self.add_worker_up_to_max() {
+                continue;
+            } else if self.is_handoff() {
+                // A hand-off gives no task back to its waiter. Yet one can be left without a worker, if it
+                // has overflowed or a step has taken the worker that it was promised.
+                self.host.run_next_nested()
+            } else {
+                awaited.help_as_last_resort()
             };
-            if matches!(help, Some(Help::NothingQueued | Help::NotBefore(_))) {
-                self.stall(seat, Status::Helpless);
+            if matches!(help, Help::Ran | Help::Yielded) {
+                has_yielded = help == Help::Yielded;
+                self.unlist_waiter(seat);
+                continue;
             }
+            self.stall(seat, Status::Helpless);
             match help {
-                Some(Help::Ran) => {}
-                Some(Help::Yielded) => has_yielded = true,
-                Some(Help::Indirect) if !self.stall(seat, Status::WantsAnyTask) => {
-                    _ = parker.park(wakes, None)
-                }
-                Some(Help::Indirect)
-                    if std::mem::take(&mut may_add_worker) && self.add_worker_up_to_max() => {}
-                Some(Help::Indirect) => {
-                    self.set_waiter(seat, None);
-                    self.host.run_next_nested();
-                }
-                Some(Help::NotBefore(due)) => _ = without_timer_slack(|| parker.park(wakes, Some(due))),
-                Some(Help::NothingQueued) | None => _ = parker.park(wakes, None),
-            }
+                Help::NotBefore(due) => without_timer_slack(|| parker.park(wakes, Some(due))),
+                _ => parker.park(wakes, None),
+            };
         }
     }
 
@@ -195,31 +219,18 @@ impl<H: Host> Engine<H> {
             set_status(&mut waiters, Status::NotStalled);
             return true;
         }
-        let find =
-            |status| stalled().find(|waiter| waiter.status == status).map(|next| Arc::clone(&next.parker));
-        let mut next = find(Status::Stalled);
-        if next.is_none()
-            && let Some(taker) = find(Status::WantsAnyTask)
-            && self.has_task_for_waiter()
-        {
-            if status == Status::WantsAnyTask {
-                set_status(&mut waiters, Status::NotStalled);
-                return true;
-            }
-            next = Some(taker);
+        let parker_of = |waiter: &Waiter| Arc::clone(&waiter.parker);
+        let mut next: Vec<_> =
+            stalled().find(|waiter| waiter.status == Status::Stalled).map(parker_of).into_iter().collect();
+        if next.is_empty() && !self.waiters.are_watching_queue() {
+            self.waiters.are_watching_queue.store(true, Relaxed);
+            self.idle.add_waiter();
+            // A task that was queued before that barrier has woken nobody.
+            next.extend(stalled().map(parker_of));
         }
         drop(waiters);
         next.into_iter().for_each(Wake::wake);
         false
-    }
-
-    /// Whether a task is queued. If not, the next one wakes the waiters. Call under their lock.
-    fn has_task_for_waiter(&self) -> bool {
-        if !self.waiters.want_any_task() {
-            self.waiters.want_any_task.store(true, Relaxed);
-            self.idle.add_waiter();
-        }
-        self.may_take_nested() && self.store().has_ready(Effort::Thorough)
     }
 
     /// A stopped pool starts no task, other than those that were handed off.
@@ -241,8 +252,10 @@ impl<H: Host> Engine<H> {
     /// Makes every waiting worker look again. Call after a change that the tasks that they wait for
     /// do not tell them of: a worker has left, a task has come from elsewhere, or the pool has stopped.
     pub(crate) fn wake_waiting_workers(&self) {
-        let parkers: Vec<_> =
-            self.waiters.by_seat.lock().iter().flatten().map(|waiter| Arc::clone(&waiter.parker)).collect();
+        let waiters = self.waiters.by_seat.lock();
+        self.stop_watching_queue();
+        let parkers: Vec<_> = waiters.iter().flatten().map(|waiter| Arc::clone(&waiter.parker)).collect();
+        drop(waiters);
         parkers.into_iter().for_each(Wake::wake);
     }
 

@@ -10,7 +10,50 @@ use std::time::Duration;
 use super::{Engine, Host};
 use crate::queue::{Bound, Earliest, NEVER, Nanos, nanos};
 use crate::sync::{Lock, SeqCst, const_fn, fence};
-use crate::task::Task;
+use crate::task::{Hold, Observer, Task, interrupt};
+
+/// A task that has one of its key's turns, and so holds up those that wait.
+pub(crate) enum TurnHolder {
+    /// It has a handle. It is a future, or has not started.
+    Tracked(Observer),
+    /// It has no handle, and has not started.
+    Queued,
+    Running(ThreadMark),
+}
+
+impl TurnHolder {
+    /// For a task that has not started.
+    #[inline]
+    pub(crate) fn of(task: &Task) -> Self {
+        task.stub().map_or(Self::Queued, |stub| Self::Tracked(stub.observe()))
+    }
+
+    fn is(&self, task: &Hold) -> bool {
+        matches!(self, Self::Tracked(holder) if holder.address() == task.address())
+    }
+}
+
+impl Clone for TurnHolder {
+    fn clone(&self) -> Self {
+        match self {
+            Self::Tracked(task) => Self::Tracked(task.observe()),
+            Self::Queued => Self::Queued,
+            Self::Running(thread) => Self::Running(*thread),
+        }
+    }
+}
+
+/// Tells a thread from the others that are alive. Unlike a `ThreadId`, it costs no count of references.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) struct ThreadMark(usize);
+
+impl ThreadMark {
+    #[inline]
+    pub(crate) fn current() -> Self {
+        thread_local!(static MARK: u8 = const { 0 });
+        Self(MARK.with(|mark| std::ptr::from_ref(mark).addr()))
+    }
+}
 
 /// Somewhere that tasks wait. The caller frees the places of those that it takes.
 pub(crate) trait WaitingRoom: Send + Sync {
@@ -22,6 +65,12 @@ pub(crate) trait WaitingRoom: Send + Sync {
 
     /// No task here has an earlier start deadline.
     fn earliest_deadline(&self) -> Nanos;
+
+    /// The tasks that have the turns for which `task` waits, if it waits here.
+    fn holders_before(&self, task: &Hold) -> Option<Vec<TurnHolder>>;
+
+    /// How many tasks wait for a key whose every turn has a holder that `is_stuck`.
+    fn count_behind(&self, is_stuck: &dyn Fn(&TurnHolder) -> bool) -> usize;
 
     /// Takes the wakers of the submitters that wait to get in.
     fn take_wakers(&self, into: &mut Vec<Waker>);
@@ -44,6 +93,20 @@ impl WaitingRooms {
         self.rooms.lock().iter().filter_map(Weak::upgrade).collect()
     }
 
+    /// How many tasks cannot start before `task` has ended.
+    pub(super) fn count_behind(&self, task: &Hold) -> usize {
+        self.all().iter().map(|room| room.count_behind(&|holder| holder.is(task))).sum()
+    }
+
+    /// How many tasks cannot start before one that this thread is running has ended.
+    pub(super) fn count_behind_this_thread(&self) -> usize {
+        let is_here = |holder: &TurnHolder| match holder {
+            TurnHolder::Running(thread) => *thread == ThreadMark::current(),
+            _ => interrupt::with_running(|running| running.is_some_and(|task| holder.is(task))),
+        };
+        self.all().iter().map(|room| room.count_behind(&is_here)).sum()
+    }
+
     pub(super) fn take_all(&self) -> Vec<Task> {
         let mut tasks = Vec::new();
         self.all().iter().for_each(|room| room.take_all(&mut tasks));
@@ -60,6 +123,13 @@ impl<H: Host> Engine<H> {
             rooms.reserve(live);
         }
         rooms.push(room);
+    }
+
+    /// The tasks that have the turns for which `task` waits. There are none unless it waits for a key.
+    pub(crate) fn turn_holders_before(&self, task: &Hold) -> Vec<TurnHolder> {
+        let may_wait = task.may_wait_outside_queue() && task.is_pending();
+        let rooms = if may_wait { self.waiting_rooms.all() } else { Vec::new() };
+        rooms.iter().find_map(|room| room.holders_before(task)).unwrap_or_default()
     }
 
     /// The wakers of the submitters that wait to get into a room, for a pool that has closed.

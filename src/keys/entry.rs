@@ -25,7 +25,7 @@ pub(crate) trait KeyEntrance<H: Host>: Entrance<H> {
     fn poll_room(&self, waker: &Waker) -> Poll<()>;
 
     /// Gives the task a turn without queueing it, if one is free.
-    fn try_take_turn(&self) -> bool;
+    fn try_take_turn(&self, task: &Task) -> bool;
 
     /// Gives the task a position in the line while somebody else has it. It is replaced by a task that
     /// does not run it out of turn. `is_worker` tells whether the thread that calls it is one of the pool's.
@@ -168,7 +168,7 @@ where
             let (line, is_listed) = lines.line(id);
             if !self.enter(line, submission.standing) {
                 return Err(Reason::Full);
-            } else if line.try_take_turn(self.ticket) {
+            } else if line.try_take_turn(self.ticket, task) {
                 self.join(line);
                 drop(lines);
                 return self.admit_with_turn(id, task, submission);
@@ -180,6 +180,7 @@ where
                 continue;
             }
             let deadline = deadline_of(task);
+            self.ticket.write_to(task);
             line.wait(self.ticket, submission.rank.priority(), task.take());
             self.join(line);
             if deadline != NEVER {
@@ -220,10 +221,10 @@ where
         if self.shard.pool.check_open(Origin::Outside).is_ok() { Poll::Pending } else { Poll::Ready(()) }
     }
 
-    fn try_take_turn(&self) -> bool {
+    fn try_take_turn(&self, task: &Task) -> bool {
         let (mut lines, id) = self.lock();
         let line = lines.line(id).0;
-        let has_turn = line.try_take_turn(self.ticket);
+        let has_turn = line.try_take_turn(self.ticket, task);
         if has_turn {
             self.enter(line, Standing::PastLimit);
             self.join(line);
@@ -236,7 +237,7 @@ where
         let (line, is_listed) = lines.line(id);
         self.enter(line, Standing::PastLimit);
         self.join(line);
-        if !line.try_take_turn(self.ticket) {
+        if !line.try_take_turn(self.ticket, task) {
             self.list(is_listed);
             line.wait(self.ticket, priority, Task::empty());
             let (shard, ticket, inner) = (Arc::clone(self.shard), self.ticket, task.take());

@@ -3,9 +3,10 @@
 //! This file only keeps the books. It takes no lock, and neither runs nor drops a task.
 
 use std::cmp::Ordering;
-use std::collections::{BTreeSet, VecDeque};
+use std::collections::{BTreeMap, VecDeque};
 
-use crate::task::Task;
+use crate::engine::TurnHolder;
+use crate::task::{Hold, Task};
 
 /// Names one submission within its shard. The low bits are of its key's hash, so that its line can be
 /// found without calling the key's `Hash` or `Eq`. The rest is a serial number, which wraps.
@@ -20,6 +21,17 @@ impl Ticket {
     #[inline]
     pub(super) fn new(serial: u64, key_hash: u64) -> Self {
         Self(serial << Self::HASH_BITS | key_hash >> (u64::BITS - Self::HASH_BITS))
+    }
+
+    /// Lets whoever holds the cell of a task that is about to wait find it in its line.
+    #[inline]
+    pub(super) fn write_to(self, task: &Task) {
+        task.stub().inspect(|stub| stub.ticket.store(self.0));
+    }
+
+    /// What was last written to this cell, perhaps for an earlier task.
+    pub(super) fn read_from(task: &Hold) -> Self {
+        Self(task.ticket.load())
     }
 
     /// The same for all tickets of a key. The table looks at both ends of it.
@@ -54,11 +66,13 @@ pub(super) struct Waiter {
     is_tombstone: bool,
 }
 
-/// A set of tickets. It does not allocate for one.
+/// Who has a turn, by ticket. It does not allocate for one.
+///
+/// A turn ends while its task's cell has another holder, so dropping a `TurnHolder` runs no user code.
 #[derive(Default)]
-struct Turns {
-    one: Option<Ticket>,
-    others: BTreeSet<Ticket>,
+pub(super) struct Turns {
+    one: Option<(Ticket, TurnHolder)>,
+    others: BTreeMap<Ticket, TurnHolder>,
 }
 
 impl Turns {
@@ -68,18 +82,30 @@ impl Turns {
     }
 
     #[inline]
-    fn push(&mut self, ticket: Ticket) {
-        self.others.extend(self.one.replace(ticket));
+    fn push(&mut self, ticket: Ticket, task: &Task) {
+        self.others.extend(self.one.replace((ticket, TurnHolder::of(task))));
     }
 
     #[inline]
     fn contains(&self, ticket: Ticket) -> bool {
-        self.one == Some(ticket) || self.others.contains(&ticket)
+        self.one.as_ref().is_some_and(|(one, _)| *one == ticket) || self.others.contains_key(&ticket)
+    }
+
+    #[inline]
+    pub(super) fn get_mut(&mut self, ticket: Ticket) -> Option<&mut TurnHolder> {
+        match &mut self.one {
+            Some((one, holder)) if *one == ticket => Some(holder),
+            _ => self.others.get_mut(&ticket),
+        }
     }
 
     #[inline]
     fn remove(&mut self, ticket: Ticket) -> bool {
-        self.one.take_if(|one| *one == ticket).is_some() || self.others.remove(&ticket)
+        self.one.take_if(|(one, _)| *one == ticket).is_some() || self.others.remove(&ticket).is_some()
+    }
+
+    pub(super) fn holders(&self) -> impl Iterator<Item = &TurnHolder> {
+        self.one.iter().map(|(_, holder)| holder).chain(self.others.values())
     }
 }
 
@@ -89,7 +115,7 @@ pub(super) struct Line<K> {
     pub(super) id: Ticket,
     limits: KeyLimits,
     /// The tasks that are in the pool's queue or running.
-    turns: Turns,
+    pub(super) turns: Turns,
     /// In the order of their tickets. Neither end is a tombstone.
     waiters: VecDeque<Waiter>,
     tombstones: u32,
@@ -133,10 +159,10 @@ impl<K> Line<K> {
 
     /// Gives `ticket` a turn, if one is free. Nobody waits while one is.
     #[inline]
-    pub(super) fn try_take_turn(&mut self, ticket: Ticket) -> bool {
+    pub(super) fn try_take_turn(&mut self, ticket: Ticket, task: &Task) -> bool {
         let is_free = self.has_free_turn();
         if is_free {
-            self.turns.push(ticket);
+            self.turns.push(ticket, task);
         }
         is_free
     }
@@ -190,7 +216,7 @@ impl<K> Line<K> {
     #[inline]
     pub(super) fn pass_turn(&mut self) -> Option<Waiter> {
         let next = self.has_free_turn().then(|| self.waiters.pop_front())??;
-        self.turns.push(next.ticket);
+        self.turns.push(next.ticket, &next.task);
         self.drop_tombstones();
         Some(next)
     }

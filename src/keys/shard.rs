@@ -8,10 +8,10 @@ use crossbeam_utils::atomic::AtomicCell;
 use hashbrown::HashTable;
 
 use super::line::{Line, Ticket, Waiter};
-use crate::engine::{Engine, Host, Trigger, WaitingRoom};
+use crate::engine::{Engine, Host, ThreadMark, Trigger, TurnHolder, WaitingRoom};
 use crate::queue::{NEVER, Nanos, Origin, Rank, deadline_of};
 use crate::sync::Lock;
-use crate::task::{Home, Task};
+use crate::task::{Hold, Home, Task};
 
 #[repr(C)]
 pub(super) struct Shard<K, H> {
@@ -136,6 +136,18 @@ where
         Ticket::new(self.next_serial.fetch_add(1), key_hash)
     }
 
+    /// Notes that this thread has begun to run the closure of `ticket`.
+    #[inline]
+    fn begin_running(&self, ticket: Ticket) {
+        if !self.pool.host.is_forked() {
+            let mut lines = self.lines.lock();
+            let mut same_hash = lines.table.iter_hash_mut(ticket.hash());
+            if let Some(holder) = same_hash.find_map(|line| line.turns.get_mut(ticket)) {
+                *holder = TurnHolder::Running(ThreadMark::current());
+            }
+        }
+    }
+
     /// Takes the task of `ticket` out of its line, if it is in one.
     #[inline]
     pub(super) fn remove(&self, ticket: Ticket) {
@@ -185,6 +197,7 @@ where
         if !self.pool.host.is_forked() {
             let mut lines = self.lines.lock();
             if lines.waiter(ticket).is_some() && self.hold_place_again(is_on_worker) {
+                ticket.write_to(&task);
                 lines.deadlines.insert(ticket, deadline_of(&task));
                 return lines.waiter(ticket).expect("the lock is still held").task.fill_from(&mut task);
             }
@@ -224,6 +237,19 @@ where
         self.lines.lock().deadlines.earliest()
     }
 
+    fn holders_before(&self, task: &Hold) -> Option<Vec<TurnHolder>> {
+        let (mut lines, ticket) = (self.lines.lock(), Ticket::read_from(task));
+        let line = lines.table.find_mut(ticket.hash(), |line| line.contains(ticket))?;
+        let is_that_task = line.waiter(ticket)?.task.stub()?.address() == task.address();
+        is_that_task.then(|| line.turns.holders().cloned().collect())
+    }
+
+    fn count_behind(&self, is_stuck: &dyn Fn(&TurnHolder) -> bool) -> usize {
+        let mut lines = self.lines.lock();
+        let stuck = lines.table.iter_mut().filter(|line| line.turns.holders().all(is_stuck));
+        stuck.flat_map(Line::with_tasks).count()
+    }
+
     fn take_wakers(&self, into: &mut Vec<Waker>) {
         into.extend(self.lines.lock().blocked.values_mut().filter_map(Option::take));
     }
@@ -255,7 +281,8 @@ where
         move || {
             // This makes the closure capture the tuple, and not each of its fields.
             let whole = in_order;
-            let (closure, _turn) = whole;
+            let (closure, turn) = whole;
+            turn.shard.begin_running(turn.ticket);
             closure()
         }
     }

@@ -204,13 +204,6 @@ impl Host for Modelled {
         true
     }
 
-    fn run_next_nested(&self) {
-        let worker = self.worker().unwrap();
-        if let Some(mut task) = Task::filled(|into| worker.pool.take_nested(&worker.local, into)) {
-            worker.pool.run_nested(worker.seat, || self.run(&mut task));
-        }
-    }
-
     fn on_room(&self) {
         self.room_waiters.get().and_then(Waitlist::first).into_iter().for_each(Waker::wake);
     }
@@ -317,7 +310,7 @@ impl Pool {
         let Some(worker) = self.host.worker() else { return handle.wait(None).unwrap() };
         let mut joining = Joining { worker: &worker, handle };
         if helping != Helping::AtOnce
-            || joining.handle.may_wait_outside_queue()
+            || joining.handle.hold().may_wait_outside_queue()
             || joining.help() != Help::Ran
         {
             self.wait_on_worker(worker.seat, Parker::new(None), helping, &mut joining);
@@ -364,20 +357,24 @@ struct Joining<'a, T> {
 impl<T> Awaited for Joining<'_, T> {
     fn poll(&mut self, waker: &Waker) -> Poll<()> {
         let pool = &self.worker.pool;
-        let is_handed_back =
-            pool.state() >= RunState::Stop && self.handle.whereabouts(&*pool.0) == Whereabouts::InNoPool;
+        let is_handed_back = pool.state() >= RunState::Stop
+            && self.handle.hold().whereabouts(&*pool.0) == Whereabouts::InNoPool;
         if is_handed_back { Poll::Ready(()) } else { self.handle.poll_finished(waker) }
     }
 
     fn is_in_pool(&mut self) -> bool {
-        self.handle.whereabouts(&*self.worker.pool.0) == Whereabouts::InPool
+        self.handle.hold().whereabouts(&*self.worker.pool.0) == Whereabouts::InPool
     }
 
     fn help(&mut self) -> Help {
         let Worker { pool, seat, local } = self.worker;
         let withdraw = |hold: &Hold| Task::filled(|into| pool.host.store.withdraw(hold, Some(local), into));
-        let Some(mut task) = self.handle.while_pending_in(&*pool.0, withdraw) else {
-            return if self.handle.may_wait_outside_queue() { Help::Indirect } else { Help::NothingQueued };
+        let Some(mut task) = self.handle.hold().while_pending_in(&*pool.0, withdraw) else {
+            return if self.handle.hold().may_wait_outside_queue() {
+                Help::Indirect
+            } else {
+                Help::NothingQueued
+            };
         };
         pool.after_removal();
         pool.run_nested(*seat, || pool.host.run(&mut task));

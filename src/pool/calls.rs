@@ -15,6 +15,7 @@ use crossbeam_utils::CachePadded;
 
 use super::PoolHandle;
 use super::context::{self, WorkerContext};
+use super::nested;
 use super::notes::Marks;
 use crate::engine::{Awaited, Help, Helping};
 use crate::queue::Rank;
@@ -223,7 +224,7 @@ impl<T, U> Calls<'_, T, U> {
     fn help(&mut self, worker: &WorkerContext) -> Help {
         while let Some((_, handle)) = self.handles.get_mut(self.dequeued) {
             self.dequeued += 1;
-            if handle.run_if_queued(worker) == Help::Ran {
+            if nested::run_if_queued(handle.hold(), worker) == Help::Ran {
                 return Help::Ran;
             }
         }

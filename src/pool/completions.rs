@@ -7,6 +7,7 @@ use std::task::{Context, Poll, Wake, Waker};
 use std::time::Duration;
 
 use super::context::{self, WorkerContext};
+use super::dependencies::run_with_dependencies;
 use super::identity::PoolId;
 use crate::engine::{Awaited, Help, Helping};
 use crate::platform::{StdPlatform, deadline_after};
@@ -75,6 +76,7 @@ impl<T> Completions<T> {
         if handle.poll_finished(&reporter).is_ready() {
             reporter.wake();
         }
+        handle.forget_awaiter();
         self.handles.insert(self.next_key, handle);
         self.next_key += 1;
     }
@@ -124,7 +126,11 @@ impl<T> Completions<T> {
             if let Some(result) = self.try_next() {
                 return Poll::Ready(Some(result));
             }
-            std::task::ready!(self.poll_any(context.waker()));
+            if self.poll_any(context.waker()).is_pending() {
+                // Once a handle knows of this awaiter, so do all that were pushed before it.
+                self.handles.values_mut().rev().all(TaskHandle::note_awaiter);
+                return Poll::Pending;
+            }
         }
         Poll::Ready(None)
     }
@@ -187,10 +193,9 @@ impl<T> AnyOf<'_, T> {
     fn candidates(&mut self) -> impl Iterator<Item = (&Key, &mut TaskHandle<T>)> {
         let (pool, set) = (&*self.worker.pool, &mut *self.set);
         let known = set.foreign_before.filter(|&(id, _)| id == pool.host.id).map_or(0, |(_, key)| key);
-        let first = set
-            .handles
-            .range_mut(known..)
-            .find_map(|(&key, handle)| (handle.whereabouts(pool) != Whereabouts::Elsewhere).then_some(key));
+        let first = set.handles.range_mut(known..).find_map(|(&key, handle)| {
+            (handle.hold().whereabouts(pool) != Whereabouts::Elsewhere).then_some(key)
+        });
         let first = first.unwrap_or(set.next_key);
         set.foreign_before = Some((pool.host.id, first));
         set.handles.range_mut(first..)
@@ -211,21 +216,18 @@ impl<T> Awaited for AnyOf<'_, T> {
 
     fn is_in_pool(&mut self) -> bool {
         let pool = &*self.worker.pool;
-        self.candidates().any(|(_, handle)| handle.whereabouts(pool) == Whereabouts::InPool)
+        self.candidates().any(|(_, handle)| handle.hold().whereabouts(pool) == Whereabouts::InPool)
     }
 
     fn help(&mut self) -> Help {
-        let (worker, mut earliest) = (self.worker, None::<Duration>);
-        let mut otherwise = Help::NothingQueued;
+        let (worker, mut help) = (self.worker, Help::NothingQueued);
         for (_, handle) in self.candidates() {
-            match handle.run_if_queued(worker) {
-                help @ (Help::Ran | Help::Yielded) => return help,
-                Help::Indirect => otherwise = Help::Indirect,
-                Help::NotBefore(due) => earliest = Some(earliest.map_or(due, |earliest| earliest.min(due))),
-                Help::NothingQueued => {}
+            help = help.or(run_with_dependencies(handle.hold(), worker));
+            if help == Help::Ran && handle.is_finished() {
+                break;
             }
         }
-        earliest.map_or(otherwise, Help::NotBefore)
+        help
     }
 }
 

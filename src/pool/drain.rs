@@ -1,6 +1,7 @@
 //! Draining a pool: finishing the accepted work and all that it submits, within a time limit.
 
 use std::pin::Pin;
+use std::sync::Arc;
 use std::task::{Context, Poll};
 use std::time::Duration;
 use std::{fmt, thread};
@@ -9,7 +10,7 @@ use super::host::Shared;
 use super::{PoolHandle, Terminated, context};
 use crate::platform::{Platform, StdPlatform, deadline_after};
 use crate::queue::Kept;
-use crate::task::{Task, TaskHandle};
+use crate::task::{Hold, Task, TaskHandle, Whereabouts, interrupt};
 
 impl PoolHandle {
     /// Refuses outside submissions, and waits for the accepted tasks and futures, and all that they
@@ -20,8 +21,8 @@ impl PoolHandle {
     /// finished, since started futures are dropped and not returned: check their handles, or
     /// [`stats`](Self::stats)`().cancelled`.
     ///
-    /// Called from one of the pool's tasks, it waits for the other workers. If a task is waiting for the
-    /// caller's key, it can wait the whole of `limit`, since that task cannot start.
+    /// Called from one of the pool's tasks, it waits for the other workers. The tasks that wait for the
+    /// caller's key cannot start, and are returned.
     ///
     /// ```
     /// # fn main() -> Result<(), Box<dyn std::error::Error>> {
@@ -33,6 +34,11 @@ impl PoolHandle {
     /// ```
     pub fn drain(&self, limit: Duration) -> Vec<Task> {
         self.begin_draining();
+        self.wait_for_drain(limit);
+        self.shutdown_now()
+    }
+
+    fn wait_for_drain(&self, limit: Duration) {
         if context::with_worker_of(&self.shared, |worker| worker.is_some())
             && !self.shared.host.launcher.is_forked()
         {
@@ -40,13 +46,13 @@ impl PoolHandle {
         } else {
             self.has_terminated_within(limit);
         }
-        self.shutdown_now()
     }
 
     /// As [`drain`](Self::drain), but waits without blocking the thread, on any runtime. The pool refuses
     /// outsiders from this call on, and `limit` counts from it.
     ///
-    /// Await it outside the pool. One of the pool's own futures would wait for itself, until `limit`.
+    /// Awaited by one of the pool's own futures, it waits for all but that future, which is then dropped
+    /// at its next suspension.
     pub fn drain_async(&self, limit: Duration) -> Drain {
         self.begin_draining();
         let deadline = deadline_after(&StdPlatform, limit);
@@ -71,8 +77,8 @@ pub struct Drain {
     terminated: Terminated,
     /// On the system's clock.
     deadline: Option<Duration>,
-    /// It resolves at the deadline. Cancelling it ends the thread.
-    alarm: Option<crate::CancelOnDrop<bool>>,
+    /// It resolves when there is no point in waiting longer. Cancelling it ends the thread.
+    alarm: Option<crate::CancelOnDrop<()>>,
 }
 
 impl Future for Drain {
@@ -81,8 +87,8 @@ impl Future for Drain {
     fn poll(self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<Vec<Task>> {
         let Self { pool, terminated, deadline, alarm } = self.get_mut();
         if terminated.poll_with(context.waker()).is_pending() {
-            let Some(deadline) = *deadline else { return Poll::Pending };
-            let alarm = alarm.get_or_insert_with(|| start_alarm(pool, deadline).cancel_on_drop());
+            *alarm = alarm.take().or_else(|| Some(start_alarm(pool, *deadline)?.cancel_on_drop()));
+            let Some(alarm) = alarm else { return Poll::Pending };
             let _ = std::task::ready!(Pin::new(alarm).poll(context));
         }
         *alarm = None;
@@ -90,15 +96,27 @@ impl Future for Drain {
     }
 }
 
-/// A task that sleeps until `deadline`, on a thread of its own. With no thread to be had, this one
-/// waits for the pool instead.
-fn start_alarm(pool: &PoolHandle, deadline: Duration) -> TaskHandle<bool> {
-    let time_left = move || deadline.saturating_sub(StdPlatform.now());
-    let (task, alarm) = TaskHandle::unbound::<Shared, _>(move || crate::current::sleep(time_left()));
-    if thread::Builder::new().name("ctlpool-drain".to_owned()).spawn(|| task.run()).is_err() {
-        pool.has_terminated_within(time_left());
+/// A task on a thread of its own, which ends at `deadline`. If this thread is polling a future of the
+/// pool, which keeps that from terminating, the task also ends once only that future is left.
+fn start_alarm(pool: &PoolHandle, deadline: Option<Duration>) -> Option<TaskHandle<()>> {
+    let is_own_future =
+        |task: &&Hold| task.is_future() && task.whereabouts(&*pool.shared) == Whereabouts::InPool;
+    let own_future = interrupt::with_running(|running| running.filter(is_own_future).map(Hold::observe));
+    if own_future.is_none() && deadline.is_none() {
+        return None;
     }
-    alarm
+    let time_left =
+        move || deadline.map_or(Duration::MAX, |deadline| deadline.saturating_sub(StdPlatform.now()));
+    let shared = Arc::clone(&pool.shared);
+    let (task, alarm) = TaskHandle::unbound::<Shared, _>(move || match own_future {
+        Some(future) => shared.wait_for_all_but_one_future(deadline, &future),
+        None => _ = crate::current::sleep(time_left()),
+    });
+    if thread::Builder::new().name("ctlpool-drain".to_owned()).spawn(|| task.run()).is_err() {
+        // With no thread to be had, this one waits instead.
+        pool.wait_for_drain(time_left());
+    }
+    Some(alarm)
 }
 
 impl fmt::Debug for Drain {

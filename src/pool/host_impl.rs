@@ -9,8 +9,8 @@ use super::hooks::Nesting;
 use super::host::{GrowingRows, Hosted, Shared};
 use super::identity::with_value;
 use super::stack::NestingRoom;
-use super::{boards, expiry, factory, join};
-use crate::engine::{Ending, Host, MOST_INLINE_DEPTH, Ticket};
+use super::{boards, expiry, factory, nested};
+use crate::engine::{Ending, Help, Host, MOST_INLINE_DEPTH, Ticket};
 use crate::platform::Platform;
 use crate::queue::HeapStore;
 use crate::task::{Receipt, Task, interrupt};
@@ -146,8 +146,8 @@ impl Host for Hosted {
         expiry::next_expiry(pool)
     }
 
-    fn run_next_nested(&self) {
-        join::run_next_nested();
+    fn run_next_nested(&self) -> Help {
+        nested::run_next_nested()
     }
 
     #[inline(always)]

@@ -1,6 +1,6 @@
 //! Telling pools apart, and knowing which one a thread is part of.
 
-use std::cell::Cell;
+use std::cell::{Cell, RefCell};
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::thread::LocalKey;
 
@@ -12,8 +12,8 @@ thread_local! {
     /// The pool that cannot finish terminating before this thread moves on. It outlasts the
     /// worker, for the sake of thread-local destructors.
     static PART_OF: Cell<Option<PoolId>> = const { Cell::new(None) };
-    /// The pool in which this thread, which need not be a worker, holds up a key's later tasks.
-    static HOLDS_KEY_IN: Cell<Option<PoolId>> = const { Cell::new(None) };
+    /// The pools in which this thread, which need not be a worker, holds up a key's later tasks.
+    static HOLDS_KEYS_IN: RefCell<Vec<PoolId>> = const { RefCell::new(Vec::new()) };
 }
 
 impl PoolId {
@@ -34,11 +34,14 @@ impl PoolId {
 
     /// Notes that tasks of the pool wait for this thread while `run` runs. They may fill its queue.
     pub(super) fn while_holding_key<R>(self, run: impl FnOnce() -> R) -> R {
-        with_value(&HOLDS_KEY_IN, Some(self), run)
+        // The list is gone while the thread's locals are being dropped.
+        let pushed = HOLDS_KEYS_IN.try_with(|pools| pools.borrow_mut().push(self));
+        let _pop = pushed.map(|()| scopeguard::guard((), |()| _ = HOLDS_KEYS_IN.with_borrow_mut(Vec::pop)));
+        run()
     }
 
     pub(super) fn is_key_held_here(self) -> bool {
-        HOLDS_KEY_IN.get() == Some(self)
+        HOLDS_KEYS_IN.try_with(|pools| pools.borrow().contains(&self)).unwrap_or(false)
     }
 
     pub(super) fn has_this_thread(self) -> bool {

@@ -11,6 +11,7 @@ use super::PoolHandle;
 use super::context::{self, WorkerContext};
 use super::hooks::Nesting;
 use super::host::Shared;
+use super::nested;
 use super::open_calls::OpenCalls;
 use crate::engine::{Awaited, Help, Helping, Host, Submission};
 use crate::platform::SPINNER;
@@ -247,8 +248,8 @@ impl ScopeWait<'_> {
                     *into = orphan;
                     return Some(Found::Orphan);
                 }
-                Listed::Handle(mut handle) => {
-                    if handle.withdraw(self.worker, into) == Help::Ran {
+                Listed::Handle(handle) => {
+                    if nested::withdraw(handle.hold(), self.worker, into) == Help::Ran {
                         return Some(Found::FromQueue);
                     }
                 }

@@ -7,7 +7,7 @@ use std::task::{Context, Poll, Waker};
 use std::time::Duration;
 
 use super::cell::{Purpose, Receiver, track, track_borrowing, track_fallible, track_future};
-use super::{Failure, Hold, Home, JoinError, Task, Whereabouts, block_on};
+use super::{Failure, Hold, Home, JoinError, Task, block_on};
 use crate::platform::SPINNER;
 
 /// The result of a submitted task, to be joined or awaited on any runtime.
@@ -75,9 +75,9 @@ impl<T> TaskHandle<T> {
         (Task::from_stub(stub), Self(receiver))
     }
 
-    /// Whether the task can be in a pool and unfinished, yet neither queued nor running.
-    pub(crate) fn may_wait_outside_queue(&self) -> bool {
-        self.0.may_wait_outside_queue()
+    #[inline]
+    pub(crate) fn hold(&self) -> &Hold {
+        &self.0.hold
     }
 
     /// As `new`, for a closure whose failure the handle gives as an error.
@@ -166,23 +166,20 @@ impl<T> TaskHandle<T> {
         self.0.collect()
     }
 
-    /// Where the task is, as a worker of `pool` sees it.
-    pub(crate) fn whereabouts<H>(&mut self, pool: &H) -> Whereabouts {
-        self.0.whereabouts(pool)
-    }
-
     /// Has `waker` woken when the task ends, without taking the outcome.
     pub(crate) fn poll_finished(&mut self, waker: &Waker) -> Poll<()> {
         if !self.is_finished() && self.0.register(waker) { Poll::Pending } else { Poll::Ready(()) }
     }
 
-    /// Runs `look_up` if the task may be queued in `pool`, and keeps it from entering another.
-    pub(crate) fn while_pending_in<H, R>(
-        &mut self,
-        pool: &H,
-        look_up: impl FnOnce(&Hold) -> Option<R>,
-    ) -> Option<R> {
-        self.0.while_pending_in(pool, look_up)
+    /// Lets a worker that waits for the future that this thread is polling, if any, find this task.
+    /// Returns false if that changes nothing.
+    pub(crate) fn note_awaiter(&mut self) -> bool {
+        self.0.note_awaiter()
+    }
+
+    /// Undoes `note_awaiter`.
+    pub(crate) fn forget_awaiter(&mut self) {
+        self.0.forget_awaiter();
     }
 }
 
@@ -190,7 +187,11 @@ impl<T> Future for TaskHandle<T> {
     type Output = Result<T, JoinError>;
 
     fn poll(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<Self::Output> {
-        std::task::ready!(self.poll_finished(context.waker()));
+        if self.poll_finished(context.waker()).is_pending() {
+            self.note_awaiter();
+            return Poll::Pending;
+        }
+        self.forget_awaiter();
         self.0.collect().map_or(Poll::Pending, Poll::Ready)
     }
 }

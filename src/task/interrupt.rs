@@ -72,7 +72,7 @@ pub(crate) fn while_running<R>(cell: Option<&Hold>, run: impl FnOnce() -> R) -> 
 }
 
 #[inline]
-pub(super) fn with_running<R>(use_cell: impl FnOnce(Option<&Hold>) -> R) -> R {
+pub(crate) fn with_running<R>(use_cell: impl FnOnce(Option<&Hold>) -> R) -> R {
     ThreadRef::with(&RUNNING, use_cell)
 }
 

@@ -16,6 +16,8 @@ pub(crate) mod interrupt;
 #[cfg(feature = "std")]
 mod label;
 #[cfg(feature = "std")]
+mod list;
+#[cfg(feature = "std")]
 mod listeners;
 mod location;
 #[cfg(feature = "std")]
@@ -49,7 +51,7 @@ pub(crate) use state::boot;
 #[cfg(feature = "std")]
 pub(crate) use {
     cell::{
-        Cell, Claim, Hold, Home, Polled, Polling, Receipt, Record, Stub, Suspension, Whereabouts,
+        Cell, Claim, Hold, Home, Observer, Polled, Polling, Receipt, Record, Stub, Suspension, Whereabouts,
         release_cached_cells,
     },
     context::{CarrierPlan, Carriers, Context},

@@ -28,7 +28,7 @@ const PENDING: u32 = 0;
 const CLAIMED: u32 = 1;
 /// The cell's home is the pool that holds the task, and does not change.
 const BOUND: u32 = 1 << 3;
-/// The handle is looking the task up in its home, so it must stay bound.
+/// Somebody is looking the task up in its home, so it must stay bound. Only one may at a time.
 const PINNED: u32 = 1 << 4;
 /// The waker is set and only read. While this is clear, the handle owns it.
 const AWAITED: u32 = 1 << 5;
@@ -230,10 +230,15 @@ impl State {
     /// Returns false if the task is no longer pending. It waits for a look-up that has pinned the
     /// task, which is about to find that the task has left the queue.
     pub(super) fn unbind(&self) -> bool {
+        self.update_unpinned(Snapshot::is_pending, |word| word & !BOUND)
+    }
+
+    /// Applies `change` once the task is not pinned. Returns false if the state no longer `allows` it.
+    fn update_unpinned(&self, allows: impl Fn(Snapshot) -> bool, change: impl Fn(u32) -> u32) -> bool {
         loop {
-            match self.update(|state| (state.0 & (PHASE | PINNED) == PENDING).then_some(state.0 & !BOUND)) {
+            match self.update(|state| (allows(state) && state.0 & PINNED == 0).then(|| change(state.0))) {
                 Ok(_) => return true,
-                Err(state) if !state.is_pending() => return false,
+                Err(state) if !allows(state) => return false,
                 Err(_) => _ = UNPINNED.wait_until(&StdPlatform, None, || self.load().0 & PINNED == 0),
             }
         }
@@ -241,7 +246,9 @@ impl State {
 
     /// Runs `look_up` if the task is pending and bound, and keeps it bound meanwhile.
     pub(super) fn pinned<R>(&self, look_up: impl FnOnce() -> R) -> Option<R> {
-        self.update(|state| (state.is_pending() && state.is_bound()).then_some(state.0 | PINNED)).ok()?;
+        if !self.update_unpinned(|state| state.is_pending() && state.is_bound(), |word| word | PINNED) {
+            return None;
+        }
         let found = look_up();
         self.0.fetch_and(!PINNED, AcqRel);
         fence_after_rmw();

@@ -2,22 +2,19 @@
 //!
 //! A future is listed from its first suspension until it ends. Waking it does not touch the list.
 
-use std::collections::BTreeMap;
 use std::sync::{Arc, OnceLock};
 
-use super::{Hold, Task};
-use crate::sync::{Lock, const_fn};
+use super::list::TaskList;
+use super::{Hold, Stub};
+use crate::sync::const_fn;
 use crate::tuning::SUSPENDED_SHARDS;
 
-/// Futures by the address of their cell.
-type Shard = Lock<BTreeMap<usize, Hold>>;
-
 /// It takes no memory until a future is suspended.
-pub(crate) struct SuspendedFutures(OnceLock<Box<[Arc<Shard>]>>);
+pub(crate) struct SuspendedFutures(OnceLock<Box<[Arc<TaskList>]>>);
 
 /// Takes a future off the list when it is dropped.
 pub(super) struct Listing {
-    shard: Arc<Shard>,
+    shard: Arc<TaskList>,
     address: usize,
 }
 
@@ -32,26 +29,26 @@ impl SuspendedFutures {
         }
     }
 
-    fn shards(&self) -> &[Arc<Shard>] {
+    fn shards(&self) -> &[Arc<TaskList>] {
         let count = if cfg!(ctlpool_loom) { 1 } else { SUSPENDED_SHARDS };
-        self.0.get_or_init(|| (0..count).map(|_| Arc::new(Lock::new(BTreeMap::new()))).collect())
+        self.0.get_or_init(|| (0..count).map(|_| Arc::new(TaskList::new())).collect())
     }
 
-    pub(super) fn list(&self, future: Hold) -> Listing {
-        let address = std::ptr::from_ref(&*future).addr();
+    pub(super) fn list(&self, future: &Hold) -> Listing {
+        let address = future.address();
         let shards = self.shards();
         // The low bits of the addresses are all the same, so they are divided away.
         let shard = Arc::clone(&shards[address / size_of::<super::Cell>() % shards.len()]);
-        shard.lock().insert(address, future);
+        shard.insert(future);
         Listing { shard, address }
     }
 
     /// Wakes every future, and returns those that were suspended instead of queueing them.
-    pub(crate) fn take_all(&self) -> Vec<Task> {
+    pub(crate) fn take_all(&self) -> Vec<Stub> {
         let mut steps = Vec::new();
         // The locks order this against a future that is being listed, so the shards must exist.
         for shard in self.shards() {
-            steps.extend(shard.lock().values().filter_map(Hold::wake_future).map(Task::from_stub));
+            shard.for_each(|future| steps.extend(future.wake_future()));
         }
         steps
     }
@@ -59,7 +56,6 @@ impl SuspendedFutures {
 
 impl Drop for Listing {
     fn drop(&mut self) {
-        // The future's owner holds the cell too, so this is never the hold that frees it.
-        self.shard.lock().remove(&self.address);
+        self.shard.remove(self.address);
     }
 }

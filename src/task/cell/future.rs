@@ -5,25 +5,25 @@
 //! *step*, becomes a `Polling` on a worker, and is given up while the future is suspended. `wakes.rs`
 //! decides who makes it again. Wakers point to the cell, and count no holder while that stub's count is there.
 
-use std::marker::PhantomData;
 use std::mem::{ManuallyDrop, MaybeUninit};
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::pin::Pin;
 use std::ptr::NonNull;
-use std::sync::mpsc::{Sender, channel};
-use std::sync::{Arc, Weak};
+use std::sync::{Arc, OnceLock, Weak};
 use std::task::{Context, Poll, RawWaker, RawWakerVTable, Wake, Waker};
-use std::time::Duration;
+
+use crossbeam_utils::atomic::AtomicCell;
 
 use super::stub::{Claim, Receipt};
-use super::{Cell, Content, Hold, Home, Purpose, Receiver, Stub, Table};
+use super::{Cell, Content, Hold, Home, Observer, Purpose, Receiver, Record, Stub, Table};
 use crate::sync::{AtomicUsize, UnsafeCell, fence_after_rmw};
 use crate::task::error::Panic;
 use crate::task::interrupt::{self, Listener, Source, Watch};
+use crate::task::list::TaskList;
 use crate::task::state::{Fate, State};
 use crate::task::suspended::{Listing, SuspendedFutures};
 use crate::task::wakes::{Suspend, WakerDropped, Wakes};
-use crate::task::{Location, Notes, PanicHook};
+use crate::task::{Location, PanicHook};
 
 /// The part of the allocation that is the same for every future.
 #[repr(C)]
@@ -32,6 +32,8 @@ struct Header {
     wakes: Wakes,
     table: &'static FutureTable,
     priority: i64,
+    /// The tasks whose handles it has polled, for as long as those handles live.
+    awaited: OnceLock<Arc<TaskList>>,
     /// These two belong to the future's owner.
     listing: UnsafeCell<Option<Listing>>,
     record: UnsafeCell<Option<Box<Record>>>,
@@ -52,39 +54,13 @@ struct FutureTable {
     free: unsafe fn(NonNull<Header>),
 }
 
-/// The notes of a future, which it keeps for its whole life, and what has been measured of it.
-pub(crate) struct Record {
-    pub(crate) notes: Notes,
-    /// How long it waited for its first poll, once that has begun.
-    pub(crate) wait: Option<Duration>,
-    /// The time of its polls so far, if the pool measures that.
-    pub(crate) busy: Duration,
-    /// Its label and time limit, from its first poll on.
-    pub(crate) watch: Watch,
-    /// Wakes it at that limit.
-    pub(crate) alarm: Option<Listener>,
-}
-
-impl Record {
-    pub(crate) fn new(notes: Notes) -> Box<Self> {
-        Box::new(Self { notes, wait: None, busy: Duration::ZERO, watch: Watch::default(), alarm: None })
-    }
-}
-
 /// Wakes a future at its time limit. It does not count as one of the future's wakers, so a future that
 /// nothing else can wake is discarded at once instead of holding its place until then.
-struct LimitWaker(Option<Hold>);
+struct LimitWaker(Observer);
 
 impl Wake for LimitWaker {
     fn wake(self: Arc<Self>) {
-        self.0.iter().filter_map(Hold::wake_future).for_each(Stub::resume);
-    }
-}
-
-impl Drop for LimitWaker {
-    fn drop(&mut self) {
-        // As for the last waker, this may drop a value that nobody waits for.
-        self.0.take().into_iter().for_each(|hold| Stub(hold).drop_tombstone());
+        self.0.wake_future().into_iter().for_each(Stub::resume);
     }
 }
 
@@ -184,6 +160,7 @@ where
         purpose: Purpose::Future,
         allows_spinning: home.allows_spinning(),
         location: AtomicUsize::new(Location::Nowhere.to_word()),
+        ticket: AtomicCell::new(0),
         table,
         content: UnsafeCell::new(content),
         waker: UnsafeCell::new(None),
@@ -195,6 +172,7 @@ where
         wakes: Wakes::new(),
         table: future_table,
         priority,
+        awaited: OnceLock::new(),
         listing: UnsafeCell::new(None),
         record: UnsafeCell::new(None),
     };
@@ -202,8 +180,7 @@ where
     unsafe {
         pointer.write(FutureCell { header, future: UnsafeCell::new(MaybeUninit::new((future, guard))) })
     };
-    let hold = || Hold(pointer.cast());
-    (Stub(hold()), Receiver { hold: ManuallyDrop::new(hold()), value: PhantomData })
+    (Stub(Hold(pointer.cast())), Receiver::new(Hold(pointer.cast())))
 }
 
 /// Frees the allocation that begins with `cell`.
@@ -230,6 +207,16 @@ impl Hold {
         assert!(self.is_future());
         // SAFETY: the cell of a future begins its header, and our pointer is to the whole allocation.
         unsafe { self.0.cast().as_ref() }
+    }
+
+    /// The list of the tasks that this future awaits.
+    pub(super) fn awaited(&self) -> &Arc<TaskList> {
+        self.header().awaited.get_or_init(|| Arc::new(TaskList::new()))
+    }
+
+    /// If this is a future that has started, the next task above `address` whose handle it awaits.
+    pub(crate) fn next_awaited(&self, address: usize) -> Option<Observer> {
+        self.is_started_future().then(|| self.header().awaited.get()?.after(address))?
     }
 
     /// Wakes a future, and returns its step instead of queueing it if it was suspended.
@@ -278,49 +265,6 @@ impl Stub {
         if let Some(home) = unsafe { step.home() } {
             home.resume(step);
         }
-    }
-
-    /// Polls a future that no pool has on this thread, until it ends.
-    pub(in crate::task) fn block_on(self) {
-        let (sender, steps) = channel();
-        let home = Arc::new(BlockedThread(sender));
-        let mut next = self.bind(&home);
-        // The future is a part of whichever task this thread is in, and has its time limit.
-        let mut alarm = None;
-        while let Some(future) = next.and_then(Stub::begin_poll) {
-            alarm.get_or_insert_with(|| interrupt::with_watch(|watch| future.wake_at_limit(watch?)));
-            if !future.is_new() && interrupt::is_timed_out() {
-                return drop(future.end_interrupted(Fate::TimedOut, None));
-            }
-            if future.is_cancelled() || future.is_abandoned() {
-                return drop(future.abort(None));
-            }
-            next = match future.poll(None) {
-                Polled::Ready(_) => None,
-                Polled::Pending(future) if interrupt::is_timed_out() => Some(future.into_step()),
-                Polled::Pending(future) => match future.suspend() {
-                    Suspension::Suspended => steps.recv().ok(),
-                    Suspension::Woken(future) => Some(future.into_step()),
-                    Suspension::Abandoned(future) => return drop(future.abort(None)),
-                },
-            };
-        }
-    }
-}
-
-/// The home of a future that `block_on` polls.
-struct BlockedThread(Sender<Stub>);
-
-impl Home for BlockedThread {
-    fn cancel(&self, _: &Hold) {}
-
-    fn panic_hook(&self) -> Option<PanicHook> {
-        None
-    }
-
-    fn resume(&self, step: Stub) {
-        // The thread receives for as long as the future lives.
-        let _ = self.0.send(step);
     }
 }
 
@@ -399,7 +343,7 @@ impl Polling {
     /// The caller asks whether the limit has been reached before it first suspends the future.
     pub(crate) fn wake_at_limit(&self, watch: &Watch) -> Option<Listener> {
         let limit = watch.limit.as_ref()?;
-        Some(Listener::for_limit(limit, &Arc::new(LimitWaker(Some(self.claim.hold().share()))).into()))
+        Some(Listener::for_limit(limit, &Arc::new(LimitWaker(self.claim.hold().observe())).into()))
     }
 
     #[inline]
@@ -441,7 +385,7 @@ impl Polling {
         // SAFETY: the listing belongs to the future's owner.
         let listing = header.listing.with_mut(|listing| unsafe { &mut *listing });
         if listing.is_none() && !header.wakes.is_woken() {
-            *listing = Some(futures.list(self.claim.hold().share()));
+            *listing = Some(futures.list(self.claim.hold()));
         }
     }
 
@@ -476,7 +420,7 @@ impl Polling {
         self.end_interrupted(fate, hook)
     }
 
-    fn end_interrupted(self, fate: Fate, hook: Option<&PanicHook>) -> Receipt {
+    pub(super) fn end_interrupted(self, fate: Fate, hook: Option<&PanicHook>) -> Receipt {
         // Whoever interrupted the future may not have got to its callbacks yet, and this unregisters them.
         interrupt::notify(Source::at::<Cell>(&**self.claim.hold()));
         self.claim.end_unrun(fate, hook)

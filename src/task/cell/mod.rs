@@ -4,17 +4,21 @@
 
 #![allow(unsafe_code)]
 
+mod blocking;
 mod cache;
 mod future;
+mod lookup;
 mod receiver;
+mod record;
 mod stub;
 
-use std::marker::PhantomData;
 use std::mem::ManuallyDrop;
 use std::ops::Deref;
 use std::ptr::NonNull;
 use std::sync::{Arc, Weak};
 use std::task::Waker;
+
+use crossbeam_utils::atomic::AtomicCell;
 
 use super::error::{Failure, Panic};
 use super::state::{Fate, Snapshot, State};
@@ -24,9 +28,10 @@ use crate::sync::{AcqRel, Acquire, AtomicUsize, Release, UnsafeCell};
 
 pub(crate) use cache::release_cached_cells;
 pub(super) use future::track_future;
-pub(crate) use future::{Polled, Polling, Record, Suspension};
+pub(crate) use future::{Polled, Polling, Suspension};
+pub(crate) use lookup::{Observer, Whereabouts};
 pub(super) use receiver::Receiver;
-pub(crate) use receiver::Whereabouts;
+pub(crate) use record::Record;
 pub(crate) use stub::{Claim, Receipt, Stub};
 
 /// The pool that holds a task, as its handle sees it.
@@ -119,6 +124,8 @@ pub(crate) struct Cell {
     waker: UnsafeCell<Option<Waker>>,
     /// Kept when the cell is reused, which saves counting references to the same pool.
     home: UnsafeCell<Weak<dyn Home>>,
+    /// For a keyed task, what finds it in its key's line. For others it means nothing.
+    pub(crate) ticket: AtomicCell<u64>,
 }
 
 // SAFETY: the state gives each field one user at a time, or readers only. The content is `Send`.
@@ -143,6 +150,21 @@ impl Cell {
 
     pub(crate) fn is_pending(&self) -> bool {
         self.state.load().is_pending()
+    }
+
+    #[inline]
+    pub(crate) fn is_finished(&self) -> bool {
+        self.state.load().fate().is_some()
+    }
+
+    /// Tells it from every other cell that is alive.
+    pub(crate) fn address(&self) -> usize {
+        std::ptr::from_ref(self).addr()
+    }
+
+    /// Whether the task can be in a pool and unfinished, yet neither queued nor running.
+    pub(crate) fn may_wait_outside_queue(&self) -> bool {
+        matches!(self.purpose, Purpose::Keyed | Purpose::Future)
     }
 
     pub(super) fn is_scoped(&self) -> bool {
@@ -342,8 +364,7 @@ where
 {
     let (stub, receiver) = track(Some(home), Purpose::Fallible, closure);
     // The hold moves to a receiver of the other type. The purpose tells that one what the value is.
-    let hold = ManuallyDrop::new(Hold(ManuallyDrop::new(receiver).hold.0));
-    (stub, Receiver { hold, value: PhantomData })
+    (stub, Receiver::new(Hold(ManuallyDrop::new(receiver).hold.0)))
 }
 
 /// # Safety
@@ -373,6 +394,7 @@ where
         content: UnsafeCell::new(Content::empty()),
         waker: UnsafeCell::new(None),
         home: UnsafeCell::new(Weak::<H>::new()),
+        ticket: AtomicCell::new(0),
     };
     let mut cell = cache::take().unwrap_or_else(|| Box::new(fresh()));
     (cell.table, cell.purpose, cell.allows_spinning) = (table, purpose, allows_spinning);
@@ -384,5 +406,5 @@ where
         cell.with_content(|content| content.put(closure));
     }
     let cell = NonNull::from(Box::leak(cell));
-    (Stub(Hold(cell)), Receiver { hold: ManuallyDrop::new(Hold(cell)), value: PhantomData })
+    (Stub(Hold(cell)), Receiver::new(Hold(cell)))
 }

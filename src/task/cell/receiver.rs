@@ -3,32 +3,27 @@
 use std::marker::PhantomData;
 use std::mem::ManuallyDrop;
 use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::Arc;
 use std::task::Waker;
 
 use super::{Cell, Hold, Purpose, emptied};
 use crate::task::error::{Failure, Panic};
+use crate::task::list::TaskList;
 use crate::task::state::{Cancel, Fate};
 use crate::task::{JoinError, interrupt, report_panic};
 
 /// The side of a cell that the handle owns.
 pub(in crate::task) struct Receiver<T> {
-    pub(super) hold: ManuallyDrop<Hold>,
-    pub(super) value: PhantomData<fn() -> T>,
-}
-
-/// Where a task is, as a worker of one pool sees it.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Whereabouts {
-    /// That pool has it, or has started it.
-    InPool,
-    /// It has not started, and no pool has it: it was handed back, or has not been submitted yet.
-    InNoPool,
-    Elsewhere,
+    pub(in crate::task) hold: ManuallyDrop<Hold>,
+    /// The list of the future that last awaited the task.
+    awaiter: Option<Arc<TaskList>>,
+    value: PhantomData<fn() -> T>,
 }
 
 impl<T> Drop for Receiver<T> {
     #[inline]
     fn drop(&mut self) {
+        self.forget_awaiter();
         // SAFETY: the hold is never dropped, and this is its last use.
         if let Some((cell, last)) = unsafe { self.hold.let_go() } {
             emptied(cell, last).recycle();
@@ -38,8 +33,34 @@ impl<T> Drop for Receiver<T> {
 
 impl<T> Receiver<T> {
     #[inline]
+    pub(super) fn new(hold: Hold) -> Self {
+        Self { hold: ManuallyDrop::new(hold), awaiter: None, value: PhantomData }
+    }
+
+    /// If this thread is polling a pool's future, lists the task as one that it awaits. Returns whether
+    /// that is news.
+    pub(in crate::task) fn note_awaiter(&mut self) -> bool {
+        interrupt::with_running(|running| {
+            let Some(list) = running.filter(|task| task.is_future()).map(Hold::awaited) else { return false };
+            let is_news = self.awaiter.as_ref().is_none_or(|old| !Arc::ptr_eq(old, list));
+            if is_news {
+                self.forget_awaiter();
+                self.awaiter.insert(Arc::clone(list)).insert(&self.hold);
+            }
+            is_news
+        })
+    }
+
+    #[inline]
+    pub(in crate::task) fn forget_awaiter(&mut self) {
+        if let Some(list) = self.awaiter.take() {
+            list.remove(self.hold.address());
+        }
+    }
+
+    #[inline]
     pub(in crate::task) fn is_finished(&self) -> bool {
-        self.hold.state.load().fate().is_some()
+        self.hold.is_finished()
     }
 
     pub(in crate::task) fn allows_spinning(&self) -> bool {
@@ -125,40 +146,5 @@ impl<T> Receiver<T> {
             unsafe { cell.wake() };
         }
         true
-    }
-
-    /// Whether the task can be in a pool and unfinished, yet neither queued nor running.
-    pub(in crate::task) fn may_wait_outside_queue(&self) -> bool {
-        matches!(self.hold.purpose, Purpose::Keyed | Purpose::Future)
-    }
-
-    /// Runs `look_up` if the task may be queued in `pool`, and keeps it from entering another.
-    pub(in crate::task) fn while_pending_in<H, R>(
-        &mut self,
-        pool: &H,
-        look_up: impl FnOnce(&Hold) -> Option<R>,
-    ) -> Option<R> {
-        // SAFETY: a task that is pinned or has started keeps its home.
-        let in_pool = || unsafe { self.hold.has_home(pool) }.then(|| look_up(&self.hold))?;
-        if self.hold.is_started_future() { in_pool() } else { self.hold.state.pinned(in_pool)? }
-    }
-
-    pub(in crate::task) fn whereabouts<H>(&mut self, pool: &H) -> Whereabouts {
-        // SAFETY: this is called for a task that is pinned, or is bound and no longer pending.
-        // Neither can change its home.
-        let by_home =
-            || if unsafe { self.hold.has_home(pool) } { Whereabouts::InPool } else { Whereabouts::Elsewhere };
-        loop {
-            if let Some(whereabouts) = self.hold.state.pinned(by_home) {
-                return whereabouts;
-            }
-            let state = self.hold.state.load();
-            match (state.is_pending(), state.is_bound()) {
-                (true, true) => {} // It has just entered a pool.
-                (true, false) => return Whereabouts::InNoPool,
-                (false, true) => return by_home(),
-                (false, false) => return Whereabouts::Elsewhere,
-            }
-        }
     }
 }

@@ -5,7 +5,7 @@ use std::ops::Deref;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 
-use super::{Cell, Hold, Home, emptied};
+use super::{Cell, Hold, Home, Observer, emptied};
 use crate::task::error::Panic;
 use crate::task::state::{Fate, Settled};
 use crate::task::{Location, PanicHook, contain, interrupt};
@@ -40,6 +40,10 @@ impl Stub {
             // This drops the waker or value that the handle left there.
             contain(hook.as_ref(), || emptied(cell, last));
         }
+    }
+
+    pub(crate) fn observe(&self) -> Observer {
+        self.0.observe()
     }
 
     pub(crate) fn into_hold(self) -> Hold {
