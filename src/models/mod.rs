@@ -13,6 +13,7 @@ mod lending;
 mod lines;
 mod parallel;
 mod pool;
+mod put_back;
 mod roster;
 mod steps;
 mod stock;
