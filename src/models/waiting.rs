@@ -43,10 +43,10 @@ fn of_two_workers_that_wait_for_queued_tasks_one_runs_its_own() {
 #[test]
 fn the_last_worker_to_wait_has_nothing_to_run_and_wakes_one_that_has() {
     check(1, || {
-        let (pool, start) = (Plan::threads(2, 2).build(), Gate::default());
+        let (pool, start, done) = (Plan::threads(2, 2).build(), Gate::default(), Gate::default());
         settled(|| {
             let (first_start, second_start) = (start.clone(), start.clone());
-            let inner = pool.clone();
+            let (inner, finish) = (pool.clone(), done.clone());
             let first = pool.submit(move || {
                 first_start.wait();
                 join_child(&inner);
@@ -54,11 +54,15 @@ fn the_last_worker_to_wait_has_nothing_to_run_and_wakes_one_that_has() {
             let second = pool.task(move |pool| {
                 second_start.wait();
                 pool.join_helping(first, LastResort).unwrap();
+                finish.open();
             });
             pool.execute(second).unwrap();
         });
         start.open();
-        pool.drain_and_expect(3);
+        // Draining here would race with both workers, and multiply the schedules.
+        done.wait();
+        pool.clean_up();
+        assert_eq!(pool.stats().completed, 3);
     });
 }
 
