@@ -1,6 +1,5 @@
 //! Drives a `ThreadPool` and its model side by side, and compares them after every step.
 
-use std::cell::Cell;
 use std::collections::BTreeMap;
 use std::mem;
 use std::sync::Arc;
@@ -10,7 +9,7 @@ use ctlpool::{Growth, Policy, Queue, Stats, TaskHandle, ThreadPool, current};
 
 use super::dice::{Dice, traced};
 use super::pool_model::{Kind, Model, Script};
-use super::stage::{DEADLINE, Event, Events, Id, Outcome, Stage, panic_quietly, sorted};
+use super::stage::{DEADLINE, Event, Events, IS_SUBMITTING, Id, Outcome, Stage, panic_quietly, sorted};
 
 const KEEP_ALIVE: Duration = Duration::from_secs(60);
 const MOST_THREADS: usize = 4;
@@ -99,11 +98,6 @@ fn script(dice: &mut Dice) -> Script {
 fn policy(dice: &mut Dice) -> Policy {
     use Policy::{Abort, BlockFor, CallerRuns, Discard, DiscardOldest};
     dice.pick(&[Abort, DiscardOldest, DiscardOldest, Discard, CallerRuns, BlockFor(Duration::ZERO)])
-}
-
-thread_local! {
-    /// A task that finds this set is being run by its submitter, and only returns.
-    static IS_SUBMITTING: Cell<bool> = const { Cell::new(false) };
 }
 
 struct Run {

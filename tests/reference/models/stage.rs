@@ -3,6 +3,7 @@
 //! So a check need not wait for what it expects: a missing wake-up, or a task that starts when it
 //! should not, shows at the step that caused it.
 
+use std::cell::Cell;
 use std::sync::{Arc, Condvar, Mutex, MutexGuard, mpsc};
 use std::time::Duration;
 use std::{mem, panic, ptr, thread};
@@ -11,6 +12,11 @@ use ctlpool::{JoinError, Platform, WaitWord, Worker};
 
 /// Only a failing check waits this long.
 pub const DEADLINE: Duration = Duration::from_secs(20);
+
+thread_local! {
+    /// A task that finds this set is being run by its submitter, and only returns.
+    pub static IS_SUBMITTING: Cell<bool> = const { Cell::new(false) };
+}
 
 pub type Id = usize;
 type Errand = Box<dyn FnOnce() + Send>;

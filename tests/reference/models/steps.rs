@@ -1,7 +1,6 @@
 //! Drives futures and keyed tasks on a `ThreadPool` and on their model, and compares the two after
 //! every step.
 
-use std::cell::Cell;
 use std::collections::BTreeMap;
 use std::future::poll_fn;
 use std::mem;
@@ -12,7 +11,7 @@ use std::time::Duration;
 use ctlpool::{Keyed, Policy, Queue, Stats, TaskHandle, ThreadPool, current};
 
 use super::dice::{Dice, traced};
-use super::stage::{DEADLINE, Events, Id, Outcome, Stage, panic_quietly, sorted};
+use super::stage::{DEADLINE, Events, IS_SUBMITTING, Id, Outcome, Stage, panic_quietly, sorted};
 use super::steps_model::{Limits, Model, Pause, Phase, Script};
 
 const START_DEADLINE: Duration = Duration::from_secs(1);
@@ -51,11 +50,6 @@ fn script(dice: &mut Dice) -> Script {
         has_handle: !dice.one_in(4),
         has_deadline: dice.one_in(6),
     }
-}
-
-thread_local! {
-    /// A task that finds this set is being run by its submitter, and only returns.
-    static IS_SUBMITTING: Cell<bool> = const { Cell::new(false) };
 }
 
 struct Run {
