@@ -1,6 +1,8 @@
 //! `ThreadPool`: the engine with heap storage and operating system threads.
 
 mod affinity;
+#[cfg(feature = "serde")]
+mod apply;
 mod batch;
 mod boards;
 mod builder;

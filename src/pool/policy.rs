@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use arc_swap::ArcSwapOption;
 
-use super::{PoolHandle, Queue};
+use super::Queue;
 use crate::error::{BuildError, Invalid, Rejected};
 
 /// What to do with a task when the queue is full and no thread can be added.
@@ -47,7 +47,12 @@ pub enum Policy {
     Overflow,
 }
 
-type HandlerFn = dyn Fn(Rejected, &PoolHandle) -> Result<(), Rejected> + Send + Sync;
+/// Names the pool that a handler is given. A pool holds its policy, so this file cannot import that type.
+pub(super) trait GivenPool {
+    type Pool;
+}
+
+type HandlerFn = dyn Fn(Rejected, &<Handler as GivenPool>::Pool) -> Result<(), Rejected> + Send + Sync;
 
 /// The function of a [`Policy::custom`].
 #[derive(Clone)]
@@ -60,21 +65,6 @@ impl fmt::Debug for Handler {
 }
 
 impl Policy {
-    /// Gives every rejection, whatever its reason, to `handler` on the submitter's thread. The
-    /// submitter gets what the handler returns, or its panic.
-    ///
-    /// ```
-    /// use ctlpool::{Policy, ThreadPool};
-    ///
-    /// let overflow = ThreadPool::cached();
-    /// let policy = Policy::custom(move |rejected, _| overflow.execute_task(rejected.into_task()));
-    /// ```
-    pub fn custom(
-        handler: impl Fn(Rejected, &PoolHandle) -> Result<(), Rejected> + Send + Sync + 'static,
-    ) -> Self {
-        Self::Custom(Handler(Arc::new(handler)))
-    }
-
     pub(super) fn check_for(&self, queue: Queue) -> Result<(), BuildError> {
         if matches!(self, Self::DiscardOldest) && queue.is_handoff() {
             return Err(BuildError(Invalid::Conflict(

@@ -1,14 +1,35 @@
-//! Applying a [`Policy`] to a task that the engine has refused.
+//! Applying a [`Policy`] to a task that the engine has refused, and making a custom one.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use super::host::Hosted;
-use super::{Policy, PoolHandle};
+use super::policy::GivenPool;
+use super::{Handler, Policy, PoolHandle};
 use crate::engine::{Fallback, Submission};
 use crate::error::{Reason, Rejected};
 use crate::task::Task;
 
+impl GivenPool for Handler {
+    type Pool = PoolHandle;
+}
+
 impl Policy {
+    /// Gives every rejection, whatever its reason, to `handler` on the submitter's thread. The
+    /// submitter gets what the handler returns, or its panic.
+    ///
+    /// ```
+    /// use ctlpool::{Policy, ThreadPool};
+    ///
+    /// let overflow = ThreadPool::cached();
+    /// let policy = Policy::custom(move |rejected, _| overflow.execute_task(rejected.into_task()));
+    /// ```
+    pub fn custom(
+        handler: impl Fn(Rejected, &PoolHandle) -> Result<(), Rejected> + Send + Sync + 'static,
+    ) -> Self {
+        Self::Custom(Handler(Arc::new(handler)))
+    }
+
     #[inline(always)]
     pub(super) fn apply(
         &self,

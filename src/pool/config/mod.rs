@@ -1,6 +1,5 @@
 //! `Config`: the settings of a pool that are data.
 
-mod apply;
 mod key;
 
 use std::time::Duration;

@@ -1,9 +1,8 @@
 //! Applying a `Config` to a running pool.
 
-use super::Config;
+use super::{Config, PoolHandle};
 use crate::engine::Sizing;
 use crate::error::{BuildError, Invalid};
-use crate::pool::PoolHandle;
 
 impl PoolHandle {
     /// Changes the settings that `config` has, all of them or none, and leaves the others as they are.
