@@ -81,7 +81,7 @@ mod hosted {
     /// How many blocks ahead it fetches.
     pub(crate) const STOCK_PREFETCH: usize = 8;
 
-    // Futures and keys: `pool/spawn.rs`, `task/suspended.rs` and `keys/`.
+    // Futures and keys: `pool/spawn.rs`, `task/cell/suspended.rs` and `keys/`.
 
     /// For this long after its first yield of a turn, a future is polled again without being queued. It
     /// is about what a few trips through the queue would cost.

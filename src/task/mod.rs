@@ -29,8 +29,6 @@ mod state;
 mod stock;
 mod storage;
 #[cfg(feature = "std")]
-mod suspended;
-#[cfg(feature = "std")]
 mod thread_ref;
 #[cfg(feature = "std")]
 mod time_limit;
@@ -49,8 +47,8 @@ pub(crate) use state::boot;
 #[cfg(feature = "std")]
 pub(crate) use {
     cell::{
-        Cell, Claim, Hold, Home, Polled, Polling, Receipt, Record, Stub, Suspension, Whereabouts,
-        release_cached_cells,
+        Cell, Claim, Hold, Home, Polled, Polling, Receipt, Record, Stub, SuspendedFutures, Suspension,
+        Whereabouts, release_cached_cells,
     },
     context::{CarrierPlan, Carriers, Context},
     erased::Noted,
@@ -60,13 +58,20 @@ pub(crate) use {
     notes::Notes,
     parker::{Parker, block_on},
     stock::Stock,
-    suspended::SuspendedFutures,
     thread_ref::ThreadRef,
     time_limit::{LimitEnd, LimitList, TimeLimit},
     waitlist::{PlaceInLine, Waitlist},
 };
 #[cfg(feature = "std")]
 pub use {error::JoinError, handle::TaskHandle};
+
+#[cfg(feature = "std")]
+impl SuspendedFutures {
+    /// Wakes every future, and returns those that were suspended instead of queueing them.
+    pub(crate) fn take_all(&self) -> Vec<Task> {
+        self.filter_map(|future| future.wake_future().map(Task::from_stub))
+    }
+}
 
 /// What queues tell a task. Only one with a handle cares.
 impl Task {

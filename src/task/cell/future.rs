@@ -16,12 +16,12 @@ use std::task::{Context, Poll, RawWaker, RawWakerVTable, Wake, Waker};
 use std::time::Duration;
 
 use super::stub::{Claim, Receipt};
+use super::suspended::{Listing, SuspendedFutures};
 use super::{Cell, Content, Hold, Home, Purpose, Receiver, Stub, Table};
 use crate::sync::{AtomicUsize, UnsafeCell, fence_after_rmw};
 use crate::task::error::Panic;
 use crate::task::interrupt::{self, Listener, Source, Watch};
 use crate::task::state::{Fate, State};
-use crate::task::suspended::{Listing, SuspendedFutures};
 use crate::task::wakes::{Suspend, WakerDropped, Wakes};
 use crate::task::{Location, Notes, PanicHook};
 

@@ -8,6 +8,7 @@ mod cache;
 mod future;
 mod receiver;
 mod stub;
+mod suspended;
 
 use std::marker::PhantomData;
 use std::mem::ManuallyDrop;
@@ -28,6 +29,7 @@ pub(crate) use future::{Polled, Polling, Record, Suspension};
 pub(super) use receiver::Receiver;
 pub(crate) use receiver::Whereabouts;
 pub(crate) use stub::{Claim, Receipt, Stub};
+pub(crate) use suspended::SuspendedFutures;
 
 /// The pool that holds a task, as its handle sees it.
 pub(crate) trait Home: Send + Sync {

@@ -2,10 +2,12 @@
 //!
 //! A future is listed from its first suspension until it ends. Waking it does not touch the list.
 
+#![forbid(unsafe_code)]
+
 use std::collections::BTreeMap;
 use std::sync::{Arc, OnceLock};
 
-use super::{Hold, Task};
+use super::{Cell, Hold};
 use crate::sync::{Lock, const_fn};
 use crate::tuning::SUSPENDED_SHARDS;
 
@@ -41,19 +43,19 @@ impl SuspendedFutures {
         let address = std::ptr::from_ref(&*future).addr();
         let shards = self.shards();
         // The low bits of the addresses are all the same, so they are divided away.
-        let shard = Arc::clone(&shards[address / size_of::<super::Cell>() % shards.len()]);
+        let shard = Arc::clone(&shards[address / size_of::<Cell>() % shards.len()]);
         shard.lock().insert(address, future);
         Listing { shard, address }
     }
 
-    /// Wakes every future, and returns those that were suspended instead of queueing them.
-    pub(crate) fn take_all(&self) -> Vec<Task> {
-        let mut steps = Vec::new();
+    /// Collects what `pick` gives for each future. It is called under a lock.
+    pub(in crate::task) fn filter_map<T>(&self, pick: impl Fn(&Hold) -> Option<T>) -> Vec<T> {
+        let mut picked = Vec::new();
         // The locks order this against a future that is being listed, so the shards must exist.
         for shard in self.shards() {
-            steps.extend(shard.lock().values().filter_map(Hold::wake_future).map(Task::from_stub));
+            picked.extend(shard.lock().values().filter_map(&pick));
         }
-        steps
+        picked
     }
 }
 
