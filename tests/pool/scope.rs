@@ -90,6 +90,35 @@ fn scopes_nest() {
 }
 
 #[test]
+fn scopes_that_change_worker_at_every_level_nest_deeper_than_wake_ups_reach() {
+    /// A new task wakes the waiters of only the 64 nearest scopes.
+    const DEPTH: usize = if cfg!(miri) { 70 } else { 200 };
+
+    fn levels(pool: &PoolHandle, depth: usize) -> usize {
+        if depth == 0 {
+            return 0;
+        }
+        let (stolen, body_ends, mut below) = (Gate::default(), Gate::default(), 0);
+        pool.scope(|scope| {
+            scope.spawn(|| {
+                stolen.open();
+                // This gives the scope's worker a start, so it is usually asleep before the next spawn.
+                body_ends.pass();
+                below = levels(pool, depth - 1);
+            });
+            stolen.pass();
+            body_ends.open();
+        });
+        below + 1
+    }
+
+    for threads in cases([2, 3]) {
+        let pool = sized(threads, threads).spin(false).build().unwrap();
+        assert_eq!(resolve(pool.submit(|| levels(&own_pool(), DEPTH)).unwrap()).unwrap(), DEPTH);
+    }
+}
+
+#[test]
 fn tasks_spawn_more_in_a_tree_or_a_long_chain() {
     everywhere(|pool| {
         for (width, depth, tasks) in [(2, 8, 510), (1, 5000, 5000)] {
