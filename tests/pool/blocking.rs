@@ -1,6 +1,11 @@
 //! Back-pressure: the policies that wait for room.
 
-use ctlpool::{Policy, Reason};
+use std::collections::VecDeque;
+use std::sync::{Arc, Mutex};
+use std::thread;
+use std::time::Duration;
+
+use ctlpool::{ManualClock, Platform, Policy, Queue, Reason, Task, WaitWord};
 
 use crate::common::*;
 
@@ -80,5 +85,107 @@ fn many_blocking_producers_get_every_task_through_a_tiny_queue() {
         race(4, |_| (0..300).for_each(|_| pool.execute(probe.task()).unwrap()));
         terminate(&pool);
         probe.assert_ran(1200);
+    }
+}
+
+/// A manual clock that runs the next task of a script at each reading. A blocked submitter reads the
+/// clock between its steps, so the script can act at points that no other thread could hit for sure.
+#[derive(Clone, Default)]
+struct ScriptedClock {
+    time: ManualClock,
+    script: Arc<Mutex<VecDeque<Task>>>,
+}
+
+impl ScriptedClock {
+    fn then(&self, step: impl FnOnce() + Send + 'static) {
+        self.script.lock().unwrap().push_back(Task::new(step));
+    }
+}
+
+impl Platform for ScriptedClock {
+    fn now(&self) -> Duration {
+        let step = self.script.lock().unwrap().pop_front();
+        step.into_iter().for_each(Task::run);
+        self.time.now()
+    }
+
+    fn wait(&self, word: &WaitWord, expected: u32, deadline: Option<Duration>) {
+        self.time.wait(word, expected, deadline);
+    }
+
+    fn wake_all(&self, word: &WaitWord) {
+        self.time.wake_all(word);
+    }
+
+    fn yield_now(&self) {
+        self.time.yield_now();
+    }
+}
+
+/// A submitter with the first limit pauses to let a long queue drain. The second is too short for that.
+const LIMITS: [Duration; 2] = [HOUR, Duration::from_micros(50)];
+
+/// A full pool, where one place comes free as the next submitter works out its deadline. That one then
+/// finds room while it spins, and at such a pace takes the queue for a long one.
+fn long_queue_with_room_to_come(limit: Duration) -> (Held, ScriptedClock) {
+    const CAPACITY: usize = 256;
+    let clock = ScriptedClock::default();
+    let builder = sized(1, 1).queue(Queue::bounded(CAPACITY)).policy(Policy::BlockFor(limit));
+    let pool = Held::new(builder.platform(clock.clone()), 1);
+    pool.add(CAPACITY - 1);
+    let last = pool.submit(|| ()).unwrap();
+    clock.then(move || assert!(last.cancel()));
+    (pool, clock)
+}
+
+/// A submitter that has found room in a long queue, and has lost it to a rival before it could take it.
+fn overtaken_submitter(limit: Duration, probe: &Probe) -> (Held, ManualClock, Background<Option<Reason>>) {
+    let (pool, clock) = long_queue_with_room_to_come(limit);
+    if thread::available_parallelism().is_ok_and(|cores| cores.get() > 1) {
+        // This reading comes before the spin, which a pool on one core leaves out.
+        clock.then(|| ());
+    }
+    let (rival, log) = (pool.handle(), Log::default());
+    let report = log.task(());
+    clock.then(move || {
+        rival.options().policy(Policy::Abort).execute(|| ()).unwrap();
+        report();
+    });
+    let submitter = blocked_submitter(&pool, probe);
+    eventually(|| log.count() == 1);
+    stays(|| !submitter.is_finished());
+    (pool, clock.time, submitter)
+}
+
+#[test]
+fn a_submitter_that_finds_room_in_a_long_queue_is_admitted() {
+    for limit in cases(LIMITS) {
+        let ((pool, _), probe) = (long_queue_with_room_to_come(limit), Probe::default());
+        assert_eq!(blocked_submitter(&pool, &probe).finish(), None);
+        pool.drain();
+        probe.assert_ran(1);
+    }
+}
+
+#[test]
+fn a_submitter_that_is_overtaken_at_a_long_queue_gets_a_later_place() {
+    for limit in cases(LIMITS) {
+        let probe = Probe::default();
+        let (pool, _, submitter) = overtaken_submitter(limit, &probe);
+        pool.gate.open();
+        assert_eq!(submitter.finish(), None);
+        pool.drain();
+        probe.assert_ran(1);
+    }
+}
+
+#[test]
+fn a_submitter_that_is_overtaken_at_a_long_queue_times_out_at_its_limit() {
+    for limit in cases(LIMITS) {
+        let probe = Probe::default();
+        let (_pool, clock, submitter) = overtaken_submitter(limit, &probe);
+        clock.advance(limit);
+        assert_eq!(submitter.finish(), Some(Reason::TimedOut));
+        probe.assert_dropped_unrun(1);
     }
 }
