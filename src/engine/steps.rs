@@ -105,11 +105,13 @@ impl<H: Host> Engine<H> {
         if self.counts_free_workers() {
             self.free_workers.borrow();
         }
+        let cell = task.stub().map(|stub| stub.address());
         let queued = self.store().push_held(task, rank, local).inspect_err(|_| {
             self.store().places().free();
             self.after_removal();
         })?;
         self.tell_stopper();
+        cell.into_iter().for_each(|cell| self.wake_joiner_of(cell));
         // After a yield, this worker takes the step or else a task that another has been woken for.
         if trigger != Trigger::Yield {
             self.wake_for(queued);

@@ -11,7 +11,8 @@
 //!
 //! What a future or a keyed task needs may be queued at any time, by a thread that knows nothing of
 //! the waiter. So once all have tried in vain, the waiters *watch the queue*: they count as a sleeper,
-//! try once more, and are then woken by the next task.
+//! try once more, and are then woken by the next task. A worker that joins such a task is also woken for
+//! that task's own steps, since the other workers may be blocked where the pool cannot see it.
 
 use std::sync::Arc;
 use std::task::{Poll, Wake, Waker};
@@ -21,8 +22,8 @@ use super::ctl::Phase;
 use super::{Ending, Engine, Host, Local, SeatId};
 use crate::platform::without_timer_slack;
 use crate::queue::{Effort, Store, Took};
-use crate::sync::{Acquire, AtomicBool, Lock, Relaxed, const_fn};
-use crate::task::{Parker, Task};
+use crate::sync::{Acquire, AtomicBool, AtomicUsize, Lock, Relaxed, SeqCst, const_fn, fence};
+use crate::task::{Cell, Parker, Task};
 
 /// What a worker waits for.
 pub(crate) trait Awaited {
@@ -34,6 +35,11 @@ pub(crate) trait Awaited {
 
     /// Takes such a task out of the queue and runs it, if one is there.
     fn help(&mut self) -> Help;
+
+    /// The address of its cell, if it is one task whose steps may be queued during the wait.
+    fn cell_with_steps(&self) -> Option<usize> {
+        None
+    }
 
     /// As `help`, when all workers are stalled. It also runs the tasks that those depend on.
     fn help_as_last_resort(&mut self) -> Help {
@@ -90,6 +96,8 @@ struct Waiter {
     /// The status holds only while the parker's count is still this.
     wakes: u32,
     status: Status,
+    /// The address of the cell whose steps it runs at once.
+    runs_steps_of: Option<usize>,
 }
 
 impl Waiter {
@@ -103,12 +111,20 @@ pub(super) struct Waiters {
     by_seat: Lock<Vec<Option<Waiter>>>,
     /// They count as a sleeper, and the next task wakes them all. Written under the lock.
     are_watching_queue: AtomicBool,
+    /// Has the `filter_bit` of each waiter's `runs_steps_of`, so that most steps need not take the lock.
+    /// Written under the lock.
+    step_filter: AtomicUsize,
+}
+
+fn filter_bit(cell: usize) -> usize {
+    // The low bits of the addresses are all the same. Loom needs every run to take the same branches.
+    if cfg!(ctlpool_loom) { 1 } else { 1 << (cell / size_of::<Cell>() % usize::BITS as usize) }
 }
 
 impl Waiters {
     const_fn! {
         pub(super) fn new() -> Self {
-            Self { by_seat: Lock::new(Vec::new()), are_watching_queue: AtomicBool::new(false) }
+            Self { by_seat: Lock::new(Vec::new()), are_watching_queue: AtomicBool::new(false), step_filter: AtomicUsize::new(0) }
         }
     }
 
@@ -121,13 +137,17 @@ impl Waiters {
 
 impl<H: Host> Engine<H> {
     /// Lists a worker that is awake, and about to look at what it waits for.
-    fn list_waiter(&self, seat: SeatId, parker: &Arc<Parker>, wakes: u32) {
+    fn list_waiter(&self, seat: SeatId, waiter: Waiter) {
         let mut waiters = self.waiters.by_seat.lock();
         if waiters.len() <= seat.index() {
             waiters.resize_with(seat.index() + 1, || None);
         }
-        waiters[seat.index()] =
-            Some(Waiter { parker: Arc::clone(parker), wakes, status: Status::NotStalled });
+        if let Some(cell) = waiter.runs_steps_of {
+            self.waiters.step_filter.fetch_or(filter_bit(cell), Relaxed);
+            // Its partner is the barrier that comes before `wake_joiner_of`.
+            fence(SeqCst);
+        }
+        waiters[seat.index()] = Some(waiter);
     }
 
     /// Takes a worker off the list. What it has run, or is about to, may change what the others depend on.
@@ -135,7 +155,11 @@ impl<H: Host> Engine<H> {
     fn unlist_waiter(&self, seat: SeatId) {
         let mut waiters = self.waiters.by_seat.lock();
         self.stop_watching_queue();
-        waiters.get_mut(seat.index()).map(Option::take);
+        let left = waiters.get_mut(seat.index()).and_then(Option::take);
+        if left.is_some_and(|waiter| waiter.runs_steps_of.is_some()) {
+            let cells = waiters.iter().flatten().filter_map(|waiter| waiter.runs_steps_of);
+            self.waiters.step_filter.store(cells.fold(0, |bits, cell| bits | filter_bit(cell)), Relaxed);
+        }
     }
 
     /// Call under the waiters' lock.
@@ -159,10 +183,12 @@ impl<H: Host> Engine<H> {
         // One attempt, so that threads that start and then fail cannot keep this going.
         let mut may_add_worker = true;
         let mut has_yielded = false;
+        let runs_steps_of = awaited.cell_with_steps().filter(|_| helping == Helping::AtOnce);
         loop {
             // Listed before it looks, the worker is woken for any change that the look misses.
             let wakes = parker.wakes();
-            self.list_waiter(seat, &parker, wakes);
+            let status = Status::NotStalled;
+            self.list_waiter(seat, Waiter { parker: Arc::clone(&parker), wakes, status, runs_steps_of });
             if awaited.poll(&waker).is_ready() {
                 return true;
             }
@@ -257,6 +283,18 @@ impl<H: Host> Engine<H> {
         let parkers: Vec<_> = waiters.iter().flatten().map(|waiter| Arc::clone(&waiter.parker)).collect();
         drop(waiters);
         parkers.into_iter().for_each(Wake::wake);
+    }
+
+    /// Wakes the worker that joins the task of `cell`, whose step has been queued. Call after a full barrier.
+    #[inline]
+    pub(super) fn wake_joiner_of(&self, cell: usize) {
+        if self.waiters.step_filter.load(Relaxed) & filter_bit(cell) != 0 {
+            let waiters = self.waiters.by_seat.lock();
+            let joiner = waiters.iter().flatten().find(|waiter| waiter.runs_steps_of == Some(cell));
+            let parker = joiner.map(|waiter| Arc::clone(&waiter.parker));
+            drop(waiters);
+            parker.into_iter().for_each(Wake::wake);
+        }
     }
 
     /// Runs and counts a task that the worker at `seat` has taken while it waits inside another.

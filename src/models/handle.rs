@@ -188,15 +188,39 @@ fn a_cancel_against_a_move_reaches_the_pool_that_has_the_task() {
 fn an_inline_join_keeps_a_task_from_moving_while_it_looks() {
     check(5, || {
         let (probe, other) = (Probe::default(), Arc::new(Lodging::default()));
-        let (task, mut handle) = probe.task();
+        let (task, handle) = probe.task();
 
         let queue = Arc::new(loom::sync::Mutex::new(Count::default()));
         let entered = Arc::clone(&queue);
         let look_up = |_: &Hold| Some(queue.lock().unwrap().get());
         let enter = move || move_to(&other, task).inspect(|_| _ = entered.lock().unwrap().add());
-        let (entries_seen, moved) = race(|| handle.while_pending_in(&*probe.home, look_up), enter);
+        let (entries_seen, moved) = race(|| handle.hold().while_pending_in(&*probe.home, look_up), enter);
         assert!(matches!(entries_seen, None | Some(0)));
         moved.unwrap().run();
+        drop(handle);
+        probe.assert_ran(true);
+    });
+}
+
+#[test]
+fn two_threads_look_a_task_up_one_at_a_time() {
+    check(3, || {
+        let probe = Probe::default();
+        let (task, handle) = probe.task();
+        let (observer, home) = (handle.hold().observe(), Arc::clone(&probe.home));
+        let lookers = Arc::new(loom::sync::atomic::AtomicUsize::new(0));
+        let look_up = move |_: &Hold| {
+            let others = lookers.fetch_add(1, crate::sync::Relaxed);
+            lookers.fetch_sub(1, crate::sync::Relaxed);
+            Some(others)
+        };
+        let look_up_too = look_up.clone();
+        let others_seen = race(
+            || handle.hold().while_pending_in(&*probe.home, look_up),
+            move || observer.while_pending_in(&*home, look_up_too),
+        );
+        assert_eq!(others_seen, (Some(0), Some(0)));
+        task.run();
         drop(handle);
         probe.assert_ran(true);
     });

@@ -366,6 +366,11 @@ impl<T> Awaited for Joining<'_, T> {
         self.handle.hold().whereabouts(&*self.worker.pool.0) == Whereabouts::InPool
     }
 
+    fn cell_with_steps(&self) -> Option<usize> {
+        let task = self.handle.hold();
+        task.may_wait_outside_queue().then(|| task.address())
+    }
+
     fn help(&mut self) -> Help {
         let Worker { pool, seat, local } = self.worker;
         let withdraw = |hold: &Hold| Task::filled(|into| pool.host.store.withdraw(hold, Some(local), into));

@@ -8,7 +8,7 @@ use loom::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use super::pool::{Modelled, Plan, Pool};
 use super::{Count, Gate, check, settled};
-use crate::engine::{Entrance, Submission};
+use crate::engine::{Entrance, Helping, Submission};
 use crate::keys::{KeyLimits, Keys};
 use crate::queue::Rank;
 use crate::task::{Task, TaskHandle};
@@ -160,28 +160,39 @@ fn shutdown_now_against_a_poll_ends_the_future() {
     });
 }
 
-#[test]
-fn a_worker_that_joins_a_future_takes_the_task_that_it_needs() {
-    check(2, || {
-        let pool = Plan::threads(1, 1).asleep();
-        let (shared, joined) = (Arc::new(Mutex::new(None)), Gate::default());
-        let (slot, announce, done) = (Arc::clone(&shared), Gate::default(), joined.clone());
-        let spawned = announce.clone();
+/// A worker joins a future that this thread wakes, while any other worker is blocked.
+fn join_against_a_wake(workers: usize, helping: Helping) {
+    let (joined, start) = (Gate::default(), Gate::default());
+    let (pool, (event, handle)) = settled(|| {
+        let pool = Plan::threads(workers, workers).build();
+        let spawned = Event::spawn_in(&pool);
+        (pool, spawned)
+    });
+    let (done, may_start) = (joined.clone(), start.clone());
+    let waker = event.take_waker();
+    settled(|| {
+        (1..workers).for_each(|_| pool.execute(joined.waiter()).unwrap());
         let parent = pool.task(move |pool| {
-            let (event, handle) = Event::spawn_in(pool);
-            *slot.lock().unwrap() = Some(event);
-            spawned.open();
-            pool.join(handle).unwrap();
+            may_start.wait();
+            pool.join_helping(handle, helping).unwrap();
             done.open();
         });
         pool.execute(parent).unwrap();
-        announce.wait();
-        let event: Event = shared.lock().unwrap().take().unwrap();
-        let waker = event.take_waker();
-        pool.execute(Task::new(move || event.fire(waker))).unwrap();
-        joined.wait();
-        pool.clean_up();
     });
+    start.open();
+    event.fire(waker);
+    joined.wait();
+    pool.clean_up();
+}
+
+#[test]
+fn the_only_worker_polls_a_woken_future_that_it_joins_as_the_last_resort() {
+    check(2, || join_against_a_wake(1, Helping::LastResort));
+}
+
+#[test]
+fn a_worker_polls_a_woken_future_that_it_joins_while_the_other_is_blocked() {
+    check(2, || join_against_a_wake(2, Helping::AtOnce));
 }
 
 fn submit_keyed(keys: &Keys<u8, Modelled>, body: impl FnOnce() + Send + 'static) {

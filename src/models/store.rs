@@ -209,9 +209,9 @@ fn a_submitter_finds_a_slot_while_the_head_passes_the_vacant_ones() {
         shelf.push(0).unwrap();
         (0..3).for_each(|_| assert!(shelf.push_tracked(9).cancel()));
         let pop_both = |shelf: &Arc<Shelf>| [shelf.pop(), shelf.pop()];
-        let (taken, mut handle) = shelf.race(pop_both, |shelf| shelf.push_tracked(1));
+        let (taken, handle) = shelf.race(pop_both, |shelf| shelf.push_tracked(1));
         // The spill would take the task too, but that allocates.
-        let place = handle.while_pending_in(&*shelf, |hold| Some(hold.location()));
+        let place = handle.hold().while_pending_in(&*shelf, |hold| Some(hold.location()));
         assert!(matches!(place, None | Some(crate::task::Location::Ring(_))));
         assert_eq!(shelf.empty_after(taken), [0, 1]);
     });
@@ -323,10 +323,10 @@ fn a_task_in_a_deque_is_withdrawn_or_stolen_but_not_both() {
     check(4, || {
         let shelf = Shelf::new(Layout::Ring, 2);
         let local = shelf.store.adopt_local_queue();
-        let (task, mut handle) = TaskHandle::new(&shelf, || ());
+        let (task, handle) = TaskHandle::new(&shelf, || ());
         shelf.offer(task, Some(&local)).unwrap();
         let withdraw = move |shelf: &Arc<Shelf>| {
-            handle.while_pending_in(&**shelf, |hold| {
+            handle.hold().while_pending_in(&**shelf, |hold| {
                 Task::filled(|into| shelf.store.withdraw(hold, Some(&local), into))
             })
         };

@@ -103,6 +103,11 @@ impl<T> Awaited for Joining<'_, T> {
         self.handle.hold().whereabouts(&*self.worker.pool) == Whereabouts::InPool
     }
 
+    fn cell_with_steps(&self) -> Option<usize> {
+        let task = self.handle.hold();
+        task.may_wait_outside_queue().then(|| task.address())
+    }
+
     fn help(&mut self) -> Help {
         run_if_queued(self.handle.hold(), self.worker)
     }

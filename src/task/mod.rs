@@ -16,8 +16,6 @@ pub(crate) mod interrupt;
 #[cfg(feature = "std")]
 mod label;
 #[cfg(feature = "std")]
-mod list;
-#[cfg(feature = "std")]
 mod listeners;
 mod location;
 #[cfg(feature = "std")]
@@ -30,8 +28,6 @@ mod state;
 #[cfg(feature = "std")]
 mod stock;
 mod storage;
-#[cfg(feature = "std")]
-mod suspended;
 #[cfg(feature = "std")]
 mod thread_ref;
 #[cfg(feature = "std")]
@@ -51,8 +47,8 @@ pub(crate) use state::boot;
 #[cfg(feature = "std")]
 pub(crate) use {
     cell::{
-        Cell, Claim, Hold, Home, Observer, Polled, Polling, Receipt, Record, Stub, Suspension, Whereabouts,
-        release_cached_cells,
+        Cell, Claim, Hold, Home, Observer, Polled, Polling, Receipt, Record, Stub, SuspendedFutures,
+        Suspension, Whereabouts, release_cached_cells,
     },
     context::{CarrierPlan, Carriers, Context},
     erased::Noted,
@@ -62,7 +58,6 @@ pub(crate) use {
     notes::Notes,
     parker::{Parker, block_on},
     stock::Stock,
-    suspended::SuspendedFutures,
     thread_ref::ThreadRef,
     time_limit::{LimitEnd, LimitList, TimeLimit},
     waitlist::{PlaceInLine, Waitlist},

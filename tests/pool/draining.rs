@@ -82,6 +82,29 @@ fn drain_from_a_task_or_a_future_waits_for_the_other_workers() {
 }
 
 #[test]
+fn a_drain_from_inside_does_not_wait_for_itself_or_for_the_tasks_behind_its_key() {
+    for (threads, shape) in cases((1..=2).flat_map(|threads| (0..4).map(move |shape| (threads, shape)))) {
+        let (pool, gate) = (ThreadPool::fixed(threads).unwrap(), Gate::default());
+        let (view, count) = (pool.keyed(), Arc::new(AtomicUsize::new(0)));
+        let counted = count.clone();
+        let begin = gate.then(move || crawl(&own_pool(), &counted, 6, 2));
+        let left = match shape {
+            0 => view.submit(0, move || (begin(), own_pool().drain(HOUR)).1),
+            1 => view.spawn_future(0, async move { (begin(), own_pool().drain(HOUR)).1 }),
+            2 => view.spawn_future(0, async move { (begin(), own_pool().drain_async(HOUR).await).1 }),
+            _ => {
+                view.spawn_future(0, async move { (begin(), own_pool().drain_async(Duration::MAX).await).1 })
+            }
+        };
+        (0..3).for_each(|_| view.execute(0, || unreachable!("its key is held")).unwrap());
+        gate.open();
+        // A drain that blocks the only worker leaves nobody to crawl.
+        let expected = if threads == 1 && shape < 2 { (4, 0) } else { (3, 127) };
+        assert_eq!((resolve(left.unwrap()).unwrap().len(), count.load(SeqCst)), expected);
+    }
+}
+
+#[test]
 fn draining_a_scheduled_pool_does_what_dropping_it_does() {
     let pool = ScheduledPool::new(1).unwrap();
     let (due, distant) = (pool.submit(|| 7).unwrap(), pool.schedule(HOUR, || ()).unwrap());

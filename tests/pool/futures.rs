@@ -6,9 +6,7 @@ use std::sync::{Arc, Mutex};
 use std::task::Poll;
 use std::thread;
 
-use ctlpool::{
-    Completions, Growth, ManualClock, Policy, Queue, Reason, ScheduledPool, TaskHandle, ThreadPool,
-};
+use ctlpool::{Growth, ManualClock, Policy, Queue, Reason, ScheduledPool, TaskHandle, ThreadPool};
 
 use crate::common::*;
 
@@ -362,46 +360,6 @@ fn a_future_that_yields_starves_nobody() {
 }
 
 #[test]
-fn the_only_worker_can_join_a_future_that_needs_other_tasks() {
-    for queue in all_queues(8) {
-        for run_on_join in [true, false] {
-            let pool =
-                sized(1, 1).queue(queue).policy(Policy::Overflow).run_on_join(run_on_join).build().unwrap();
-            let latch = Latch::default();
-            let wait = latch.wait();
-            let parent = pool.submit(move || {
-                let (pool, done) = (own_pool(), Arc::new(AtomicBool::new(false)));
-                let yielding = pool.spawn_future(yield_until(done.clone())).unwrap();
-                pool.execute(move || done.store(true, SeqCst)).unwrap();
-                yielding.join().unwrap();
-                let child = pool.submit(|| 7).unwrap();
-                let mut set = Completions::from_iter([pool.spawn_future(child).unwrap()]);
-                assert_eq!(set.next().unwrap().unwrap().unwrap(), 7);
-                pool.spawn_future(wait).unwrap().join().unwrap();
-            });
-            // What the last future needs comes from outside, after the worker has gone to sleep.
-            latch.await_waiters(1);
-            thread::sleep(MOMENT / 10);
-            pool.execute(move || latch.open()).unwrap();
-            resolve(parent.unwrap()).unwrap();
-        }
-    }
-}
-
-#[test]
-fn every_worker_can_join_futures_at_once() {
-    let pool = ThreadPool::fixed(3).unwrap();
-    let parent = |n| {
-        move || {
-            let child = own_pool().submit(move || n).unwrap();
-            own_pool().spawn_future(async { (yield_now().await, child.await.unwrap()).1 }).unwrap().join()
-        }
-    };
-    let parents: Vec<_> = (0..200).map(|n| pool.submit(parent(n)).unwrap()).collect();
-    assert!(parents.into_iter().map(|handle| resolve(handle).unwrap().unwrap()).eq(0..200));
-}
-
-#[test]
 fn a_future_waits_for_a_timer_without_a_thread() {
     let clock = ManualClock::new();
     let (pool, timers) =
@@ -466,29 +424,6 @@ fn hypers_futures_are_not_refused_by_a_full_pool() {
         pool.drain();
         assert_eq!(log.take(), [7]);
     }
-}
-
-#[test]
-fn cancelling_a_waiter_does_not_interrupt_the_task_that_it_runs_meanwhile() {
-    use std::sync::mpsc::channel;
-    let (other, pool) = (ThreadPool::single(), ThreadPool::single());
-    let ((release, released), (start, started), (go, gone)) = (channel::<()>(), channel(), channel());
-    let event = other.submit(move || _ = released.recv()).unwrap();
-    let future = pool.spawn_future(event).unwrap();
-    let waiter = pool.submit(move || _ = future.join()).unwrap();
-    let (answer, answered) = channel();
-    let bystander = move || {
-        start.send(()).unwrap();
-        gone.recv().unwrap();
-        answer.send(ctlpool::current::is_cancelled()).unwrap();
-    };
-    pool.execute(bystander).unwrap();
-    started.recv().unwrap();
-    waiter.cancel();
-    go.send(()).unwrap();
-    let was_cancelled = answered.recv().unwrap();
-    drop(release);
-    assert!(!was_cancelled);
 }
 
 #[test]

@@ -288,6 +288,21 @@ fn a_thread_that_holds_a_key_does_not_wait_for_room_that_the_keys_later_tasks_ma
 }
 
 #[test]
+fn a_thread_that_holds_keys_of_two_pools_waits_for_room_in_neither() {
+    let pools = || saturated_pools(Policy::CallerRuns);
+    for (outer, inner) in pools().zip(pools()) {
+        let (outer_view, inner_view, handle) = (outer.keyed(), inner.keyed(), outer.handle());
+        let log = Log::default();
+        let reasons = log.clone();
+        let submit_more =
+            move || reasons.push(refusal(handle.options().policy(Policy::Block).execute(|| ())));
+        let hold_both = move || inner_view.execute(0, submit_more).unwrap();
+        background(move || outer_view.execute(0, hold_both).unwrap()).finish();
+        assert_eq!(log.take(), [Some(Reason::WouldDeadlock)]);
+    }
+}
+
+#[test]
 fn async_admissions_wait_in_order_and_one_that_is_dropped_passes_its_room_on() {
     for busy in full(Policy::Abort) {
         let given_up = waiting(busy.view.execute_async(0, busy.note(9)));

@@ -14,6 +14,7 @@ mod config;
 mod context;
 mod counters;
 mod deadlines;
+mod dependencies;
 mod draining;
 mod dropping;
 mod errors;

@@ -14,14 +14,14 @@ use std::task::{Context, Poll, RawWaker, RawWakerVTable, Wake, Waker};
 
 use crossbeam_utils::atomic::AtomicCell;
 
+use super::list::TaskList;
 use super::stub::{Claim, Receipt};
+use super::suspended::{Listing, SuspendedFutures};
 use super::{Cell, Content, Hold, Home, Observer, Purpose, Receiver, Record, Stub, Table};
 use crate::sync::{AtomicUsize, UnsafeCell, fence_after_rmw};
 use crate::task::error::Panic;
 use crate::task::interrupt::{self, Listener, Source, Watch};
-use crate::task::list::TaskList;
 use crate::task::state::{Fate, State};
-use crate::task::suspended::{Listing, SuspendedFutures};
 use crate::task::wakes::{Suspend, WakerDropped, Wakes};
 use crate::task::{Location, PanicHook};
 

@@ -7,10 +7,12 @@
 mod blocking;
 mod cache;
 mod future;
+mod list;
 mod lookup;
 mod receiver;
 mod record;
 mod stub;
+mod suspended;
 
 use std::mem::ManuallyDrop;
 use std::ops::Deref;
@@ -33,6 +35,7 @@ pub(crate) use lookup::{Observer, Whereabouts};
 pub(super) use receiver::Receiver;
 pub(crate) use record::Record;
 pub(crate) use stub::{Claim, Receipt, Stub};
+pub(crate) use suspended::SuspendedFutures;
 
 /// The pool that holds a task, as its handle sees it.
 pub(crate) trait Home: Send + Sync {

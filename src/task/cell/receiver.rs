@@ -6,9 +6,9 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 use std::task::Waker;
 
+use super::list::TaskList;
 use super::{Cell, Hold, Purpose, emptied};
 use crate::task::error::{Failure, Panic};
-use crate::task::list::TaskList;
 use crate::task::state::{Cancel, Fate};
 use crate::task::{JoinError, interrupt, report_panic};
 

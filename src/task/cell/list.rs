@@ -1,12 +1,14 @@
 //! A set of tasks that any thread can add to and look through.
 
+#![forbid(unsafe_code)]
+
 use std::collections::BTreeMap;
 
 use super::{Hold, Observer};
 use crate::sync::Lock;
 
 /// Tasks by the address of their cell.
-pub(crate) struct TaskList(Lock<BTreeMap<usize, Hold>>);
+pub(super) struct TaskList(Lock<BTreeMap<usize, Hold>>);
 
 impl TaskList {
     pub(super) fn new() -> Self {

@@ -2,6 +2,8 @@
 //!
 //! A future is listed from its first suspension until it ends. Waking it does not touch the list.
 
+#![forbid(unsafe_code)]
+
 use std::sync::{Arc, OnceLock};
 
 use super::list::TaskList;
