@@ -6,7 +6,7 @@ use super::pool::Plan;
 use super::{Gate, check};
 use crate::RunState;
 use crate::engine::Host;
-use crate::task::Group;
+use crate::task::{Fork, Group};
 
 #[test]
 fn a_sleeping_worker_is_woken_for_a_fork_and_no_place_is_lost() {
@@ -17,8 +17,11 @@ fn a_sleeping_worker_is_woken_for_a_fork_and_no_place_is_lost() {
             // SAFETY: the group is a local, and is finished before this returns.
             let mut group = unsafe { Group::new(None, None) };
             // SAFETY: as above.
-            let (group, mut fork) = unsafe { group.fork(|| started.open()) };
-            pool.with_local(|local| pool.host.store().push_fork(&mut fork, local));
+            let (group, task) = unsafe { group.fork(|| started.open()) };
+            let mut task = std::mem::ManuallyDrop::new(task);
+            // SAFETY: the task is not used again, and is taken before the group finishes.
+            let fork = unsafe { Fork::new((&mut *task).into()) };
+            pool.with_local(|local| pool.host.store().push_fork(fork, local));
             pool.wake_for_fork();
             started.wait();
             group.wait_and_run_orphans();

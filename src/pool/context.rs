@@ -24,8 +24,7 @@ pub(super) struct WorkerContext {
     pub(super) pool: Arc<Shared>,
     pub(super) seat: SeatId,
     pub(super) local: LocalQueue,
-    /// The address of the newest scope that this worker has open on its pool. It is 0 if there is
-    /// none, or if a `join` is open inside it.
+    /// The address of the newest scope that this worker has open on its pool. It is 0 if there is none.
     pub(super) innermost_scope: Cell<usize>,
     pub(super) poster: Poster,
     stack_size: usize,

@@ -2,12 +2,14 @@
 
 #![allow(unsafe_code)]
 
+use std::mem::ManuallyDrop;
 use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::ptr::NonNull;
 
 use super::PoolHandle;
 use super::context::{self, WorkerContext};
 use super::scope::finish_on;
-use crate::task::{Group, Task};
+use crate::task::{Fork, Group};
 
 impl PoolHandle {
     /// Runs both closures, in parallel if a worker is free, and returns their values. They may borrow.
@@ -69,26 +71,25 @@ impl PoolHandle {
         let mut group = unsafe { Group::new(Some(worker.as_owner()), Some(&*worker.pool)) };
         group.capture_context(&self.shared.host.carriers);
         // SAFETY: nothing below unwinds until the fork has been taken back or the group is finished.
-        let (group, mut fork) = unsafe { group.fork(|| b.run()) };
+        let (group, task) = unsafe { group.fork(|| b.run()) };
+        // Dropping a member would hand it to the group as an orphan.
+        let mut task = ManuallyDrop::new(task);
+        let task = NonNull::from(&mut *task);
         let abort_on_unwind = scopeguard::guard((), |()| std::process::abort());
-        // What `a` spawns on an enclosing scope must not come to lie on top of the fork.
-        let outer_scope = worker.innermost_scope.replace(0);
         let thief = group.enter_as_thief();
-        self.shared.host.store.push_fork(&mut fork, &worker.local);
+        // SAFETY: only the address is used below. Whoever takes the task does so before the group finishes.
+        self.shared.host.store.push_fork(unsafe { Fork::new(task) }, &worker.local);
         self.shared.wake_for_fork();
         group.wake_helpers();
 
         let a = catch_unwind(AssertUnwindSafe(a)).map_err(|panic| group.keep_panic(panic)).ok();
 
-        let is_taken_back = worker.local.pop_scoped(&mut fork, |task| group.has_member(task));
-        let has_b_run = !is_taken_back || a.is_none();
+        let taken_back = worker.local.pop_fork(|fork| fork.is(task));
+        let has_b_run = taken_back.is_none() || a.is_none();
         if has_b_run {
-            finish_fork(group, worker, &mut fork);
+            finish_fork(group, worker, taken_back);
         }
-        // Dropping a member would hand it to the group as an orphan.
-        std::mem::forget(fork);
         drop(thief);
-        worker.innermost_scope.set(outer_scope);
         scopeguard::ScopeGuard::into_inner(abort_on_unwind);
         let mut values = (a, b);
         if has_b_run {
@@ -117,9 +118,9 @@ impl PoolHandle {
 /// Runs the fork if it was taken back, and otherwise waits for its thief.
 #[cold]
 #[inline(never)]
-fn finish_fork(group: &Group, worker: &WorkerContext, fork: &mut Task) {
-    fork.run_in_place();
-    // If an older task came off the deque in place of the fork, it was out of sight for a moment.
+fn finish_fork(group: &Group, worker: &WorkerContext, taken_back: Option<Fork>) {
+    taken_back.into_iter().for_each(|fork| fork.into_task().run());
+    // If an older fork came off the deque in place of this one, it was out of sight for a moment.
     worker.pool.after_put_back();
     group.wake_helpers();
     finish_on(group, worker);

@@ -14,8 +14,8 @@ use std::sync::Arc;
 
 use crossbeam_deque::{Steal, Stealer, Worker};
 
-use crate::sync::{Acquire, AtomicUsize, Lock, Release};
-use crate::task::{Task, contain};
+use crate::sync::{Acquire, AtomicUsize, Lock, Release, SeqCst, fence};
+use crate::task::{Fork, Task, contain};
 
 /// What a `crossbeam-deque` holds without resizing.
 const SEGMENT_LEN: usize = if cfg!(ctlpool_loom) { 2 } else { 64 };
@@ -29,43 +29,86 @@ pub(super) enum Capacity {
     Growing,
 }
 
+/// What a deque holds. It is moved through references, since copying a task at each call is slow.
+pub(super) trait Entry: Send {
+    /// Moves `other` into this empty entry.
+    fn fill_from(&mut self, other: &mut Self);
+
+    /// Takes the entry if it is a tombstone.
+    fn take_tombstone(&mut self) -> Option<Task>;
+
+    fn take(&mut self) -> Self;
+}
+
+impl Entry for Task {
+    #[inline(always)]
+    fn fill_from(&mut self, other: &mut Self) {
+        self.fill_from(other);
+    }
+
+    fn take_tombstone(&mut self) -> Option<Task> {
+        self.is_tombstone().then(|| self.take())
+    }
+
+    #[inline(always)]
+    fn take(&mut self) -> Self {
+        self.take()
+    }
+}
+
+impl Entry for Option<Fork> {
+    #[inline(always)]
+    fn fill_from(&mut self, other: &mut Self) {
+        *self = other.take();
+    }
+
+    fn take_tombstone(&mut self) -> Option<Task> {
+        None
+    }
+
+    #[inline(always)]
+    fn take(&mut self) -> Self {
+        self.take()
+    }
+}
+
 /// The owner's end, where the newest task is.
-pub(super) struct Deque {
+pub(super) struct Deque<T = Task> {
     /// A power of two of them.
-    segments: Box<[Worker<Task>]>,
+    segments: Box<[Worker<T>]>,
     /// The owner's copies of the numbers in `far_end`.
     oldest: Cell<usize>,
     newest: Cell<usize>,
     /// The length at which the overflow list is next cleared of tombstones. Zero while it is empty.
     compact_at: Cell<usize>,
     capacity: Capacity,
-    far_end: Arc<FarEnd>,
+    far_end: Arc<FarEnd<T>>,
 }
 
 /// The thieves' end, where the oldest task is.
-pub(super) struct FarEnd {
-    segments: Box<[Stealer<Task>]>,
+pub(super) struct FarEnd<T = Task> {
+    segments: Box<[Stealer<T>]>,
     /// The numbers of the first and last segment that may have a task. They wrap around the ring,
     /// and only the owner writes them.
     oldest: AtomicUsize,
     newest: AtomicUsize,
     /// Its tasks are older than those of the segments.
-    overflow: Lock<VecDeque<Task>>,
+    overflow: Lock<VecDeque<T>>,
     /// Written under the lock, so that an empty list costs no lock.
     overflow_len: AtomicUsize,
 }
 
 /// Does the allocation of a thread's first steal now, and not under load.
 pub(super) fn prepare_thread() {
-    steal_from(&Worker::new_lifo().stealer());
+    steal_from(&Worker::<()>::new_lifo().stealer());
 }
 
-fn steal_from(segment: &Stealer<Task>) -> Option<Task> {
+fn steal_from<T>(segment: &Stealer<T>) -> Option<T> {
     // Before it takes anything, a steal may run a stranger's deferred destructor.
     contain(None, || segment.steal()).and_then(Steal::success)
 }
 
-impl Deque {
+impl<T: Entry> Deque<T> {
     pub(super) fn new(capacity: Capacity) -> Self {
         let count = match capacity {
             Capacity::Fixed(tasks) => tasks.div_ceil(SEGMENT_LEN).min(MOST_SEGMENTS).next_power_of_two(),
@@ -89,17 +132,17 @@ impl Deque {
         }
     }
 
-    pub(super) fn far_end(&self) -> &Arc<FarEnd> {
+    pub(super) fn far_end(&self) -> &Arc<FarEnd<T>> {
         &self.far_end
     }
 
     #[inline(always)]
-    fn segment(&self, number: usize) -> &Worker<Task> {
+    fn segment(&self, number: usize) -> &Worker<T> {
         &self.segments[number & (self.segments.len() - 1)]
     }
 
     #[inline(always)]
-    fn top(&self) -> &Worker<Task> {
+    fn top(&self) -> &Worker<T> {
         self.segment(self.newest.get())
     }
 
@@ -172,8 +215,7 @@ impl Deque {
         let mut tombstones = Vec::new();
         if overflow.len() >= self.compact_at.get() {
             overflow.retain_mut(|entry| {
-                tombstones.extend(entry.is_tombstone().then(|| entry.take()));
-                !entry.is_empty()
+                entry.take_tombstone().map(|tombstone| tombstones.push(tombstone)).is_none()
             });
             self.compact_at.set(2 * (overflow.len() + SEGMENT_LEN));
         }
@@ -181,7 +223,7 @@ impl Deque {
         // the tasks all the same is woken after the push that follows.
         self.far_end.overflow_len.store(overflow.len() + SEGMENT_LEN, Release);
         let mut newest_first =
-            heapless::Vec::<Task, SEGMENT_LEN>::from_iter(std::iter::from_fn(|| self.top().pop()));
+            heapless::Vec::<T, SEGMENT_LEN>::from_iter(std::iter::from_fn(|| self.top().pop()));
         overflow.extend(std::iter::from_fn(|| newest_first.pop()));
         self.far_end.overflow_len.store(overflow.len(), Release);
         drop(overflow);
@@ -192,23 +234,37 @@ impl Deque {
 
     /// Call after `reserve`, or to put back what was just popped.
     #[inline(always)]
-    pub(super) fn push(&self, task: &mut Task) {
+    pub(super) fn push(&self, task: &mut T) {
         self.top().push(task.take());
     }
 
     /// Moves the newest entry `into` an empty task.
     #[inline(always)]
-    pub(super) fn pop(&self, into: &mut Task) -> bool {
+    pub(super) fn pop(&self, into: &mut T) -> bool {
         self.pop_top(into) || (self.is_deep() && self.pop_below_top(into))
     }
 
+    /// As `pop`, if the entry `is_wanted`. One that is not was out of sight for a moment, and a full
+    /// barrier follows its return.
     #[inline(always)]
-    fn pop_top(&self, into: &mut Task) -> bool {
+    pub(super) fn pop_if(&self, into: &mut T, is_wanted: impl Fn(&T) -> bool) -> bool {
+        if !self.pop(into) {
+            return false;
+        } else if is_wanted(into) {
+            return true;
+        }
+        self.push(into);
+        fence(SeqCst);
+        false
+    }
+
+    #[inline(always)]
+    fn pop_top(&self, into: &mut T) -> bool {
         ManuallyDrop::new(self.top().pop()).as_mut().map(|task| into.fill_from(task)).is_some()
     }
 
     #[inline(never)]
-    fn pop_below_top(&self, into: &mut Task) -> bool {
+    fn pop_below_top(&self, into: &mut T) -> bool {
         while self.newest.get() != self.oldest.get() {
             self.set_newest(self.newest.get().wrapping_sub(1));
             if self.pop_top(into) {
@@ -223,9 +279,9 @@ impl Deque {
     }
 }
 
-impl FarEnd {
+impl<T: Entry> FarEnd<T> {
     /// Those that may have a task, oldest first.
-    fn segments_in_use(&self) -> impl Iterator<Item = &Stealer<Task>> {
+    fn segments_in_use(&self) -> impl Iterator<Item = &Stealer<T>> {
         let last = self.segments.len() - 1;
         // The oldest number only rises, so reading it first gives a range that is never too short.
         let oldest = self.oldest.load(Acquire);
@@ -244,7 +300,7 @@ impl FarEnd {
     }
 
     /// Takes the oldest entry.
-    pub(super) fn steal(&self) -> Option<Task> {
+    pub(super) fn steal(&self) -> Option<T> {
         loop {
             if let Some(task) = self.take_from_overflow(VecDeque::pop_front) {
                 return Some(task);
@@ -258,7 +314,7 @@ impl FarEnd {
     }
 
     #[inline]
-    fn take_from_overflow(&self, pop: fn(&mut VecDeque<Task>) -> Option<Task>) -> Option<Task> {
+    fn take_from_overflow(&self, pop: fn(&mut VecDeque<T>) -> Option<T>) -> Option<T> {
         if self.overflow_len.load(Acquire) == 0 {
             return None;
         }

@@ -11,7 +11,7 @@ use super::timers::{Kept, TimerQueue};
 use super::{Bound, Effort, Grant, Origin, Places, Queued, Rank, Refusal, Standing, Store, Took, Victim};
 use crate::platform::{Platform, real_time};
 use crate::sync::{AtomicBool, Relaxed};
-use crate::task::{Hold, Location, Task};
+use crate::task::{Fork, Hold, Location, Task};
 
 pub(crate) struct HeapStore {
     shared: SharedQueue,
@@ -83,7 +83,7 @@ impl HeapStore {
         local: &LocalQueue,
         is_wanted: impl Fn(&Task) -> bool,
     ) -> Took {
-        if !local.pop_scoped(into, is_wanted) {
+        if !local.scoped.pop_if(into, is_wanted) {
             return Took::Nothing;
         }
         local.credit().earn(into);
@@ -92,8 +92,8 @@ impl HeapStore {
 
     /// Pushes a fork, for which the worker has reserved room, and passes a full barrier.
     #[inline(always)]
-    pub(crate) fn push_fork(&self, fork: &mut Task, local: &LocalQueue) {
-        self.locals.push(local, &local.scoped, fork);
+    pub(crate) fn push_fork(&self, fork: Fork, local: &LocalQueue) {
+        self.locals.push_entry(local, &local.forks, &mut Some(fork));
     }
 
     /// Gives a stolen task a place if it has none, so that its thief frees one as for any other.

@@ -1,7 +1,8 @@
-//! The workers' local queues. Each has two deques, and the queue places that its worker has kept.
+//! The workers' local queues. Each has three deques, and the queue places that its worker has kept.
 //!
-//! One deque is for the tasks that the worker submits. The other is for the tasks of the scopes
-//! that it has open, so that it finds those on top when it waits for them.
+//! One deque is for the tasks that the worker submits. One is for the tasks of the scopes that it has
+//! open, so that it finds those on top when it waits for them. The third is for the forks of its joins,
+//! which thieves treat as scoped tasks too.
 
 use std::cell::Cell;
 use std::sync::Arc;
@@ -11,17 +12,17 @@ use crossbeam_utils::CachePadded;
 
 use super::Effort;
 use super::credit::Credit;
-use super::deque::{self, Capacity, Deque, FarEnd};
+use super::deque::{self, Capacity, Deque, Entry, FarEnd};
 use super::fairness::{Fairness, Pick};
 use crate::platform::real_time;
 use crate::sync::{AcqRel, Acquire, AtomicBool, AtomicUsize, Lock, Relaxed, Release, SeqCst, fence};
-use crate::task::{Location, Task};
+use crate::task::{Fork, Location, Task};
 use crate::tuning::{DEEPEST_RECURSION, MOST_PATIENCE, NEGLECT};
 
 /// A local queue as other threads see it.
 struct Remote {
     submitted: Arc<FarEnd>,
-    scoped: Arc<FarEnd>,
+    scoped: ScopedEnds,
     /// Set before the queue gets a task or a place, and cleared once it has neither.
     is_open: AtomicBool,
     /// When its worker last looked for a task, in wrapping milliseconds of the coarse clock. It is
@@ -29,15 +30,62 @@ struct Remote {
     last_take: std::sync::atomic::AtomicU32,
     /// When a thief last chose its deque of scoped tasks, in the same way.
     last_chosen: std::sync::atomic::AtomicU32,
-    /// Which deque thieves try first. It is a hint too.
-    scoped_is_next: std::sync::atomic::AtomicBool,
+    /// Between the submitted and the scoped tasks.
+    turns: Turns,
     credit: CachePadded<Credit>,
+}
+
+/// The thieves' ends of the deques of scoped tasks and of forks.
+struct ScopedEnds {
+    members: Arc<FarEnd>,
+    forks: Arc<FarEnd<Option<Fork>>>,
+    turns: Turns,
+}
+
+impl ScopedEnds {
+    fn len(&self) -> usize {
+        self.members.len() + self.forks.len()
+    }
+
+    fn is_empty(&self) -> bool {
+        self.members.is_empty() && self.forks.is_empty()
+    }
+
+    fn steal(&self) -> Option<Task> {
+        self.turns.steal(
+            (&|| self.members.steal(), &|| self.members.is_empty()),
+            (&|| self.forks.steal().flatten().map(Fork::into_task), &|| self.forks.is_empty()),
+        )
+    }
+}
+
+/// How to steal from a deque, and whether it is empty.
+type Victim<'a> = (&'a dyn Fn() -> Option<Task>, &'a dyn Fn() -> bool);
+
+/// Whether thieves try the second of two deques first. It is only a hint, so loom need not see it.
+#[derive(Default)]
+struct Turns(std::sync::atomic::AtomicBool);
+
+impl Turns {
+    /// The two take turns while both have tasks.
+    #[inline]
+    fn steal(&self, first: Victim<'_>, second: Victim<'_>) -> Option<Task> {
+        let is_swapped = self.0.load(Relaxed);
+        let ((steal, _), (steal_other, other_is_empty)) =
+            if is_swapped { (second, first) } else { (first, second) };
+        let Some(entry) = steal() else { return steal_other() };
+        if !other_is_empty() {
+            self.0.store(!is_swapped, Relaxed);
+        }
+        Some(entry)
+    }
 }
 
 /// A local queue as its worker sees it. It passes from a worker that leaves to a new one.
 pub(crate) struct LocalQueue {
     pub(super) submitted: Deque,
     pub(super) scoped: Deque,
+    pub(super) forks: Deque<Option<Fork>>,
     remote: Arc<Remote>,
     index: usize,
     /// The queue to steal from first. It stays at one that has tasks, so that a thief need not
@@ -104,22 +152,15 @@ impl Remote {
         self.steal_entry_with(|| self.scoped.steal())
     }
 
-    /// The two deques take turns, and `steal_scoped` acts for that of scoped tasks.
+    /// `steal_scoped` acts for the deques of scoped tasks.
     fn steal_entry_with(&self, steal_scoped: impl Fn() -> Option<Task>) -> Option<Task> {
         if !self.is_open.load(Acquire) {
             return None;
         }
-        let scoped_is_next = self.scoped_is_next.load(Relaxed);
-        let (first, second) =
-            if scoped_is_next { (&self.scoped, &self.submitted) } else { (&self.submitted, &self.scoped) };
-        let steal = |deque: &Arc<FarEnd>| {
-            if Arc::ptr_eq(deque, &self.scoped) { steal_scoped() } else { deque.steal() }
-        };
-        let Some(entry) = steal(first) else { return steal(second) };
-        if !second.is_empty() {
-            self.scoped_is_next.store(!scoped_is_next, Relaxed);
-        }
-        Some(entry)
+        self.turns.steal(
+            (&|| self.submitted.steal(), &|| self.submitted.is_empty()),
+            (&steal_scoped, &|| self.scoped.is_empty()),
+        )
     }
 }
 
@@ -153,21 +194,15 @@ impl LocalQueue {
     /// Makes room for one fork. Returns false if memory cannot be had.
     #[inline(always)]
     pub(crate) fn reserve_fork(&self) -> bool {
-        self.scoped.reserve()
+        self.forks.reserve()
     }
 
-    /// Moves the newest scoped task `into` an empty one, if it `is_wanted`. One that is not was out of
-    /// sight for a moment, and a full barrier follows its return.
+    /// Takes back the newest fork, as `Deque::pop_if` does.
     #[inline(always)]
-    pub(crate) fn pop_scoped(&self, into: &mut Task, is_wanted: impl Fn(&Task) -> bool) -> bool {
-        if !self.scoped.pop(into) {
-            return false;
-        } else if is_wanted(into) {
-            return true;
-        }
-        self.scoped.push(into);
-        fence(SeqCst);
-        false
+    pub(crate) fn pop_fork(&self, is_wanted: impl Fn(&Fork) -> bool) -> Option<Fork> {
+        let mut fork = None;
+        self.forks.pop_if(&mut fork, |fork| fork.as_ref().is_some_and(&is_wanted));
+        fork
     }
 
     /// Moves the newest submitted task `into` an empty one.
@@ -222,19 +257,25 @@ impl LocalQueues {
         let unowned = self.unowned.lock().pop();
         unowned.unwrap_or_else(|| {
             let (submitted, scoped) = (Deque::new(self.capacity), Deque::new(Capacity::Growing));
+            let forks = Deque::new(Capacity::Growing);
             let remote = Arc::new(Remote {
                 submitted: Arc::clone(submitted.far_end()),
-                scoped: Arc::clone(scoped.far_end()),
+                scoped: ScopedEnds {
+                    members: Arc::clone(scoped.far_end()),
+                    forks: Arc::clone(forks.far_end()),
+                    turns: Turns::default(),
+                },
                 is_open: AtomicBool::new(false),
                 last_take: now.into(),
                 last_chosen: now.into(),
-                scoped_is_next: false.into(),
+                turns: Turns::default(),
                 credit: CachePadded::new(Credit::new()),
             });
             let index = self.all.push(Arc::clone(&remote));
             LocalQueue {
                 submitted,
                 scoped,
+                forks,
                 remote,
                 index,
                 victim: Cell::new(index),
@@ -252,17 +293,23 @@ impl LocalQueues {
     #[inline(always)]
     pub(super) fn push(&self, local: &LocalQueue, deque: &Deque, task: &mut Task) {
         task.set_location(Location::Deque);
+        self.push_entry(local, deque, task);
+    }
+
+    /// As `push`, for an entry of any kind.
+    #[inline(always)]
+    pub(super) fn push_entry<T: Entry>(&self, local: &LocalQueue, deque: &Deque<T>, entry: &mut T) {
         if !local.is_open() {
             local.remote.is_open.store(true, Release);
             self.opened.fetch_add(1, AcqRel);
         }
-        deque.push(task);
+        deque.push(entry);
         fence(SeqCst);
     }
 
     /// Closes an open queue whose credit is spent, if it is empty.
     pub(super) fn close(&self, local: &LocalQueue) {
-        if local.submitted.len() + local.scoped.len() == 0 {
+        if local.submitted.len() + local.scoped.len() + local.forks.len() == 0 {
             local.remote.is_open.store(false, Release);
             self.closed.fetch_add(1, AcqRel);
         }

@@ -9,7 +9,7 @@ use core::mem::ManuallyDrop;
 
 use super::storage::Storage;
 #[cfg(feature = "std")]
-use super::{Group, Notes, Stock, Stub, group::Member, stock::Lease};
+use super::{Notes, Stock, Stub, stock::Lease};
 
 /// Work with a type of its own, so that a rejection handler can tell what was refused.
 ///
@@ -82,7 +82,7 @@ enum Kind {
     Other,
     Job(fn() -> TypeId),
     #[cfg(feature = "std")]
-    Scoped(unsafe fn(&Body) -> *const Group),
+    Scoped(unsafe fn(&Body) -> *const ()),
 }
 
 // The hot paths know these tables by their addresses.
@@ -190,14 +190,26 @@ impl Content for NotedPointer {
     }
 }
 
+/// A task of a scope.
 #[cfg(feature = "std")]
-impl<F: FnOnce() + Send> Content for Member<F> {
-    // SAFETY: this is called on the body of a task of this type, and reads only the pointer.
-    const KIND: Kind = Kind::Scoped(|body| unsafe { (*body.as_ptr::<Self>()).group });
+pub(super) trait Scoped: Send {
+    fn group(&self) -> *const ();
+
+    fn run(self);
+}
+
+#[cfg(feature = "std")]
+#[repr(transparent)]
+struct InScope<S>(S);
+
+#[cfg(feature = "std")]
+impl<S: Scoped> Content for InScope<S> {
+    // SAFETY: the table's functions are called with a body of this type.
+    const KIND: Kind = Kind::Scoped(|body| unsafe { &*body.as_ptr::<Self>() }.0.group());
 
     #[inline]
     fn run(self) {
-        Member::run(self);
+        self.0.run();
     }
 }
 
@@ -457,13 +469,13 @@ impl Task {
     ///
     /// What the member borrows must outlive the task.
     #[inline]
-    pub(super) unsafe fn from_member<F: FnOnce() + Send>(member: Member<F>) -> Self {
-        Self::holding(member)
+    pub(super) unsafe fn from_member(member: impl Scoped) -> Self {
+        Self::holding(InScope(member))
     }
 
     /// The group of a scoped task.
     #[inline]
-    pub(super) fn group(&self) -> Option<*const Group> {
+    pub(super) fn erased_group(&self) -> Option<*const ()> {
         let Kind::Scoped(group_of) = self.table.kind else { return None };
         // SAFETY: the function is that of the body.
         Some(unsafe { group_of(&self.body) })

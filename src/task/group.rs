@@ -26,6 +26,7 @@ use std::task::{Poll, Waker};
 
 use crossbeam_utils::CachePadded;
 
+use super::erased::Scoped;
 use super::error::Payload;
 use super::interrupt::{self, Watch};
 use super::{Carriers, Context, Hold, Home, Label, Task, TaskHandle, block_on};
@@ -196,11 +197,6 @@ impl Group {
         let group = &*self;
         // SAFETY: the caller's promise.
         (group, unsafe { Task::from_member(Member { group, closure: MaybeUninit::new(closure) }) })
-    }
-
-    #[inline]
-    pub(crate) fn has_member(&self, task: &Task) -> bool {
-        task.group() == Some(ptr::from_ref(self))
     }
 
     fn with_lists<R>(&self, use_lists: impl FnOnce(&mut Lists) -> R) -> R {
@@ -387,7 +383,41 @@ impl Group {
     }
 }
 
+/// Stands for the only member of a `join`, which stays in that call's frame. Moving a word through a deque
+/// is much faster than moving a task.
+pub(crate) struct Fork(NonNull<Task>);
+
+// SAFETY: it owns the task, which is `Send`.
+unsafe impl Send for Fork {}
+
+impl Fork {
+    /// # Safety
+    ///
+    /// Nothing else may use or drop `task` from here on, and it must stay where it is until it has been
+    /// taken or the fork has been dropped.
+    #[inline(always)]
+    pub(crate) unsafe fn new(task: NonNull<Task>) -> Self {
+        Self(task)
+    }
+
+    #[inline(always)]
+    pub(crate) fn is(&self, task: NonNull<Task>) -> bool {
+        self.0 == task
+    }
+
+    pub(crate) fn into_task(self) -> Task {
+        // SAFETY: the promise of `new`.
+        unsafe { self.0.read() }
+    }
+}
+
 impl Task {
+    /// The group of a scoped task.
+    #[inline]
+    pub(super) fn group(&self) -> Option<*const Group> {
+        self.erased_group().map(<*const ()>::cast)
+    }
+
     /// Whether this is the second closure of a `join`, which holds no queue place.
     pub(crate) fn is_fork(&self) -> bool {
         // SAFETY: a member keeps its group alive.
@@ -413,17 +443,21 @@ impl Task {
 }
 
 /// A closure with a count of its group. `MaybeUninit` lets its borrows end while `run` still runs.
-pub(super) struct Member<F: FnOnce() + Send> {
-    pub(super) group: *const Group,
+struct Member<F: FnOnce() + Send> {
+    group: *const Group,
     closure: MaybeUninit<F>,
 }
 
 // SAFETY: the closure is `Send` and the group is `Sync`.
 unsafe impl<F: FnOnce() + Send> Send for Member<F> {}
 
-impl<F: FnOnce() + Send> Member<F> {
+impl<F: FnOnce() + Send> Scoped for Member<F> {
+    fn group(&self) -> *const () {
+        self.group.cast()
+    }
+
     #[inline]
-    pub(super) fn run(self) {
+    fn run(self) {
         let this = ManuallyDrop::new(self);
         // SAFETY: our count keeps the group alive, and the closure is read once.
         unsafe {

@@ -53,7 +53,7 @@ pub(crate) use {
     context::{CarrierPlan, Carriers, Context},
     erased::Noted,
     error::{Failure, InitError, PanicHook, Payload, Reported, contain, report_panic},
-    group::{Group, Listed, Owner, with_inherited_pool},
+    group::{Fork, Group, Listed, Owner, with_inherited_pool},
     label::Label,
     notes::Notes,
     parker::{Parker, block_on},
