@@ -36,6 +36,11 @@ mod hosted {
     /// The most workers of a pool that spin at once. They all poll the same cache line.
     pub(crate) const MOST_SPINNERS: usize = 4;
 
+    // Waking: `engine/idle.rs`.
+
+    /// A worker that has not begun to run this long after it was woken is taken to be stuck.
+    pub(crate) const LATE_WAKE: Duration = Duration::from_micros(50);
+
     // Waiting for room: `engine/blocking.rs`.
 
     /// How long a blocked submitter lets a long queue drain, before it refills it in one go. The system

@@ -13,7 +13,8 @@
 //! searcher sees the task.
 //!
 //! A sleeper that has been woken, but is not running yet, is *on its way*. A waker that comes upon
-//! one counts it as woken, since it is about to search.
+//! one counts it as woken, since it is about to search. That is unless it is *late*: the system may have
+//! put it behind a busy thread for a whole time slice, while another worker could start at once.
 //!
 //! The worker that fell asleep last is woken first. Its caches are warm, and it is the likeliest to
 //! have a processor to itself. After it come the lowest seats, so surplus workers are left to time out.
@@ -50,34 +51,43 @@ enum Sleep {
 
 /// The word that a worker sleeps on. Its low bits are a `Sleep`. The rest counts the worker's sleeps,
 /// so that a slow waker cannot mistake a later sleep for the one that it ended.
-pub(super) struct WakeWord(WaitWord);
+pub(super) struct WakeWord {
+    word: WaitWord,
+    /// When the worker was last chosen, in wrapping microseconds. It is only a hint, so loom need not see it.
+    #[cfg(feature = "std")]
+    chosen_at: core::sync::atomic::AtomicU32,
+}
 
 impl WakeWord {
     const STATES: u32 = 4;
 
     const_fn! {
         pub(super) fn new() -> Self {
-            Self(WaitWord::new())
+            Self {
+                word: WaitWord::new(),
+                #[cfg(feature = "std")]
+                chosen_at: core::sync::atomic::AtomicU32::new(0),
+            }
         }
     }
 
     /// For the seat's own worker. Overwriting a waker's choice is fine: we look for tasks next.
     fn enter(&self, state: Sleep) -> u32 {
-        let word = (self.0.0.load(Relaxed) | (Self::STATES - 1)).wrapping_add(1) | state as u32;
-        self.0.0.swap(word, AcqRel);
+        let word = (self.word.0.load(Relaxed) | (Self::STATES - 1)).wrapping_add(1) | state as u32;
+        self.word.0.swap(word, AcqRel);
         word
     }
 
     /// Wakes the worker if it sleeps, and returns what it was doing.
     fn wake(&self, platform: &(impl Platform + ?Sized), wake: Wake) -> Sleep {
-        let mut word = self.0.load();
+        let mut word = self.word.load();
         let in_state = |word: u32, state: Sleep| word & !(Self::STATES - 1) | state as u32;
         let was = loop {
             let state =
                 [Sleep::Awake, Sleep::Asleep, Sleep::Chosen, Sleep::Told][(word % Self::STATES) as usize];
             match state {
                 Sleep::Asleep => {
-                    match self.0.0.compare_exchange(word, in_state(word, Sleep::Chosen), AcqRel, Acquire) {
+                    match self.word.0.compare_exchange(word, in_state(word, Sleep::Chosen), AcqRel, Acquire) {
                         Ok(_) => break state,
                         Err(now) => word = now,
                     }
@@ -87,14 +97,26 @@ impl WakeWord {
                 _ => return state,
             }
         };
-        platform.wake_one(&self.0);
-        let _ = self.0.0.compare_exchange(
+        #[cfg(feature = "std")]
+        self.chosen_at.store(platform.now().as_micros() as u32, Relaxed);
+        platform.wake_one(&self.word);
+        let _ = self.word.0.compare_exchange(
             in_state(word, Sleep::Chosen),
             in_state(word, Sleep::Told),
             Relaxed,
             Relaxed,
         );
         was
+    }
+
+    /// Whether a worker that `was` on its way should be running by now.
+    #[cfg(feature = "std")]
+    fn is_late(&self, was: Sleep, platform: &(impl Platform + ?Sized)) -> bool {
+        // Only then is the time sure to be that of this wake-up. A model's clock is not repeatable.
+        was == Sleep::Told && !cfg!(ctlpool_loom) && {
+            let micros = (platform.now().as_micros() as u32).wrapping_sub(self.chosen_at.load(Relaxed));
+            micros.cast_signed() > crate::tuning::LATE_WAKE.as_micros() as i32
+        }
     }
 }
 
@@ -109,7 +131,7 @@ impl SleepToken {
         platform: &(impl Platform + ?Sized),
         deadline: Option<Duration>,
     ) {
-        platform.wait(&seat.wake.0, self.0, deadline);
+        platform.wait(&seat.wake.word, self.0, deadline);
     }
 }
 
@@ -214,13 +236,15 @@ impl Idle {
     #[inline(never)]
     fn wake_sleepers(&self, rows: &impl Rows, platform: &(impl Platform + ?Sized), wake: Wake) {
         let mut on_their_way = 0;
-        let mut is_enough_after = |seat: &Seat| {
-            on_their_way += 1;
-            match (wake, seat.wake.wake(platform, wake)) {
-                (Wake::UnlessSearching(enough), _) => on_their_way >= enough,
-                (Wake::Forced, was) => was == Sleep::Asleep,
-                (Wake::Everyone, _) => false,
+        let mut is_enough_after = |seat: &Seat| match (wake, seat.wake.wake(platform, wake)) {
+            #[cfg(feature = "std")]
+            (Wake::UnlessSearching(_), was) if seat.wake.is_late(was, platform) => false,
+            (Wake::UnlessSearching(enough), _) => {
+                on_their_way += 1;
+                on_their_way >= enough
             }
+            (Wake::Forced, was) => was == Sleep::Asleep,
+            (Wake::Everyone, _) => false,
         };
         // On bare metal this preference is not worth its code size.
         let latest = cfg!(feature = "std")
