@@ -53,13 +53,17 @@ enum Sleep {
 /// so that a slow waker cannot mistake a later sleep for the one that it ended.
 pub(super) struct WakeWord {
     word: WaitWord,
-    /// When the worker was last chosen, in wrapping microseconds. It is only a hint, so loom need not see it.
+    /// When the worker was last chosen, in wrapping microseconds, or `LATE`. It is only a hint, so loom
+    /// need not see it.
     #[cfg(feature = "std")]
     chosen_at: core::sync::atomic::AtomicU32,
 }
 
 impl WakeWord {
     const STATES: u32 = 4;
+    /// It spares each submitter the clock for as long as the worker stays late.
+    #[cfg(feature = "std")]
+    const LATE: u32 = u32::MAX;
 
     const_fn! {
         pub(super) fn new() -> Self {
@@ -112,10 +116,15 @@ impl WakeWord {
     /// Whether a worker that `was` on its way should be running by now.
     #[cfg(feature = "std")]
     fn is_late(&self, was: Sleep, platform: &(impl Platform + ?Sized)) -> bool {
-        // Only then is the time sure to be that of this wake-up. A model's clock is not repeatable.
-        was == Sleep::Told && !cfg!(ctlpool_loom) && {
-            let micros = (platform.now().as_micros() as u32).wrapping_sub(self.chosen_at.load(Relaxed));
-            micros.cast_signed() > crate::tuning::LATE_WAKE.as_micros() as i32
+        // Only after `Told` is the time that of this wake-up. A model's clock is not repeatable.
+        if was != Sleep::Told || cfg!(ctlpool_loom) {
+            return false;
+        }
+        let chosen_at = self.chosen_at.load(Relaxed);
+        chosen_at == Self::LATE || {
+            let waited = (platform.now().as_micros() as u32).wrapping_sub(chosen_at).cast_signed();
+            waited > crate::tuning::LATE_WAKE.as_micros() as i32
+                && self.chosen_at.compare_exchange(chosen_at, Self::LATE, Relaxed, Relaxed).is_ok()
         }
     }
 }
@@ -236,9 +245,15 @@ impl Idle {
     #[inline(never)]
     fn wake_sleepers(&self, rows: &impl Rows, platform: &(impl Platform + ?Sized), wake: Wake) {
         let mut on_their_way = 0;
+        // If several are late, there is no free processor, and waking more would not help.
+        #[cfg(feature = "std")]
+        let mut has_passed_over_one = false;
         let mut is_enough_after = |seat: &Seat| match (wake, seat.wake.wake(platform, wake)) {
             #[cfg(feature = "std")]
-            (Wake::UnlessSearching(_), was) if seat.wake.is_late(was, platform) => false,
+            (Wake::UnlessSearching(_), was) if !has_passed_over_one && seat.wake.is_late(was, platform) => {
+                has_passed_over_one = true;
+                false
+            }
             (Wake::UnlessSearching(enough), _) => {
                 on_their_way += 1;
                 on_their_way >= enough

@@ -183,3 +183,16 @@ fn a_worker_that_finds_a_backlog_wakes_others_in_proportion() {
     workers[0].run_to(Point::Run);
     assert_eq!(woken(&workers), [false, true, true, false]);
 }
+
+#[test]
+fn one_worker_that_is_late_is_passed_over_and_no_more() {
+    let pool = Rig::bounded(3, 3, 8);
+    let workers = pool.sleepers::<3>();
+    let woken_after = |delay| {
+        pool.advance(delay);
+        pool.execute().unwrap();
+        woken(&workers).into_iter().filter(|&is_woken| is_woken).count()
+    };
+    let patience = crate::tuning::LATE_WAKE;
+    assert_eq!([Duration::ZERO, patience, patience, 2 * patience].map(woken_after), [1, 1, 2, 2]);
+}
