@@ -10,7 +10,7 @@ use std::time::Duration;
 use super::{Engine, Host};
 use crate::queue::{Bound, Earliest, NEVER, Nanos, nanos};
 use crate::sync::{Lock, SeqCst, const_fn, fence};
-use crate::task::{Hold, Observer, Task, interrupt};
+use crate::task::{Hold, Location, Observer, Task, interrupt};
 
 /// A task that has one of its key's turns, and so holds up those that wait.
 pub(crate) enum TurnHolder {
@@ -127,7 +127,7 @@ impl<H: Host> Engine<H> {
 
     /// The tasks that have the turns for which `task` waits. There are none unless it waits for a key.
     pub(crate) fn turn_holders_before(&self, task: &Hold) -> Vec<TurnHolder> {
-        let may_wait = task.may_wait_outside_queue() && task.is_pending();
+        let may_wait = matches!(task.location(), Location::Line(_)) && task.is_pending();
         let rooms = if may_wait { self.waiting_rooms.all() } else { Vec::new() };
         rooms.iter().find_map(|room| room.holders_before(task)).unwrap_or_default()
     }

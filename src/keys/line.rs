@@ -6,7 +6,7 @@ use std::cmp::Ordering;
 use std::collections::{BTreeMap, VecDeque};
 
 use crate::engine::TurnHolder;
-use crate::task::{Hold, Task};
+use crate::task::{Hold, Location, Task};
 
 /// Names one submission within its shard. The low bits are of its key's hash, so that its line can be
 /// found without calling the key's `Hash` or `Eq`. The rest is a serial number, which wraps.
@@ -26,12 +26,13 @@ impl Ticket {
     /// Lets whoever holds the cell of a task that is about to wait find it in its line.
     #[inline]
     pub(super) fn write_to(self, task: &Task) {
-        task.stub().inspect(|stub| stub.ticket.store(self.0));
+        task.set_location(Location::Line(self.0 as usize));
     }
 
-    /// What was last written to this cell, perhaps for an earlier task.
-    pub(super) fn read_from(task: &Hold) -> Self {
-        Self(task.ticket.load())
+    /// The low bits of the ticket of a task that may be waiting. They include the hash.
+    pub(super) fn read_from(task: &Hold) -> Option<Self> {
+        let Location::Line(low_bits) = task.location() else { return None };
+        Some(Self(low_bits as u64))
     }
 
     /// The same for all tickets of a key. The table looks at both ends of it.
@@ -191,6 +192,17 @@ impl<K> Line<K> {
 
     pub(super) fn waiter(&mut self, ticket: Ticket) -> Option<&mut Waiter> {
         self.index_of(ticket).map(|index| &mut self.waiters[index])
+    }
+
+    /// Whether `task` waits here, given what `Ticket::read_from` has for it.
+    pub(super) fn has_waiting(&self, task: &Hold, low_bits: Ticket) -> bool {
+        let (Some(oldest), Some(newest)) = (self.waiters.front(), self.waiters.back()) else { return false };
+        // Several tickets of a line end in those bits only where a word has 32.
+        let (newest, period) = (newest.ticket.0, 1 << Location::TICKET_BITS);
+        let first = Ticket(newest.wrapping_sub(newest.wrapping_sub(low_bits.0) % period));
+        std::iter::successors(Some(first), |ticket| Some(Ticket(ticket.0.wrapping_sub(period))))
+            .take_while(|ticket| ticket.cmp_age(oldest.ticket).is_ge())
+            .any(|ticket| self.index_of(ticket).is_some_and(|index| self.waiters[index].task.is_of(task)))
     }
 
     /// The waiters whose tasks are here, oldest first. One whose task is taken keeps its position.

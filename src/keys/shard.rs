@@ -238,10 +238,9 @@ where
     }
 
     fn holders_before(&self, task: &Hold) -> Option<Vec<TurnHolder>> {
-        let (mut lines, ticket) = (self.lines.lock(), Ticket::read_from(task));
-        let line = lines.table.find_mut(ticket.hash(), |line| line.contains(ticket))?;
-        let is_that_task = line.waiter(ticket)?.task.stub()?.address() == task.address();
-        is_that_task.then(|| line.turns.holders().cloned().collect())
+        let (low_bits, lines) = (Ticket::read_from(task)?, self.lines.lock());
+        let line = lines.table.find(low_bits.hash(), |line| line.has_waiting(task, low_bits))?;
+        Some(line.turns.holders().cloned().collect())
     }
 
     fn count_behind(&self, is_stuck: &dyn Fn(&TurnHolder) -> bool) -> usize {

@@ -12,8 +12,6 @@ use std::ptr::NonNull;
 use std::sync::{Arc, OnceLock, Weak};
 use std::task::{Context, Poll, RawWaker, RawWakerVTable, Wake, Waker};
 
-use crossbeam_utils::atomic::AtomicCell;
-
 use super::list::TaskList;
 use super::stub::{Claim, Receipt};
 use super::suspended::{Listing, SuspendedFutures};
@@ -160,7 +158,6 @@ where
         purpose: Purpose::Future,
         allows_spinning: home.allows_spinning(),
         location: AtomicUsize::new(Location::Nowhere.to_word()),
-        ticket: AtomicCell::new(0),
         table,
         content: UnsafeCell::new(content),
         waker: UnsafeCell::new(None),

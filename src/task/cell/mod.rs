@@ -20,8 +20,6 @@ use std::ptr::NonNull;
 use std::sync::{Arc, Weak};
 use std::task::Waker;
 
-use crossbeam_utils::atomic::AtomicCell;
-
 use super::error::{Failure, Panic};
 use super::state::{Fate, Snapshot, State};
 use super::storage::Storage;
@@ -114,7 +112,8 @@ unsafe fn drop_value_as<T>(content: &mut Content) {
     unsafe { content.drop_as::<T>() }
 }
 
-/// The fields that a worker touches come first, so that they span few cache lines.
+/// The fields that a worker touches come first, so that they span few cache lines. With the allocator's
+/// header it takes 128 bytes, and a word more slows a batch of tasks markedly.
 #[repr(C)]
 pub(crate) struct Cell {
     state: State,
@@ -127,8 +126,6 @@ pub(crate) struct Cell {
     waker: UnsafeCell<Option<Waker>>,
     /// Kept when the cell is reused, which saves counting references to the same pool.
     home: UnsafeCell<Weak<dyn Home>>,
-    /// For a keyed task, what finds it in its key's line. For others it means nothing.
-    pub(crate) ticket: AtomicCell<u64>,
 }
 
 // SAFETY: the state gives each field one user at a time, or readers only. The content is `Send`.
@@ -397,7 +394,6 @@ where
         content: UnsafeCell::new(Content::empty()),
         waker: UnsafeCell::new(None),
         home: UnsafeCell::new(Weak::<H>::new()),
-        ticket: AtomicCell::new(0),
     };
     let mut cell = cache::take().unwrap_or_else(|| Box::new(fresh()));
     (cell.table, cell.purpose, cell.allows_spinning) = (table, purpose, allows_spinning);
