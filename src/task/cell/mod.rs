@@ -7,6 +7,7 @@
 mod blocking;
 mod cache;
 mod future;
+mod link;
 mod list;
 mod lookup;
 mod receiver;
@@ -112,8 +113,7 @@ unsafe fn drop_value_as<T>(content: &mut Content) {
     unsafe { content.drop_as::<T>() }
 }
 
-/// The fields that a worker touches come first, so that they span few cache lines. With the allocator's
-/// header it takes 128 bytes, and a word more slows a batch of tasks markedly.
+/// The fields that a worker touches come first, so that they span few cache lines.
 #[repr(C)]
 pub(crate) struct Cell {
     state: State,
@@ -251,6 +251,11 @@ unsafe impl Send for Hold {}
 unsafe impl Sync for Hold {}
 
 impl Hold {
+    #[inline]
+    fn as_ptr(&self) -> NonNull<Cell> {
+        self.0
+    }
+
     /// Another stub for a task whose first one stays behind as a tombstone.
     pub(crate) fn new_stub(&self) -> Stub {
         Stub(self.share())
@@ -364,7 +369,7 @@ where
 {
     let (stub, receiver) = track(Some(home), Purpose::Fallible, closure);
     // The hold moves to a receiver of the other type. The purpose tells that one what the value is.
-    (stub, Receiver::new(Hold(ManuallyDrop::new(receiver).hold.0)))
+    (stub, Receiver::new(Hold(Hold::as_ptr(&ManuallyDrop::new(receiver).hold))))
 }
 
 /// # Safety

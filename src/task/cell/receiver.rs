@@ -1,12 +1,10 @@
 //! The handle's side of a cell.
 
 use std::marker::PhantomData;
-use std::mem::ManuallyDrop;
 use std::panic::{AssertUnwindSafe, catch_unwind};
-use std::sync::Arc;
 use std::task::Waker;
 
-use super::list::TaskList;
+use super::link::Link;
 use super::{Cell, Hold, Purpose, emptied};
 use crate::task::error::{Failure, Panic};
 use crate::task::state::{Cancel, Fate};
@@ -14,9 +12,7 @@ use crate::task::{JoinError, interrupt, report_panic};
 
 /// The side of a cell that the handle owns.
 pub(in crate::task) struct Receiver<T> {
-    pub(in crate::task) hold: ManuallyDrop<Hold>,
-    /// The list of the future that last awaited the task.
-    awaiter: Option<Arc<TaskList>>,
+    pub(in crate::task) hold: Link,
     value: PhantomData<fn() -> T>,
 }
 
@@ -34,7 +30,7 @@ impl<T> Drop for Receiver<T> {
 impl<T> Receiver<T> {
     #[inline]
     pub(super) fn new(hold: Hold) -> Self {
-        Self { hold: ManuallyDrop::new(hold), awaiter: None, value: PhantomData }
+        Self { hold: Link::new(hold), value: PhantomData }
     }
 
     /// If this thread is polling a pool's future, lists the task as one that it awaits. Returns whether
@@ -42,10 +38,9 @@ impl<T> Receiver<T> {
     pub(in crate::task) fn note_awaiter(&mut self) -> bool {
         interrupt::with_running(|running| {
             let Some(list) = running.filter(|task| task.is_future()).map(Hold::awaited) else { return false };
-            let is_news = self.awaiter.as_ref().is_none_or(|old| !Arc::ptr_eq(old, list));
+            let is_news = !self.hold.is_in(list);
             if is_news {
-                self.forget_awaiter();
-                self.awaiter.insert(Arc::clone(list)).insert(&self.hold);
+                self.hold.enter(list);
             }
             is_news
         })
@@ -53,9 +48,7 @@ impl<T> Receiver<T> {
 
     #[inline]
     pub(in crate::task) fn forget_awaiter(&mut self) {
-        if let Some(list) = self.awaiter.take() {
-            list.remove(self.hold.address());
-        }
+        self.hold.leave_list();
     }
 
     #[inline]
