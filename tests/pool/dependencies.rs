@@ -133,7 +133,8 @@ fn a_joiner_does_not_run_a_task_that_the_future_no_longer_awaits() {
     let waiter = pool.submit(move || {
         let mut detached = own_pool().submit(move || is_done.recv().unwrap()).unwrap();
         let future = async move {
-            poll_fn(|context| Poll::Ready(assert!(Pin::new(&mut detached).poll(context).is_pending()))).await;
+            let first_poll = poll_fn(|context| Poll::Ready(Pin::new(&mut detached).poll(context))).await;
+            assert!(first_poll.is_pending());
             drop(detached);
             event.await;
         };

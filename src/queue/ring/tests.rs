@@ -80,7 +80,7 @@ impl Numbers {
             Location::Ring(position) => Task::filled(|into| self.ring.withdraw(position, into)),
             _ => None,
         };
-        handle.while_pending_in(&*self.home, look_up).map(|task| self.number_of(task))
+        handle.hold().while_pending_in(&*self.home, look_up).map(|task| self.number_of(task))
     }
 }
 
