@@ -61,7 +61,7 @@ pub(super) struct WakeWord {
 
 impl WakeWord {
     const STATES: u32 = 4;
-    /// It spares each submitter the clock for as long as the worker stays late.
+    /// Marks a worker that has been found late, so that later submitters need not read the clock.
     #[cfg(feature = "std")]
     const LATE: u32 = u32::MAX;
 

@@ -250,9 +250,8 @@ impl<H: Host> Engine<H> {
         let holds_only_what_waits_for_us = || {
             self.store().len() <= self.futures_being_polled() + self.waiting_rooms.count_behind_this_thread()
         };
-        self.changes.wait_until(self.host.real_time(), deadline, || {
-            self.has_one_worker() || self.has_had_at_most(1, holds_only_what_waits_for_us)
-        });
+        let is_over = || self.has_one_worker() || self.has_had_at_most(1, holds_only_what_waits_for_us);
+        self.while_draining(|| _ = self.changes.wait_until(self.host.real_time(), deadline, is_over));
     }
 
     /// On behalf of a future of a draining pool: waits until that future is all that is left.

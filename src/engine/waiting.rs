@@ -1,8 +1,9 @@
 //! How a worker waits for tasks of its own pool without deadlocking it.
 //!
 //! Joins, batches and scopes all wait here. A waiting worker sleeps until it is woken, and may run
-//! what it waits for, but nothing else. Where it may not do so at once, it does so as the
-//! *last resort*: when every worker is *stalled*, asleep in such a wait, and no more can be started.
+//! a task that it waits for. Where it may not do so at once, it does so as the *last resort*: when every
+//! worker is *stalled*, asleep in such a wait, and no more can be started. It then also runs what that
+//! task depends on.
 //!
 //! The waiters are listed under one lock, so the last worker to stall sees that all have. It tries
 //! its own tasks, and if none is queued it wakes a waiter that has not tried yet, which is then the
@@ -114,6 +115,8 @@ pub(super) struct Waiters {
     /// Has the `filter_bit` of each waiter's `runs_steps_of`, so that most steps need not take the lock.
     /// Written under the lock.
     step_filter: AtomicUsize,
+    /// The workers that wait in a drain for all the others, and so count as stalled.
+    draining: AtomicUsize,
 }
 
 fn filter_bit(cell: usize) -> usize {
@@ -124,7 +127,7 @@ fn filter_bit(cell: usize) -> usize {
 impl Waiters {
     const_fn! {
         pub(super) fn new() -> Self {
-            Self { by_seat: Lock::new(Vec::new()), are_watching_queue: AtomicBool::new(false), step_filter: AtomicUsize::new(0) }
+            Self { by_seat: Lock::new(Vec::new()), are_watching_queue: AtomicBool::new(false), step_filter: AtomicUsize::new(0), draining: AtomicUsize::new(0) }
         }
     }
 
@@ -202,8 +205,9 @@ impl<H: Host> Engine<H> {
                 Helping::AtOnce if !std::mem::take(&mut has_yielded) => awaited.help(),
                 _ => Help::Indirect,
             };
-            let help = if at_once != Help::Indirect && (at_once != Help::NothingQueued || !self.is_handoff())
-            {
+            let needs_last_resort =
+                at_once == Help::Indirect || (at_once == Help::NothingQueued && self.is_handoff());
+            let help = if !needs_last_resort {
                 at_once
             } else if !self.stall(seat, Status::Stalled) {
                 parker.park(wakes, None);
@@ -239,7 +243,7 @@ impl<H: Host> Engine<H> {
         };
         set_status(&mut waiters, status);
         let stalled = || waiters.iter().flatten().filter(|waiter| waiter.is_stalled());
-        if stalled().count() < self.ctl.load().workers() {
+        if stalled().count() + self.waiters.draining.load(Relaxed) < self.ctl.load().workers() {
             return false;
         } else if status == Status::Stalled {
             set_status(&mut waiters, Status::NotStalled);
@@ -283,6 +287,15 @@ impl<H: Host> Engine<H> {
         let parkers: Vec<_> = waiters.iter().flatten().map(|waiter| Arc::clone(&waiter.parker)).collect();
         drop(waiters);
         parkers.into_iter().for_each(Wake::wake);
+    }
+
+    /// Counts this worker as stalled while it is in `wait`, where it runs no task.
+    pub(super) fn while_draining(&self, wait: impl FnOnce()) {
+        self.waiters.draining.fetch_add(1, Relaxed);
+        // This takes the lock, so a worker that stalls either is woken or sees the count.
+        self.wake_waiting_workers();
+        wait();
+        self.waiters.draining.fetch_sub(1, Relaxed);
     }
 
     /// Wakes the worker that joins the task of `cell`, whose step has been queued. Call after a full barrier.

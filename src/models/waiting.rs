@@ -104,6 +104,15 @@ fn a_waiting_worker_runs_its_task_once_the_only_other_has_left() {
 }
 
 #[test]
+fn a_worker_that_drains_counts_as_waiting() {
+    check(1, || {
+        let pool = Plan::threads(2, 2).build();
+        on_two_workers(&pool, join_child, |pool| pool.wait_for_other_workers(None));
+        pool.clean_up();
+    });
+}
+
+#[test]
 fn a_worker_does_not_wait_for_a_task_that_its_stopped_pool_has_handed_back() {
     check(2, || {
         let (pool, queued) = (Plan::threads(1, 1).build(), Gate::default());

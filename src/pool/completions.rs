@@ -221,9 +221,11 @@ impl<T> Awaited for AnyOf<'_, T> {
 
     fn help(&mut self) -> Help {
         let (worker, mut help) = (self.worker, Help::NothingQueued);
+        let finished = Arc::clone(&self.set.finished);
+        let has_result = || !finished.lock().keys.is_empty();
         for (_, handle) in self.candidates() {
-            help = help.or(run_with_dependencies(handle.hold(), worker));
-            if help == Help::Ran && handle.is_finished() {
+            help = help.or(run_with_dependencies(handle.hold(), worker, has_result));
+            if has_result() {
                 break;
             }
         }

@@ -20,8 +20,9 @@ impl<T> TaskHandle<T> {
     /// of its own key is such a cycle.
     ///
     /// When all the workers are waiting, one that joins a future also runs the tasks whose handles that
-    /// future awaits, and one that joins a keyed task runs the earlier tasks of its key. The pool cannot
-    /// see through a channel or a lock: a future that needs a queued task in that way needs a free worker.
+    /// future has polled and still holds, and one that joins a keyed task runs the earlier tasks of its
+    /// key. The pool cannot see through a channel or a lock: a future that needs a queued task in that way
+    /// needs a free worker.
     ///
     /// # Errors
     ///
@@ -113,6 +114,6 @@ impl<T> Awaited for Joining<'_, T> {
     }
 
     fn help_as_last_resort(&mut self) -> Help {
-        run_with_dependencies(self.handle.hold(), self.worker)
+        run_with_dependencies(self.handle.hold(), self.worker, || self.handle.is_finished())
     }
 }

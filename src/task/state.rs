@@ -244,7 +244,8 @@ impl State {
         }
     }
 
-    /// Runs `look_up` if the task is pending and bound, and keeps it bound meanwhile.
+    /// Runs `look_up` if the task is pending and bound, and keeps it bound meanwhile. `look_up` must not
+    /// unwind, nor pin the same task.
     pub(super) fn pinned<R>(&self, look_up: impl FnOnce() -> R) -> Option<R> {
         if !self.update_unpinned(|state| state.is_pending() && state.is_bound(), |word| word | PINNED) {
             return None;

@@ -189,6 +189,45 @@ fn long_chains_and_wide_sets_of_dependencies_take_neither_stack_nor_quadratic_ti
 }
 
 #[test]
+fn a_future_that_polls_all_its_tasks_each_time_is_not_polled_after_each() {
+    let pool = ThreadPool::single();
+    let parent = pool.submit(|| {
+        let mut tasks: Vec<_> = (0..1000).map(|_| own_pool().submit(|| ()).unwrap()).collect();
+        let mut polls = 0;
+        let all = poll_fn(move |context| {
+            polls += 1;
+            tasks.retain_mut(|task| Pin::new(task).poll(context).is_pending());
+            if tasks.is_empty() { Poll::Ready(polls) } else { Poll::Pending }
+        });
+        own_pool().spawn_future(all).unwrap().join().unwrap()
+    });
+    assert!(resolve(parent.unwrap()).unwrap() < 20);
+}
+
+#[test]
+fn a_worker_stops_running_a_set_of_keyed_tasks_at_the_first_result() {
+    let (pool, log) = (ThreadPool::single(), Log::default());
+    let (view, notes) = (pool.keyed(), log.clone());
+    let parent = pool.submit(move || {
+        let handles: Vec<_> = (0..10).map(|n| view.submit(0, notes.task(n)).unwrap()).collect();
+        handles.into_iter().rev().collect::<Completions<_>>().next().unwrap().unwrap();
+        notes.take()
+    });
+    assert_eq!(resolve(parent.unwrap()).unwrap(), [0]);
+}
+
+#[test]
+fn a_worker_that_drains_the_pool_leaves_the_other_to_run_what_it_waits_for() {
+    let (pool, gate) = (ThreadPool::fixed(2).unwrap(), Gate::default());
+    let drainer = pool.submit(gate.then(|| own_pool().drain(HOUR).len())).unwrap();
+    let join = || Completions::from_iter([own_pool().submit(|| 7).unwrap()]).next().unwrap().unwrap();
+    let joiner = pool.submit(gate.then(join)).unwrap();
+    gate.await_arrivals(2);
+    gate.open();
+    assert_eq!((resolve(joiner).unwrap(), resolve(drainer).unwrap()), (7, 0));
+}
+
+#[test]
 fn every_worker_can_join_futures_at_once() {
     let pool = ThreadPool::fixed(3).unwrap();
     let parent = |n| {
