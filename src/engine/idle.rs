@@ -21,7 +21,8 @@
 
 use core::time::Duration;
 
-use super::seat::{Rows, Seat, SeatId, SeatRef, each_row};
+use super::Host;
+use super::seat::{Seat, SeatId, SeatRef, each_row};
 use crate::platform::{Platform, WaitWord};
 use crate::sync::{AcqRel, Acquire, AtomicUsize, CachePadded, Relaxed, Release, const_fn, fence_after_rmw};
 
@@ -83,7 +84,7 @@ impl WakeWord {
     }
 
     /// Wakes the worker if it sleeps, and returns what it was doing.
-    fn wake(&self, platform: &(impl Platform + ?Sized), wake: Wake) -> Sleep {
+    fn wake(&self, host: &impl Host, wake: Wake) -> Sleep {
         let mut word = self.word.load();
         let in_state = |word: u32, state: Sleep| word & !(Self::STATES - 1) | state as u32;
         let was = loop {
@@ -102,8 +103,10 @@ impl WakeWord {
             }
         };
         #[cfg(feature = "std")]
-        self.chosen_at.store(platform.now().as_micros() as u32, Relaxed);
-        platform.wake_one(&self.word);
+        if let Some(now) = host.wake_clock() {
+            self.chosen_at.store(now.as_micros() as u32, Relaxed);
+        }
+        host.platform().wake_one(&self.word);
         let _ = self.word.0.compare_exchange(
             in_state(word, Sleep::Chosen),
             in_state(word, Sleep::Told),
@@ -115,17 +118,18 @@ impl WakeWord {
 
     /// Whether a worker that `was` on its way should be running by now.
     #[cfg(feature = "std")]
-    fn is_late(&self, was: Sleep, platform: &(impl Platform + ?Sized)) -> bool {
-        // Only after `Told` is the time that of this wake-up. A model's clock is not repeatable.
-        if was != Sleep::Told || cfg!(ctlpool_loom) {
+    fn is_late(&self, was: Sleep, host: &impl Host) -> bool {
+        // Only after `Told` is the time that of this wake-up.
+        if was != Sleep::Told {
             return false;
         }
         let chosen_at = self.chosen_at.load(Relaxed);
-        chosen_at == Self::LATE || {
-            let waited = (platform.now().as_micros() as u32).wrapping_sub(chosen_at).cast_signed();
-            waited > crate::tuning::LATE_WAKE.as_micros() as i32
-                && self.chosen_at.compare_exchange(chosen_at, Self::LATE, Relaxed, Relaxed).is_ok()
-        }
+        chosen_at == Self::LATE
+            || host.wake_clock().is_some_and(|now| {
+                let waited = (now.as_micros() as u32).wrapping_sub(chosen_at).cast_signed();
+                waited > crate::tuning::LATE_WAKE.as_micros() as i32
+                    && self.chosen_at.compare_exchange(chosen_at, Self::LATE, Relaxed, Relaxed).is_ok()
+            })
     }
 }
 
@@ -232,25 +236,25 @@ impl Idle {
 
     /// Call after a full barrier.
     #[inline]
-    pub(super) fn wake(&self, rows: &impl Rows, platform: &(impl Platform + ?Sized), wake: Wake) {
+    pub(super) fn wake(&self, host: &impl Host, wake: Wake) {
         // A worker counts as asleep before it stops counting as searching. So if we see no sleeper,
         // any worker that is on its way to sleep has its barrier and its last look still to come.
         if self.has_sleepers()
             && (!matches!(wake, Wake::UnlessSearching(_)) || self.searching.load(Acquire) == 0)
         {
-            self.wake_sleepers(rows, platform, wake);
+            self.wake_sleepers(host, wake);
         }
     }
 
     #[inline(never)]
-    fn wake_sleepers(&self, rows: &impl Rows, platform: &(impl Platform + ?Sized), wake: Wake) {
-        let mut on_their_way = 0;
+    fn wake_sleepers(&self, host: &impl Host, wake: Wake) {
+        let (rows, mut on_their_way) = (host.rows(), 0);
         // If several are late, there is no free processor, and waking more would not help.
         #[cfg(feature = "std")]
         let mut has_passed_over_one = false;
-        let mut is_enough_after = |seat: &Seat| match (wake, seat.wake.wake(platform, wake)) {
+        let mut is_enough_after = |seat: &Seat| match (wake, seat.wake.wake(host, wake)) {
             #[cfg(feature = "std")]
-            (Wake::UnlessSearching(_), was) if !has_passed_over_one && seat.wake.is_late(was, platform) => {
+            (Wake::UnlessSearching(_), was) if !has_passed_over_one && seat.wake.is_late(was, host) => {
                 has_passed_over_one = true;
                 false
             }

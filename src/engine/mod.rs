@@ -98,6 +98,14 @@ pub(crate) trait Host: Sized {
         self.platform()
     }
 
+    /// The time by which a woken worker is found to be late. There is none where a submitter may be an
+    /// interrupt, which must not read a clock.
+    #[cfg(feature = "std")]
+    #[inline]
+    fn wake_clock(&self) -> Option<core::time::Duration> {
+        None
+    }
+
     fn store(&self) -> &Self::Store;
 
     fn rows(&self) -> &Self::Rows;
@@ -288,7 +296,7 @@ impl<H: Host> Engine<H> {
     /// Call after a full barrier.
     #[inline]
     fn wake(&self, wake: Wake) {
-        self.idle.wake(self.host.rows(), self.platform(), wake);
+        self.idle.wake(&self.host, wake);
         #[cfg(feature = "std")]
         if H::STARTS_THREADS && self.waiters.are_watching_queue() {
             self.wake_waiting_workers();

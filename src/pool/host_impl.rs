@@ -102,6 +102,11 @@ impl Host for Hosted {
         self.launcher.is_forked()
     }
 
+    #[inline]
+    fn wake_clock(&self) -> Option<Duration> {
+        Some(crate::platform::real_time::precise())
+    }
+
     fn start_error(&self) -> Option<Arc<std::io::Error>> {
         self.launcher.last_error()
     }

@@ -141,8 +141,8 @@ fn long_queue_with_room_to_come(limit: Duration) -> (Held, ScriptedClock) {
 /// A submitter that has found room in a long queue, and has lost it to a rival before it could take it.
 fn overtaken_submitter(limit: Duration, probe: &Probe) -> (Held, ManualClock, Background<Option<Reason>>) {
     let (pool, clock) = long_queue_with_room_to_come(limit);
-    if thread::available_parallelism().is_ok_and(|cores| cores.get() > 1) {
-        // This reading comes before the spin, which a pool on one core leaves out.
+    if !cfg!(ctlpool_no_spin) && thread::available_parallelism().is_ok_and(|cores| cores.get() > 1) {
+        // This reading comes before the spin, which a pool that does not spin leaves out.
         clock.then(|| ());
     }
     let (rival, log) = (pool.handle(), Log::default());

@@ -48,6 +48,10 @@ impl Host for Staged {
         &self.scene
     }
 
+    fn wake_clock(&self) -> Option<Duration> {
+        Some(self.platform().now())
+    }
+
     fn store(&self) -> &Self {
         self
     }
