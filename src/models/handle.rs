@@ -203,6 +203,28 @@ fn an_inline_join_keeps_a_task_from_moving_while_it_looks() {
 }
 
 #[test]
+fn a_waker_is_dropped_with_the_handle_or_the_task_although_the_cell_is_still_held() {
+    struct Counted(Count);
+
+    impl std::task::Wake for Counted {
+        fn wake(self: Arc<Self>) {
+            self.0.add();
+        }
+    }
+
+    check(3, || {
+        let (probe, waker) = (Probe::default(), Arc::new(Counted(Count::default())));
+        let (task, mut handle) = probe.task();
+        let observer = handle.hold().observe();
+        assert!(handle.poll_finished(&Arc::clone(&waker).into()).is_pending());
+        race(|| task.run(), move || drop(handle));
+        assert_eq!((waker.0.get(), Arc::strong_count(&waker)), (1, 1));
+        drop(observer);
+        probe.assert_ran(true);
+    });
+}
+
+#[test]
 fn two_threads_look_a_task_up_one_at_a_time() {
     check(3, || {
         let probe = Probe::default();

@@ -36,8 +36,10 @@ const AWAITED: u32 = 1 << 5;
 const INTERRUPTED: u32 = 1 << 6;
 /// The handle took the value or the panic.
 const COLLECTED: u32 = 1 << 7;
+/// One of the two that read the waker, the handle and whoever ends the task, is done with it.
+const WAKER_RELEASED: u32 = 1 << 8;
 /// The rest of the word counts the cell's holders.
-const HOLDER: u32 = 1 << 8;
+const HOLDER: u32 = 1 << 9;
 
 #[derive(Clone, Copy)]
 pub(super) struct Snapshot(u32);
@@ -220,6 +222,11 @@ impl State {
     /// Takes the waker back. Returns false if the task has ended.
     pub(super) fn retract_waker(&self) -> bool {
         self.update(|state| state.fate().is_none().then_some(state.0 & !AWAITED)).is_ok()
+    }
+
+    /// Gives up reading a published waker. Returns true to the second of its two readers, which then owns it.
+    pub(super) fn release_waker(&self) -> bool {
+        self.0.fetch_or(WAKER_RELEASED, AcqRel) & WAKER_RELEASED != 0
     }
 
     /// Returns false if the task is no longer pending.

@@ -228,6 +228,28 @@ fn a_worker_that_drains_the_pool_leaves_the_other_to_run_what_it_waits_for() {
 }
 
 #[test]
+fn a_future_that_nothing_can_wake_is_discarded_although_a_task_that_it_awaited_left_a_tombstone() {
+    let (pool, gate) = (ThreadPool::fixed(2).unwrap(), Gate::default());
+    pool.execute(gate.task()).unwrap();
+    gate.await_arrivals(1);
+    let parent = pool.submit(|| {
+        let mut child = own_pool().submit(|| ()).unwrap();
+        // This keeps the child's tombstone in the deque.
+        own_pool().execute(|| ()).unwrap();
+        let future = async move {
+            let first_poll = poll_fn(|context| Poll::Ready(Pin::new(&mut child).poll(context))).await;
+            assert!(first_poll.is_pending());
+            child.join().unwrap();
+            std::future::pending::<()>().await;
+        };
+        own_pool().spawn_future(future).unwrap().join()
+    });
+    let outcome = resolve(parent.unwrap());
+    gate.open();
+    assert!(outcome.unwrap().unwrap_err().is_discarded());
+}
+
+#[test]
 fn every_worker_can_join_futures_at_once() {
     let pool = ThreadPool::fixed(3).unwrap();
     let parent = |n| {

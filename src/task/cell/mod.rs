@@ -235,10 +235,23 @@ impl Cell {
 
     /// # Safety
     ///
-    /// The task ended while it was awaited, so the waker is only read from here on.
+    /// The caller has ended the task while it was awaited, and calls this once.
     unsafe fn wake(&self) {
         // SAFETY: the caller's promise.
         self.waker.with(|waker| unsafe { &*waker }.iter().for_each(Waker::wake_by_ref));
+        // SAFETY: as above.
+        drop(unsafe { self.release_waker() });
+    }
+
+    /// Returns the waker once nobody needs it. A tombstone can keep the cell for long, and a waker that
+    /// stayed in it would keep a future from being discarded that nothing else can wake.
+    ///
+    /// # Safety
+    ///
+    /// The waker is published, and the caller is the handle or has ended the task. It is done with the waker.
+    unsafe fn release_waker(&self) -> Option<Waker> {
+        // SAFETY: the other of the two is done with it as well.
+        self.state.release_waker().then(|| self.waker.with_mut(|waker| unsafe { (*waker).take() }))?
     }
 }
 

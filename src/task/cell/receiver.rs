@@ -20,10 +20,25 @@ impl<T> Drop for Receiver<T> {
     #[inline]
     fn drop(&mut self) {
         self.forget_awaiter();
+        if self.hold.state.load().is_awaited() {
+            release_waker(&self.hold);
+        }
         // SAFETY: the hold is never dropped, and this is its last use.
         if let Some((cell, last)) = unsafe { self.hold.let_go() } {
             emptied(cell, last).recycle();
         }
+    }
+}
+
+/// For a handle that is being dropped, and has published a waker.
+#[inline(never)]
+fn release_waker(cell: &Cell) {
+    // SAFETY: the caller is the handle.
+    let waker = unsafe { cell.release_waker() };
+    if let Err(payload) = catch_unwind(AssertUnwindSafe(|| drop(waker))) {
+        // SAFETY: we got the waker, so the task has ended, and a bound one keeps its home.
+        let home = cell.state.load().is_bound().then(|| unsafe { cell.home() }).flatten();
+        report_panic(home.and_then(|home| home.panic_hook()).as_ref(), payload);
     }
 }
 
