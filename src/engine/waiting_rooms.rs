@@ -16,7 +16,7 @@ use crate::task::{Hold, Location, Observer, Task, interrupt};
 pub(crate) enum TurnHolder {
     /// It has a handle. It is a future, or has not started.
     Tracked(Observer),
-    /// It has no handle, and has not started.
+    /// It has no handle and has not started, or a policy has taken it outside the pool.
     Queued,
     Running(ThreadMark),
 }

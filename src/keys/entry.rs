@@ -25,7 +25,7 @@ pub(crate) trait KeyEntrance<H: Host>: Entrance<H> {
     fn poll_room(&self, waker: &Waker) -> Poll<()>;
 
     /// Gives the task a turn without queueing it, if one is free.
-    fn try_take_turn(&self, task: &Task) -> bool;
+    fn try_take_turn(&self) -> bool;
 
     /// Gives the task a position in the line while somebody else has it. It is replaced by a task that
     /// does not run it out of turn. `is_worker` tells whether the thread that calls it is one of the pool's.
@@ -121,6 +121,12 @@ where
     fn join(&self, line: &mut Line<K>) {
         line.entering -= 1;
         self.stage.set(Stage::Joined);
+    }
+
+    /// Takes a turn for a task that its submitter or a handler has. The pool cannot tell what a future
+    /// waits for there, so the line is not given its cell, and a joiner runs whatever is queued.
+    fn try_take_turn_outside_pool(&self, line: &mut Line<K>) -> bool {
+        line.try_take_turn(self.ticket, &Task::empty())
     }
 
     /// Makes sure that the pool can find what waits in this shard.
@@ -221,10 +227,10 @@ where
         if self.shard.pool.check_open(Origin::Outside).is_ok() { Poll::Pending } else { Poll::Ready(()) }
     }
 
-    fn try_take_turn(&self, task: &Task) -> bool {
+    fn try_take_turn(&self) -> bool {
         let (mut lines, id) = self.lock();
         let line = lines.line(id).0;
-        let has_turn = line.try_take_turn(self.ticket, task);
+        let has_turn = self.try_take_turn_outside_pool(line);
         if has_turn {
             self.enter(line, Standing::PastLimit);
             self.join(line);
@@ -237,7 +243,7 @@ where
         let (line, is_listed) = lines.line(id);
         self.enter(line, Standing::PastLimit);
         self.join(line);
-        if !line.try_take_turn(self.ticket, task) {
+        if !self.try_take_turn_outside_pool(line) {
             self.list(is_listed);
             line.wait(self.ticket, priority, Task::empty());
             let (shard, ticket, inner) = (Arc::clone(self.shard), self.ticket, task.take());

@@ -54,7 +54,7 @@ impl Attempt<'_> {
             Policy::DiscardOldest => self.discard_oldest(task),
             Policy::Block => self.block(task, Duration::MAX),
             Policy::BlockFor(limit) => self.block(task, *limit),
-            Policy::CallerRuns if self.entry.try_take_turn(task) => self.apply_holding_key(policy, task),
+            Policy::CallerRuns if self.entry.try_take_turn() => self.apply_holding_key(policy, task),
             // The task that this one waits for may be further up this thread's stack.
             Policy::CallerRuns if context::is_part_of(&self.pool.shared) || is_running_inline() => {
                 self.apply(&Policy::Overflow, task)

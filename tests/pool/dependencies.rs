@@ -250,6 +250,28 @@ fn a_future_that_nothing_can_wake_is_discarded_although_a_task_that_it_awaited_l
 }
 
 #[test]
+fn the_only_worker_can_join_behind_a_future_that_its_caller_runs_and_that_awaits_a_queued_task() {
+    let pool = sized(1, 1).queue(ctlpool::Queue::bounded(1)).build().unwrap();
+    let (view, joiner_gate, future_gate) = (pool.keyed(), Gate::default(), Gate::default());
+    let behind = view.clone();
+    let join = move || behind.options().policy(Policy::Overflow).submit(0, || 7).unwrap().join();
+    let joiner = pool.submit(joiner_gate.then(join)).unwrap();
+    joiner_gate.await_arrivals(1);
+    // This fills the queue, so the future runs on its caller.
+    let (child, announce) = (pool.submit(|| ()).unwrap(), future_gate.task());
+    let future = async move {
+        announce();
+        child.await.unwrap();
+    };
+    let caller = background(move || drop(view.options().policy(Policy::CallerRuns).spawn_future(0, future)));
+    future_gate.await_arrivals(1);
+    joiner_gate.open();
+    future_gate.open();
+    assert_eq!(resolve(joiner).unwrap().unwrap(), 7);
+    caller.finish();
+}
+
+#[test]
 fn every_worker_can_join_futures_at_once() {
     let pool = ThreadPool::fixed(3).unwrap();
     let parent = |n| {
