@@ -195,6 +195,7 @@ impl<H: Host> Engine<H> {
             if awaited.poll(&waker).is_ready() {
                 return true;
             }
+            let has_step_queued = std::mem::take(&mut has_yielded);
             let at_once = match helping {
                 Helping::Never { deadline } if parker.park(wakes, deadline) => continue,
                 Helping::Never { .. } => return false,
@@ -202,7 +203,7 @@ impl<H: Host> Engine<H> {
                     parker.park(wakes, None);
                     continue;
                 }
-                Helping::AtOnce if !std::mem::take(&mut has_yielded) => awaited.help(),
+                Helping::AtOnce if !has_step_queued => awaited.help(),
                 _ => Help::Indirect,
             };
             let needs_last_resort =
@@ -210,7 +211,10 @@ impl<H: Host> Engine<H> {
             let help = if !needs_last_resort {
                 at_once
             } else if !self.stall(seat, Status::Stalled) {
-                parker.park(wakes, None);
+                // The other workers may be blocked, so a future that has yielded is not left to them.
+                if !has_step_queued {
+                    parker.park(wakes, None);
+                }
                 continue;
             } else if std::mem::take(&mut may_add_worker) && self.add_worker_up_to_max() {
                 continue;

@@ -240,6 +240,8 @@ fn a_future_that_nothing_can_wake_is_discarded_although_a_task_that_it_awaited_l
             let first_poll = poll_fn(|context| Poll::Ready(Pin::new(&mut child).poll(context))).await;
             assert!(first_poll.is_pending());
             child.join().unwrap();
+            // This poll outlasts a time slice, after which the joiner must still come back for the next.
+            std::thread::sleep(2 * MOMENT);
             std::future::pending::<()>().await;
         };
         own_pool().spawn_future(future).unwrap().join()
